@@ -1,0 +1,1 @@
+"""A Triton-compatible compiler for Intel XPUs."""

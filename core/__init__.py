@@ -1,0 +1,1 @@
+"""Errors, number formats, target records and limits. Private."""

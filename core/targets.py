@@ -1,0 +1,102 @@
+"""What each device can do. Passes ask the record, never its name."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cache
+
+from .errors import UnsupportedError
+
+
+class Feature(StrEnum):
+    """Something that a target may lack, and that a driver may refuse. Each has a portable form."""
+
+    DPAS = "dpas"  # f16, bf16 and 8-bit integers
+    DPAS_TF32 = "dpas_tf32"
+    DPAS_FP8 = "dpas_fp8"
+    DPAS_SCALED = "dpas_scaled"
+    BLOCK_IO = "block_io"  # 2D
+    SUBGROUP_IO = "subgroup_io"
+    PREDICATED_IO = "predicated_io"
+    CACHE_CONTROLS = "cache_controls"
+    BF16_CONVERSION = "bf16_conversion"
+    TF32_CONVERSION = "tf32_conversion"
+    FP8_CONVERSION = "fp8_conversion"
+    F16_ATOMIC_ADD = "f16_atomic_add"
+    F64 = "f64"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    features: frozenset[Feature]
+    is_gpu: bool = True
+    lanes: int = 16  # of a sub-group, which is also the width of a DPAS
+    local_memory: int = 128 << 10  # bytes for one work-group
+    max_work_group: int = 1024
+    register_bytes: int = 64  # on the CPU, of a vector register
+    build_flags: str = ""
+
+    def has(self, feature: Feature) -> bool:
+        return feature in self.features
+
+    def without(self, *features: Feature) -> "Target":
+        return replace(self, features=self.features - set(features))
+
+    @property
+    def spec(self) -> str:
+        """The text that `find_target` turns back into this record: "pvc", "pvc:no_block_io"."""
+        full = TARGETS[self.name]
+        changes = [f"no_{feature}" for feature in sorted(full.features - self.features)]
+        changes += [
+            f"{n}{getattr(self, n)}" for n in _SIZES if getattr(self, n) != getattr(full, n)
+        ]
+        return ":".join([self.name, *changes])
+
+
+_SIZES = ("local_memory", "max_work_group", "register_bytes")
+_XE = frozenset({Feature.DPAS, Feature.SUBGROUP_IO, Feature.PREDICATED_IO, Feature.BF16_CONVERSION})
+_XE2 = _XE | {
+    Feature.DPAS_TF32,
+    Feature.BLOCK_IO,
+    Feature.CACHE_CONTROLS,
+    Feature.TF32_CONVERSION,
+    Feature.F64,
+}
+
+TARGETS = {
+    target.name: target
+    for target in [
+        Target(
+            "dg2",
+            _XE,
+            lanes=8,
+            local_memory=64 << 10,
+            register_bytes=32,
+            build_flags="-cl-intel-greater-than-4GB-buffer-required",
+        ),
+        Target("pvc", _XE2),
+        Target("bmg", _XE2),
+        Target("lnl", _XE2),
+        Target("ptl", _XE2),
+        Target("cri", frozenset(Feature)),
+        Target("cpu", frozenset({Feature.F64}), is_gpu=False, lanes=1, register_bytes=32),
+    ]
+}
+
+
+@cache
+def find_target(spec: str) -> Target:
+    name, *changes = spec.split(":")
+    if name not in TARGETS:
+        raise UnsupportedError(f"there is no target {name!r}; the targets are {', '.join(TARGETS)}")
+    target = TARGETS[name]
+    for change in changes:
+        field = change.rstrip("0123456789")
+        if field in _SIZES and field != change:
+            target = replace(target, **{field: int(change[len(field) :])})
+        elif change in [f"no_{feature}" for feature in Feature]:
+            target = target.without(Feature(change.removeprefix("no_")))
+        else:
+            known = ", ".join(f"no_{feature}" for feature in Feature)
+            raise UnsupportedError(f"a target cannot be changed by {change!r}; there are {known}")
+    return target

@@ -1,0 +1,1 @@
+"""The IR: its ops, types, layouts and text."""

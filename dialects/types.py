@@ -1,0 +1,150 @@
+"""Types, and questions that apply alike to a scalar, a tile (tensor) and a lane's vector."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from math import prod
+from typing import cast
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, NoneAttr, TensorType, VectorType
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+
+from ..core import formats
+from ..core.formats import FloatFormat
+
+Typed = Attribute | SSAValue
+Shape = tuple[int, ...]
+
+i1, i8, i16, i32, i64 = builtin.i1, builtin.i8, builtin.i16, builtin.i32, builtin.i64
+f16, bf16, f32, f64 = builtin.f16, builtin.bf16, builtin.f32, builtin.f64
+e4m3, e5m2 = builtin.f8E4M3FN, builtin.f8E5M2
+
+FLOAT_TYPES: dict[FloatFormat, Attribute] = {
+    formats.F64: f64,
+    formats.F32: f32,
+    formats.F16: f16,
+    formats.BF16: bf16,
+    formats.E4M3: e4m3,
+    formats.E5M2: e5m2,
+    formats.E4M3_FNUZ: builtin.f8E4M3FNUZ,
+    formats.E5M2_FNUZ: builtin.f8E5M2FNUZ,
+}
+_FORMATS = {type(element): fmt for fmt, element in FLOAT_TYPES.items()}
+
+
+@irdl_attr_definition
+class PointerType(ParametrizedAttribute, TypeAttribute):
+    """A pointer to global memory. One that points to a tensor is a block pointer."""
+
+    name = "tt.ptr"
+    pointee: Attribute
+
+
+@irdl_attr_definition
+class DescriptorType(ParametrizedAttribute, TypeAttribute):
+    name = "tt.tensordesc"
+    block: Attribute
+
+
+@cache
+def integer(width: int) -> IntegerType:
+    return {1: i1, 8: i8, 16: i16, 32: i32, 64: i64}.get(width) or IntegerType(width)
+
+
+@lru_cache(maxsize=4096)
+def tensor(shape: Shape, element: Attribute, encoding: Attribute | None = None) -> Attribute:
+    """A tile's type. With no dimensions it is the scalar."""
+    return TensorType(element, shape, encoding or NoneAttr()) if shape else element
+
+
+@lru_cache(maxsize=4096)
+def vector(length: int, element: Attribute) -> Attribute:
+    """The type of `length` registers. One register is always a scalar."""
+    return VectorType(element, [length]) if length > 1 else element
+
+
+def type_of(item: Typed) -> Attribute:
+    return item.type if isinstance(item, SSAValue) else item
+
+
+def _container(item: Typed) -> TensorType | VectorType | None:
+    found = type_of(item)
+    return cast(TensorType | VectorType, found) if type(found) in _CONTAINERS else None
+
+
+_CONTAINERS = (TensorType, VectorType)
+
+
+def is_tensor(item: Typed) -> bool:
+    return type(type_of(item)) is TensorType
+
+
+def shape_of(item: Typed) -> Shape:
+    container = _container(item)
+    return () if container is None else tuple([size.data for size in container.shape.data])
+
+
+def length_of(item: Typed) -> int:
+    """The number of elements."""
+    return prod(shape_of(item))
+
+
+def element_of(item: Typed) -> Attribute:
+    container = _container(item)
+    return type_of(item) if container is None else container.element_type
+
+
+def encoding_of(item: Typed) -> Attribute | None:
+    container = _container(item)
+    if isinstance(container, TensorType) and not isinstance(container.encoding, NoneAttr):
+        return container.encoding
+    return None
+
+
+def with_element(item: Typed, element: Attribute) -> Attribute:
+    if is_tensor(item):
+        return tensor(shape_of(item), element, encoding_of(item))
+    return vector(length_of(item), element)
+
+
+def with_shape(item: Typed, shape: Sequence[int]) -> Attribute:
+    return tensor(tuple(shape), element_of(item), encoding_of(item))
+
+
+def with_encoding(item: Typed, encoding: Attribute | None) -> Attribute:
+    return tensor(shape_of(item), element_of(item), encoding)
+
+
+def format_of(item: Typed) -> FloatFormat | None:
+    """The elements' format, if they are floats."""
+    return _FORMATS.get(type(element_of(item)))
+
+
+def is_float(item: Typed) -> bool:
+    return format_of(item) is not None
+
+
+def is_integer(item: Typed) -> bool:
+    return type(element_of(item)) is IntegerType
+
+
+def is_pointer(item: Typed) -> bool:
+    return type(element_of(item)) is PointerType
+
+
+def pointee_of(item: Typed) -> Attribute:
+    return cast(PointerType, element_of(item)).pointee
+
+
+def bits_of(item: Typed) -> int:
+    """The width of one element. A pointer has 64."""
+    element = element_of(item)
+    if isinstance(element, IntegerType):
+        return element.width.data
+    return 64 if isinstance(element, PointerType) else _FORMATS[type(element)].bits
+
+
+def bytes_of(item: Typed) -> int:
+    """The size of one element in memory. A bool takes a byte."""
+    return max(bits_of(item) // 8, 1)

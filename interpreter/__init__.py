@@ -1,0 +1,1 @@
+"""The meaning of every tile-level op, in NumPy."""

@@ -1,0 +1,1 @@
+"""Analyses and rewrites, in a folder per stage."""

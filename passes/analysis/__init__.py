@@ -1,0 +1,1 @@
+"""Facts about tile-level IR that several passes share."""
