@@ -1,0 +1,282 @@
+"""The device library: the functions that `tt.extern_elementwise` may name.
+
+Each answers to `__imf_STEM` and to `__nv_STEM`. `served_by` names an op of `arith` or `math`, an
+instruction of OpenCL.std, or a formula of `passes.lane.library`, which are tried in reverse order.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+PREFIXES = ("__imf_", "__nv_")
+_DTYPES = {"fp32": "f4", "fp64": "f8", "i32": "i4", "u32": "u4", "i64": "i8", "u64": "u8"}
+
+
+class Function(NamedTuple):
+    name: str  # in `tl.extra.libdevice`, where its overloads share it
+    stem: str
+    arguments: tuple[str, ...]  # "fp32", "fp64", "i32", "u32", "i64" or "u64"
+    result: str
+    served_by: str
+    meaning: Callable[..., Any]  # floats come as float64
+    is_predicate: bool = False  # the result is 0 or 1, and the language makes it a bool
+
+    @property
+    def symbol(self) -> str:
+        return PREFIXES[0] + self.stem
+
+    def evaluate(self, *arguments: Array) -> Array:
+        """The result in its own dtype. Integer arguments may come with either sign."""
+        with np.errstate(all="ignore"):
+            typed = [
+                np.asarray(argument).astype("f8" if kind[0] == "f" else _DTYPES[kind])
+                for argument, kind in zip(arguments, self.arguments, strict=True)
+            ]
+            return np.asarray(self.meaning(*typed)).astype(_DTYPES[self.result])
+
+
+def _each(function: Callable[..., Any], dtype: str = "f8") -> Callable[..., Array]:
+    """A function of Python numbers, applied to arrays."""
+
+    def apply(*arrays: Array) -> Array:
+        columns = np.broadcast_arrays(*arrays)
+        rows = zip(*[column.ravel().tolist() for column in columns], strict=True)
+        return np.array([function(*row) for row in rows], dtype).reshape(columns[0].shape)
+
+    return apply
+
+
+def _gamma(x: float) -> float:
+    try:
+        return math.gamma(x)
+    except OverflowError:
+        return math.copysign(math.inf, x)
+    except ValueError:
+        return math.copysign(math.inf, x) if x == 0 else math.nan
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (OverflowError, ValueError):
+        return math.inf
+
+
+def _remainder(x: float, y: float) -> float:
+    return math.nan if math.isinf(x) or y == 0 else math.remainder(x, y)
+
+
+def _fused(x: float, y: float, z: float) -> float:
+    from fractions import Fraction
+
+    if not all(map(math.isfinite, (x, y, z))):
+        return z if math.isfinite(x) and math.isfinite(y) else x * y + z
+    exact = Fraction(x) * Fraction(y) + Fraction(z)
+    try:
+        return float(exact) if exact else x * y + z
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def _round(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _sinpi(x: Array) -> Array:
+    nearest = np.rint(x)
+    return np.sin(np.pi * (x - nearest)) * (1 - 2 * np.abs(np.fmod(nearest, 2)))
+
+
+def _logb(x: Array) -> Array:
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, np.log2(np.abs(x)))
+
+
+def _norm(*sides: Array) -> Array:
+    return np.hypot.reduce(np.broadcast_arrays(*sides))
+
+
+def _saturated(kind: str, rounding: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    limits = np.iinfo(_DTYPES[kind])
+
+    def clip(x: float) -> int:
+        return 0 if math.isnan(x) else int(min(max(x, limits.min), limits.max))
+
+    return lambda x: _each(clip, _DTYPES[kind])(rounding(x))
+
+
+_erfc = _each(math.erfc)
+#: Name, what serves it, number of arguments, and meaning. C's names: `NAMEf` is for f32.
+_REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
+    *[
+        (name, name, 1, getattr(np, name))
+        for names in ("exp exp2 expm1 log log2 log10 log1p", "sin cos tan sinh cosh tanh")
+        for name in names.split()
+    ],
+    *[(name, name, 1, getattr(np, name)) for name in ("sqrt", "cbrt", "floor", "ceil", "trunc")],
+    *[
+        (f"a{name}", f"a{name}", 1, getattr(np, f"arc{name}"))
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    ],
+    ("atan2", "atan2", 2, np.arctan2),
+    ("copysign", "copysign", 2, np.copysign),
+    ("cospi", "cospi", 1, lambda x: _sinpi(0.5 - np.abs(np.fmod(x, 2)))),
+    ("erf", "erf", 1, _each(math.erf)),
+    ("erfc", "erfc", 1, _erfc),
+    ("exp10", "exp10", 1, lambda x: np.power(10.0, x)),
+    ("fabs", "absf", 1, np.abs),
+    ("fdim", "fdim", 2, lambda x, y: np.where(x <= y, 0, x - y)),
+    ("fma", "fma", 3, _each(_fused)),
+    ("fmax", "maxnumf", 2, np.fmax),
+    ("fmin", "minnumf", 2, np.fmin),
+    ("fmod", "remf", 2, np.fmod),
+    ("hypot", "hypot", 2, _norm),
+    ("lgamma", "lgamma", 1, _each(_log_gamma)),
+    ("logb", "logb", 1, _logb),
+    ("nearbyint", "roundeven", 1, np.rint),
+    ("norm3d", "norm", 3, _norm),
+    ("norm4d", "norm", 4, _norm),
+    ("normcdf", "normcdf", 1, lambda x: _erfc(-x / math.sqrt(2)) / 2),
+    ("pow", "powf", 2, np.power),
+    ("rcbrt", "rcbrt", 1, lambda x: 1 / np.cbrt(x)),
+    ("remainder", "remainder", 2, _each(_remainder)),
+    ("rhypot", "rnorm", 2, lambda *sides: 1 / _norm(*sides)),
+    ("rint", "roundeven", 1, np.rint),
+    ("rnorm3d", "rnorm", 3, lambda *sides: 1 / _norm(*sides)),
+    ("rnorm4d", "rnorm", 4, lambda *sides: 1 / _norm(*sides)),
+    ("round", "round", 1, _round),
+    ("rsqrt", "rsqrt", 1, lambda x: 1 / np.sqrt(x)),
+    ("sinpi", "sinpi", 1, _sinpi),
+    ("tgamma", "tgamma", 1, _each(_gamma)),
+)
+_FAST = ("sin", "cos", "tan", "tanh", "exp", "exp10", "log", "log2", "log10", "pow")
+_ROUNDINGS: dict[str, tuple[str, Callable[[Array], Array]]] = {
+    "rn": ("roundeven", np.rint),
+    "rz": ("trunc", np.trunc),
+    "rd": ("floor", np.floor),
+    "ru": ("ceil", np.ceil),
+}
+_C_INTEGERS = {"int": "i32", "uint": "u32", "ll": "i64", "ull": "u64"}
+
+
+def _float_functions(kind: str) -> Iterator[Function]:
+    single, dtype = kind == "fp32", _DTYPES[kind]
+    suffix, letter, c_name = ("f", "f", "float") if single else ("", "d", "double")
+    one = (kind,)
+    for name, served_by, count, meaning in _REAL:
+        public = "abs" if name == "fabs" else name
+        yield Function(public, name + suffix, one * count, kind, served_by, meaning)
+        if single and name in _FAST:
+            yield Function(f"fast_{name}f", f"fast_{name}f", one * count, kind, served_by, meaning)
+
+    def step(x: Array, y: Array) -> Array:
+        return np.nextafter(x.astype(dtype), y.astype(dtype))
+
+    yield Function("nextafter", "nextafter" + suffix, one * 2, kind, "nextafter", step)
+    yield Function("pow", "powi" + suffix, (kind, "i32"), kind, "pown", np.power)
+    for name in ("ldexp", "scalbn"):
+        yield Function(name, name + suffix, (kind, "i32"), kind, "ldexp", np.ldexp)
+    yield Function("ilogb", "ilogb" + suffix, one, "i32", "ilogb", _ilogb)
+    for name, served_by, rounding in [
+        ("llrint", "roundeven", np.rint),
+        ("llround", "round", _round),
+    ]:
+        yield Function(name, name + suffix, one, "i64", served_by, _saturated("i64", rounding))
+
+    for name, served_by, count, meaning in [
+        ("add", "addf", 2, np.add),
+        ("sub", "subf", 2, np.subtract),
+        ("mul", "mulf", 2, np.multiply),
+        ("div", "precise_divf", 2, np.divide),
+        ("rcp", "reciprocal", 1, np.reciprocal),
+        ("sqrt", "precise_sqrt", 1, np.sqrt),
+    ]:
+        yield Function(f"{name}_rn", f"{letter}{name}_rn", one * count, kind, served_by, meaning)
+    yield Function("fma_rn", f"fma{suffix}_rn", one * 3, kind, "fma", _each(_fused))
+
+    for name, meaning in [("isnan", np.isnan), ("isinf", np.isinf), ("signbit", np.signbit)]:
+        for stem in dict.fromkeys([name + letter, name + suffix]):
+            yield Function(name, stem, one, "i32", name, meaning, is_predicate=True)
+    finite = "finitef" if single else "isfinited"
+    for name, stem in [(finite, finite), ("isfinite", "isfinite" + suffix)]:
+        yield Function(name, stem, one, "i32", "isfinite", np.isfinite, is_predicate=True)
+
+    for c_integer, integer in _C_INTEGERS.items():
+        for mode, (served_by, rounding) in _ROUNDINGS.items():
+            name = f"{c_name}2{c_integer}_{mode}"
+            yield Function(name, name, one, integer, served_by, _saturated(integer, rounding))
+        name = f"{c_integer}2{c_name}_rn"
+        yield Function(name, name, (integer,), kind, "convert", np.asarray)
+
+
+def _ilogb(x: Array) -> Array:
+    return _saturated("i32", np.asarray)(np.where(np.isnan(x), -np.inf, _logb(x)))
+
+
+def _integer_functions(width: int) -> Iterator[Function]:
+    signed, unsigned, mask = f"i{width}", f"u{width}", (1 << width) - 1
+    suffix, high = ("", "mulhi") if width == 32 else ("ll", "mul64hi")
+    counts: dict[str, tuple[str, Callable[[int], int]]] = {
+        "clz": ("ctlz", lambda x: width - (x & mask).bit_length()),
+        "popc": ("ctpop", lambda x: (x & mask).bit_count()),
+        "ffs": ("ffs", lambda x: (x & -x).bit_length()),
+    }
+    for name, (served_by, meaning) in counts.items():
+        yield Function(name, name + suffix, (signed,), "i32", served_by, _each(meaning, "i4"))
+    reverse = _each(lambda x: int(f"{x & mask:0{width}b}"[::-1], 2), "u8")
+    yield Function("brev", "brev" + suffix, (signed,), signed, "brev", reverse)
+    yield Function("abs", suffix + "abs", (signed,), signed, "absi", np.abs)
+    for kind, letter, sign in [(signed, "", "s"), (unsigned, "u", "u")]:
+        product = _each(lambda x, y: x * y >> width, _DTYPES[kind])
+        yield Function("mulhi", letter + high, (kind, kind), kind, f"{sign}_mul_hi", product)
+        if width == 32:
+            for name, carry in [("hadd", 0), ("rhadd", 1)]:
+                mean = _each(lambda x, y, carry=carry: x + y + carry >> 1, "i8")
+                yield Function(name, letter + name, (kind, kind), kind, f"{sign}_{name}", mean)
+
+
+def _bitcasts() -> Iterator[Function]:
+    for c_integer, integer, c_name, kind in [
+        ("int", "i32", "float", "fp32"),
+        ("uint", "u32", "float", "fp32"),
+        ("longlong", "i64", "double", "fp64"),
+    ]:
+        for name, source, result in [
+            (f"{c_integer}_as_{c_name}", integer, kind),
+            (f"{c_name}_as_{c_integer}", kind, integer),
+        ]:
+            yield Function(name, name, (source,), result, "bitcast", _view(source, result))
+
+
+def _view(source: str, result: str) -> Callable[[Array], Array]:
+    return lambda x: x.astype(_DTYPES[source]).view(_DTYPES[result])
+
+
+def _saturate(x: Array) -> Array:
+    return np.fmin(np.fmax(x, 0), 1)
+
+
+FUNCTIONS: tuple[Function, ...] = (
+    *_float_functions("fp32"),
+    *_float_functions("fp64"),
+    *_integer_functions(32),
+    *_integer_functions(64),
+    *_bitcasts(),
+    Function("saturatef", "saturatef", ("fp32",), "fp32", "saturate", _saturate),
+    Function("fast_dividef", "fast_fdividef", ("fp32", "fp32"), "fp32", "divf", np.divide),
+    Function("double2float_rn", "double2float_rn", ("fp64",), "fp32", "convert", np.asarray),
+)
+_BY_SYMBOL = {prefix + function.stem: function for function in FUNCTIONS for prefix in PREFIXES}
+
+
+def find_function(symbol: str) -> Function | None:
+    return _BY_SYMBOL.get(symbol)
+
+
+def overloads(name: str) -> dict[tuple[str, ...], Function]:
+    """The functions of one name, by their argument types."""
+    return {function.arguments: function for function in FUNCTIONS if function.name == name}
