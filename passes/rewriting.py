@@ -33,7 +33,7 @@ class Rules:
 
     def apply(self, root: Operation) -> bool:
         """Rewrites all that `root` contains, in order. Returns whether anything changed."""
-        return any([self._apply_in(block) for block in blocks_of(root)])
+        return sum(map(self._apply_in, blocks_of(root))) > 0
 
     def _apply_in(self, block: Block) -> bool:
         changed = False

@@ -1,0 +1,117 @@
+"""Where a load or store reaches, and which elements its mask lets through."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import arith, tt
+from ...dialects.types import Shape, bits_of, bytes_of, pointee_of, shape_of
+from .indices import Form, IndexAnalysis, moved, source_dims
+from .polynomials import ZERO, Poly
+
+_MAX_BOUNDS = 16
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A part of a mask: `index < limit`. A part that is no comparison has a `Sample` as index."""
+
+    index: Poly
+    limit: Poly
+
+    @cached_property
+    def slack(self) -> Poly:
+        """At least zero where the bound holds."""
+        return self.limit - 1 - self.index
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where all `conditions` are at least zero, an element is at `address` if all bounds hold."""
+
+    shape: Shape
+    element_bytes: int
+    address: Poly
+    bounds: tuple[Bound, ...]
+    conditions: tuple[Poly, ...]
+
+    def stride(self, dim: int) -> Poly | None:
+        """The bytes from one element to the next, unless the dimension is gathered."""
+        line = self.address.along(dim)
+        return None if line is None else line[1]
+
+    @cached_property
+    def contiguous_dim(self) -> int | None:
+        dims = reversed(range(len(self.shape)))
+        return next((dim for dim in dims if self.stride(dim) == self.element_bytes), None)
+
+    def run(self, dim: int) -> int:
+        """How many elements, from each multiple of that many, are adjacent and masked alike.
+
+        From an analysis that is not speculative, this needs no guard.
+        """
+        if self.stride(dim) != self.element_bytes:
+            return 1
+        tests = [*self.conditions, *(bound.slack for bound in self.bounds)]
+        return min([self.shape[dim], *(_same_sign_run(test, dim) for test in tests)])
+
+    def alignment(self, dim: int) -> int:
+        """A number of bytes that divides the address of the first element along `dim`."""
+        line = self.address.along(dim)
+        return max((self.address if line is None else line[0]).multiple, self.element_bytes)
+
+
+def _same_sign_run(poly: Poly, dim: int) -> int:
+    match poly.along(dim):
+        case (_, stride) if stride == 0:
+            return 1 << 30
+        case (start, stride) if stride == 1:
+            return start.multiple
+        case (start, stride) if stride == -1:
+            return (start + 1).multiple
+        case _:
+            return 1
+
+
+def access_of(analysis: IndexAnalysis, pointer: SSAValue, mask: SSAValue | None) -> Access:
+    address = analysis.form(pointer)
+    parts = [] if mask is None else list(_conjuncts(analysis, mask, _MAX_BOUNDS))
+    address = address.given(*(c for part in parts for form in part for c in form.conditions))
+    bounds = dict.fromkeys(Bound(index.poly, limit.poly) for index, limit in parts)
+    return Access(
+        shape_of(pointer),
+        bytes_of(pointee_of(pointer)),
+        address.poly,
+        tuple(bound for bound in bounds if bound.slack.interval[0] < 0),
+        address.conditions,
+    )
+
+
+def _conjuncts(analysis: IndexAnalysis, mask: SSAValue, budget: int) -> Iterator[Sequence[Form]]:
+    """Pairs of index and limit. The budget ends the search in masks of very many parts."""
+    op = mask.owner
+    if isinstance(op, tt.RearrangeOp) and (dims := source_dims(op)) is not None:
+        for part in _conjuncts(analysis, op.source, budget):
+            yield [moved(form, dims) for form in part]
+    elif isinstance(op, Operation) and op.name == "arith.andi" and budget:
+        for operand in op.operands:
+            yield from _conjuncts(analysis, operand, budget - 1 if budget > 8 else budget // 2)
+    elif isinstance(op, arith.CmpIOp) and (part := _comparison(analysis, op)) is not None:
+        yield part
+    else:
+        # True is -1 as a signed bit.
+        known = arith.constant_int(mask)
+        yield analysis.opaque(mask) if known is None else Form(Poly.of(known)), Form(ZERO)
+
+
+def _comparison(analysis: IndexAnalysis, op: arith.CmpIOp) -> Sequence[Form] | None:
+    if op.predicate in ("eq", "ne") or bits_of(op.lhs) < 32:
+        return None
+    is_signed = op.predicate[0] == "s"
+    if not is_signed and not analysis.speculative:
+        return None
+    small, large = (op.lhs, op.rhs) if op.predicate[1] == "l" else (op.rhs, op.lhs)
+    index, limit = analysis.exact(small, is_signed), analysis.exact(large, is_signed)
+    return index, Form(limit.poly + (op.predicate[2] == "e"), limit.conditions)

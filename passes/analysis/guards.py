@@ -1,0 +1,187 @@
+"""Scalar code for polynomials, and for tests that conditions hold over whole tiles and loops."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import reduce
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects import arith, tt
+from ...dialects.builder import Builder
+from ...dialects.types import i1, i32, i64, is_pointer
+from ..rewriting import is_inside
+from .polynomials import Atom, Coordinate, Monomial, Poly, Sample, Trip, signed_interval, within
+
+#: Whether a test ranges over all values of an atom, which is a coordinate or a trip.
+Swept = Callable[[Atom], bool]
+
+
+class Emitter:
+    """Builds at the builder's place, which all the atoms must reach.
+
+    `leaf` gives the scalar for a sample or a coordinate, and `mapped` the current version of a
+    loop's counter and bounds. By default a sample is its value, which must be a scalar.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        leaf: Callable[[Sample | Coordinate], SSAValue] | None = None,
+        mapped: Callable[[SSAValue], SSAValue] = lambda value: value,
+    ) -> None:
+        self.b, self.leaf, self.mapped = builder, leaf, mapped
+
+    def emit(self, poly: Poly, result_type: Attribute = i64) -> SSAValue:
+        """The polynomial, wrapped to the type. What changes least comes first, to be hoisted."""
+        b = self.b
+        total = b.constant(0, result_type)
+        for monomial in sorted(poly.terms, key=lambda m: [atom.key for atom in reversed(m)]):
+            factor = poly.terms[monomial]
+            if factor < 0 and monomial:
+                total = b.sub(total, self._product(monomial, -factor, result_type))
+            else:
+                total = b.add(total, self._product(monomial, factor, result_type))
+        return total
+
+    def narrowest(self, poly: Poly) -> SSAValue:
+        """The polynomial in i32 if that always holds it, else in i64."""
+        return self.emit(poly, i64 if within(poly, signed_interval(32)) else i32)
+
+    def _product(self, monomial: Monomial, factor: int, result_type: Attribute) -> SSAValue:
+        b, factors = self.b, list[SSAValue]()
+        for atom in monomial:
+            if isinstance(atom, Trip):
+                loop = atom.loop
+                value = b.sub(self.mapped(loop.counter), self.mapped(loop.lower))
+                step = arith.constant_int(loop.step)
+                if step and factor % step == 0:
+                    factor //= step
+                else:
+                    value = b.binary("divui", value, self.mapped(loop.step))
+                factors.append(b.resize(value, result_type, is_signed=False))
+            else:
+                factors.append(b.resize(self._leaf(atom), result_type))
+        return reduce(b.mul, factors, b.constant(factor, result_type))
+
+    def _leaf(self, atom: Atom) -> SSAValue:
+        assert isinstance(atom, Sample | Coordinate)
+        if self.leaf is not None:
+            value = self.leaf(atom)
+        else:
+            assert isinstance(atom, Sample)
+            value = self.mapped(atom.value)
+        return self.b.value(tt.PtrToIntOp(value, i64)) if is_pointer(value) else value
+
+    def last(self, atom: Atom) -> SSAValue:
+        """The largest value of a coordinate or a trip, as an i64. Meaningless for an empty loop."""
+        b = self.b
+        if not isinstance(atom, Trip):
+            return b.constant(atom.interval[1], i64)
+        lower, upper, step = map(self.mapped, atom.loop.operands[:3])
+        last = b.binary("divui", b.sub(b.sub(upper, lower), 1), step)
+        return b.resize(last, i64, is_signed=False)
+
+    def lowest(self, poly: Poly, swept: Swept) -> SSAValue:
+        """The least value over the swept atoms, in which the polynomial must be linear."""
+        b, (start, slopes) = self.b, _linear(poly, swept)
+        spans: list[SSAValue] = []
+        for atom, slope in slopes.items():
+            if slope.interval[0] >= 0:
+                continue
+            if isinstance(atom, Coordinate) and slope.interval[1] <= 0:
+                start += slope * atom.interval[1]
+            else:
+                falling = self.emit(slope)
+                if slope.interval[1] > 0:
+                    falling = b.binary("minsi", falling, 0)
+                spans.append(b.mul(falling, self.last(atom)))
+        return reduce(b.add, spans, self.emit(start)) if spans else self.narrowest(start)
+
+    def holds(self, conditions: Iterable[Poly], swept: Swept) -> SSAValue:
+        """True only if each condition is at least zero for all values of the swept atoms."""
+        b, tests = self.b, list[SSAValue]()
+        for condition in strongest(conditions):
+            tests.append(b.compare("sge", self.lowest(condition, swept), 0))
+            tests += self._no_overflow(condition, swept)
+        return b.all(*tests) or b.constant(1, i1)
+
+    def _no_overflow(self, poly: Poly, swept: Swept) -> list[SSAValue]:
+        """Judging a polynomial by its corners is sound only if it cannot wrap between them."""
+        start, slopes = _linear(poly, swept)
+        if not slopes or not within(poly, signed_interval(63)):
+            return []
+        b = self.b
+        limits = [(start, 61), *((s, 32 if isinstance(a, Trip) else 38) for a, s in slopes.items())]
+        tests = [
+            b.compare("ult", self.emit(part + (1 << (bits - 1))), 1 << bits)
+            for part, bits in limits
+            if within(part, signed_interval(bits))
+        ]
+        long = [atom for atom in slopes if atom.interval[1] >> 28]
+        return tests + [b.compare("ult", self.last(atom), 1 << 28) for atom in long]
+
+    def divides(self, divisor: int, poly: Poly, swept: Swept) -> SSAValue:
+        """True if a power of two divides the polynomial for all values of the swept atoms."""
+        b, (start, slopes) = self.b, _linear(poly, swept)
+        parts = [
+            Poly(
+                {
+                    m: factor
+                    for m, factor in part.terms.items()
+                    if Poly({m: factor}).multiple % divisor
+                }
+            )
+            for part in (start, *slopes.values())
+        ]
+        bits = reduce(b.or_, [self.emit(part, i32) for part in parts])
+        return b.compare("eq", b.and_(bits, divisor - 1), 0)
+
+
+def _linear(poly: Poly, swept: Swept) -> tuple[Poly, dict[Atom, Poly]]:
+    parts = poly.linear(swept)
+    assert parts is not None, "can_test was not asked"
+    return parts
+
+
+def strongest(conditions: Iterable[Poly]) -> list[Poly]:
+    """Leaves out the conditions that always hold, and those that another implies."""
+    kept: list[Poly] = []
+    for condition in dict.fromkeys(conditions):
+        if not _is_exact(condition):
+            kept.append(condition)
+        elif condition.interval[0] < 0 and not any(_implies(k, condition) for k in kept):
+            kept = [k for k in kept if not _implies(condition, k)] + [condition]
+    return kept
+
+
+def _is_exact(poly: Poly) -> bool:
+    return not within(poly, signed_interval(64))
+
+
+def _implies(strong: Poly, weak: Poly) -> bool:
+    return _is_exact(strong) and _is_exact(weak) and (weak - strong).interval[0] >= 0
+
+
+def swept_inside(anchor: Operation) -> Swept:
+    """The coordinates, and the trips of `anchor` and of the loops in it."""
+    return lambda atom: (
+        isinstance(atom, Coordinate) or (isinstance(atom, Trip) and anchor.is_ancestor(atom.loop))
+    )
+
+
+def can_test(polys: Collection[Poly], anchor: Operation) -> bool:
+    """Whether scalar code before `anchor` can bound these over all that happens in it."""
+    swept = swept_inside(anchor)
+    for poly in polys:
+        if poly.linear(swept) is None:
+            return False
+        for atom in poly.atoms:
+            needed: Sequence[SSAValue] = ()
+            if isinstance(atom, Sample):
+                if atom.at:
+                    return False
+                needed = [atom.value]
+            elif isinstance(atom, Trip) and swept(atom):
+                needed = atom.loop.operands[:3]
+            if any(is_inside(value, anchor) for value in needed):
+                return False
+    return True

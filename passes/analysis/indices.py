@@ -1,0 +1,339 @@
+"""Index analysis: every integer or pointer, scalar or tile, as a polynomial.
+
+In `x + (pid * 64 + arange(0, 64))[:, None] * n`, with x pointing to f32, the element at
+coordinate c lies at `x + 256*pid*n + 4*n*c`, provided that the i32 offset did not wrap.
+Strides, alignment, contiguity and the reach of masks are all read from such forms.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import gcd
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects import arith, scf, tt, ttg
+from ...dialects.types import (
+    bits_of,
+    bytes_of,
+    is_integer,
+    is_pointer,
+    is_tensor,
+    pointee_of,
+    shape_of,
+)
+from ..rewriting import blocks_of, is_inside
+from .polynomials import (
+    MAX_MULTIPLE,
+    Atom,
+    Coordinate,
+    Interval,
+    Poly,
+    Sample,
+    Trip,
+    signed_interval,
+    within,
+)
+
+_MAX_TERMS, _MAX_DEGREE, _MAX_CONDITIONS = 24, 6, 32
+#: Two i64 values in this interval can be subtracted without wrapping.
+_COMPARABLE = signed_interval(63)
+
+
+@dataclass(frozen=True)
+class Form:
+    """A value of n bits equals `poly` modulo 2^n, wherever each condition is at least zero.
+
+    A condition is evaluated in 64 bits, with wrapping, and read as signed.
+    """
+
+    poly: Poly
+    conditions: tuple[Poly, ...] = ()
+
+    def given(self, *conditions: Poly) -> "Form":
+        return Form(self.poly, tuple(dict.fromkeys(self.conditions + conditions)))
+
+    def combined(self, other: "Form", how: Callable[[Poly, Poly], Poly]) -> "Form":
+        return Form(how(self.poly, other.poly), self.conditions).given(*other.conditions)
+
+
+class IndexAnalysis:
+    """The forms of all values inside `root`.
+
+    A speculative analysis states more, under more conditions, for a user that will test them:
+    `i % n` is i, and scalars do not wrap. Otherwise a failed condition only ever means that a
+    tile's element is off by a multiple of 2^32, so that alignment holds regardless.
+    """
+
+    def __init__(self, root: Operation, speculative: bool = True) -> None:
+        self.speculative = speculative
+        self._forms: dict[SSAValue, Form] = {}
+        self._numbers: dict[SSAValue | Operation, int] = {}
+        self._visit(root)
+
+    def form(self, value: SSAValue) -> Form:
+        if value not in self._forms:
+            self._forms[value] = self.opaque(value)
+        return self._forms[value]
+
+    def exact(self, value: SSAValue, is_signed: bool = True) -> Form:
+        """A form whose polynomial is the value itself, so that it can be widened or compared."""
+        form, bits = self.form(value), bits_of(value)
+        low, high = _COMPARABLE if bits == 64 else signed_interval(bits)
+        needed = within(form.poly, (low if is_signed else 0, high))
+        worth_it = self.speculative or (form.poly.dims and bits >= 32 and is_signed)
+        if not needed or worth_it:
+            return form.given(*needed)
+        sample = self.opaque(value, self.multiple(value))
+        return sample.given(*within(sample.poly, (low if is_signed else 0, high)))
+
+    def multiple(self, value: SSAValue) -> int:
+        """A power of two that divides every element, whatever becomes of the conditions."""
+        form = self.form(value)
+        return 1 if self.speculative and form.conditions else form.poly.multiple
+
+    def opaque(self, value: SSAValue, multiple: int = 1, interval: Interval | None = None) -> Form:
+        return Form(Poly.of(self._sample(value, multiple, interval)))
+
+    def _sample(self, value: SSAValue, multiple: int, interval: Interval | None) -> Sample:
+        at = tuple(dim if size > 1 else None for dim, size in enumerate(shape_of(value)))
+        low, high = interval or signed_interval(bits_of(value))
+        multiple = gcd(multiple, MAX_MULTIPLE)
+        sample = Sample(
+            (0, self._number(value)), (low, high - high % multiple), multiple, value, at
+        )
+        return _resampled(sample, at)
+
+    def _number(self, item: SSAValue | Operation) -> int:
+        return self._numbers.setdefault(item, len(self._numbers))
+
+    def _visit(self, op: Operation) -> None:
+        if isinstance(op, tt.FuncOp) and op.body.blocks:
+            for n, argument in enumerate(op.body.blocks[0].args):
+                if _is_index(argument):
+                    hint = _hinted(op.attributes_of(n).get("tt.divisibility"))
+                    self._forms[argument] = self.opaque(argument, max(hint, _natural(argument)))
+        elif isinstance(op, scf.ForOp | scf.WhileOp):
+            self._enter_loop(op)
+        for block in blocks_of(op):
+            for inner in block.ops:
+                self._visit(inner)
+        if isinstance(op, scf.IfOp):
+            for setters, (result,) in scf.flows(op):
+                if _is_index(result):
+                    multiples = (self.multiple(end.operands[n]) for end, n in setters)
+                    self._forms[result] = self.opaque(result, gcd(*multiples))
+        elif len(op.results) == 1 and _is_index(op.results[0]):
+            self._forms[op.results[0]] = self._checked(op, self._derive(op))
+
+    def _checked(self, op: Operation, form: Form | None) -> Form:
+        """Gives up on forms that grow large, and applies the op's hint."""
+        result = op.results[0]
+        hint = 1 if is_tensor(result) else _hinted(op.attributes.get("tt.divisibility"))
+        if (
+            form is None
+            or len(form.poly.terms) > _MAX_TERMS
+            or len(form.conditions) > _MAX_CONDITIONS
+            or any(len(m) > _MAX_DEGREE or abs(c) >> 64 for m, c in form.poly.terms.items())
+        ):
+            return self.opaque(result, max(hint, _natural(result)))
+        if hint > form.poly.multiple and not self.speculative:
+            return self.opaque(result, hint)
+        return form
+
+    def _enter_loop(self, loop: scf.ForOp | scf.WhileOp) -> None:
+        """A variable that only adds fixed amounts has a closed form, or at least a known factor."""
+        trip = None
+        if isinstance(loop, scf.ForOp):
+            lower, upper, step = (self.form(v) for v in (loop.lower, loop.upper, loop.step))
+            low, high = signed_interval(bits_of(loop.counter))
+            span = _clamped(upper, low, high)[1] - 1 - _clamped(lower, low, high)[0]
+            last = max(span, 0) // max(arith.constant_int(loop.step) or 1, 1)
+            trip = Form(Poly.of(Trip((1, self._number(loop)), (0, last), 1, loop)))
+            advance = trip.combined(step, Poly.__mul__)
+            self._forms[loop.counter] = lower.combined(advance, Poly.__add__)
+        for setters, variables in scf.flows(loop):
+            owner, position = setters[0]
+            if owner is not loop or not _is_index(variables[0]):
+                continue
+            init, (end, n) = loop.operands[position], setters[1]
+            step = self._advance(loop, variables[0], end.operands[n])
+            if step is not None and trip is not None:
+                advance = trip.combined(step, Poly.__mul__)
+                self._forms[variables[0]] = self.form(init).combined(advance, Poly.__add__)
+            if step is not None and not (self.speculative and step.conditions):
+                multiple = gcd(self.multiple(init), step.poly.multiple)
+                for variable in [*variables, *_passed_on(loop, variables[0])]:
+                    self._forms.setdefault(variable, self.opaque(variable, multiple))
+
+    def _advance(self, loop: Operation, variable: SSAValue, final: SSAValue) -> Form | None:
+        """What one trip adds to a variable, if that is the same in every trip."""
+        total = Form(Poly.of(0))
+        while final is not variable and final not in _passed_on(loop, variable):
+            op = final.owner
+            if not isinstance(op, Operation) or op.name not in _STEPS:
+                return None
+            final, amount = op.operands
+            if op.name == "arith.addi" and is_inside(amount, loop):
+                final, amount = amount, final
+            if is_inside(amount, loop):
+                return None
+            step = self._offset(op) if isinstance(op, tt.AddPtrOp) else self.form(amount)
+            total = total.combined(step, _STEPS[op.name])
+        return total
+
+    def _offset(self, op: tt.AddPtrOp) -> Form:
+        offset = self.form(op.offset) if bits_of(op.offset) == 64 else self.exact(op.offset)
+        return replace(offset, poly=offset.poly * bytes_of(pointee_of(op.pointer)))
+
+    def _derive(self, op: Operation) -> Form | None:
+        result = op.results[0]
+        match op:
+            case arith.ConstantOp() if (number := arith.constant_int(result)) is not None:
+                return Form(Poly.of(number))
+            case tt.MakeRangeOp():
+                size = op.end - op.start
+                return Form(Poly.of(Coordinate.along(0, size) if size > 1 else 0) + op.start)
+            case tt.GridOp():
+                return self.opaque(result, 1, (isinstance(op, tt.NumProgramsOp), (1 << 31) - 1))
+            case tt.AddPtrOp():
+                return self.form(op.pointer).combined(self._offset(op), Poly.__add__)
+            case tt.RearrangeOp() if (dims := source_dims(op)) is not None:
+                return moved(self.form(op.source), dims)
+            case arith.CastOp() if _is_index(op.source):
+                return self._cast(op)
+            case arith.BinaryOp():
+                return self._binary(op)
+            case arith.SelectOp():
+                multiple = gcd(self.multiple(op.if_true), self.multiple(op.if_false))
+                return self.opaque(result, multiple)
+            case _:
+                return None
+
+    def _cast(self, op: arith.CastOp) -> Form:
+        bits = bits_of(op.source)
+        if bits_of(op.result) <= bits:
+            return self.form(op.source)
+        if op.name == "arith.extsi":
+            return self.exact(op.source)
+        exact = self.exact(op.source, is_signed=False)
+        has_ranges = any(not isinstance(atom, Sample) for atom in exact.poly.atoms)
+        if not exact.conditions or (self.speculative and (has_ranges or not exact.poly.dims)):
+            return exact if bits > 1 else self.opaque(op.result, 1, (0, 1))
+        return self.opaque(
+            op.result, min(self.multiple(op.source), 1 << bits), (0, (1 << bits) - 1)
+        )
+
+    def _binary(self, op: arith.BinaryOp) -> Form | None:
+        lhs, rhs = self.form(op.lhs), self.form(op.rhs)
+        number, name = arith.constant_int(op.rhs), op.name.removeprefix("arith.")
+        if op.name in _STEPS:
+            return lhs.combined(rhs, _STEPS[op.name])
+        if name == "muli":
+            # A wrapped factor times a tile is no longer off by the same amount everywhere.
+            mixes = (lhs.conditions and rhs.poly.dims) or (rhs.conditions and lhs.poly.dims)
+            return None if mixes and not self.speculative else lhs.combined(rhs, Poly.__mul__)
+        if name == "shli" and number is not None and 0 <= number < bits_of(op.result):
+            return replace(lhs, poly=lhs.poly * (1 << number))
+        if name in ("remsi", "remui") and self.speculative and _may_stay_below(lhs.poly, rhs.poly):
+            index, size = self.exact(op.lhs), self.exact(op.rhs)
+            room = size.poly - 1 - index.poly
+            unknown = [poly for poly in (index.poly, room) if poly.interval[0] < 0]
+            return index.given(*size.conditions, *unknown)
+        left, right = self.multiple(op.lhs), self.multiple(op.rhs)
+        if name in ("minsi", "maxsi", "minui", "maxui", "ori", "xori"):
+            return self.opaque(op.result, gcd(left, right))
+        if name == "andi":
+            interval = (0, number) if number is not None and number >= 0 else None
+            return self.opaque(op.result, max(left, right), interval)
+        if number is not None and number > 0:
+            if name == "remsi":
+                return self.opaque(op.result, gcd(left, number), (1 - number, number - 1))
+            divisor = {"divsi": number, "divui": number, "shrsi": 1 << min(number, 64)}.get(name)
+            if divisor and left % divisor == 0:
+                return self.opaque(op.result, left // divisor)
+        return None
+
+
+_STEPS: dict[str, Callable[[Poly, Poly], Poly]] = {
+    "arith.addi": Poly.__add__,
+    "arith.subi": Poly.__sub__,
+    "tt.addptr": Poly.__add__,
+}
+
+
+def _is_index(value: SSAValue) -> bool:
+    return is_integer(value) or (is_pointer(value) and not is_tensor(pointee_of(value)))
+
+
+def _natural(value: SSAValue) -> int:
+    """Pointers are aligned to their elements."""
+    return bytes_of(pointee_of(value)) if is_pointer(value) else 1
+
+
+def _hinted(hint: Attribute | None) -> int:
+    if isinstance(hint, arith.LiteralAttr):
+        return gcd(MAX_MULTIPLE, *hint.data.bits)
+    return gcd(MAX_MULTIPLE, hint.value.data) if isinstance(hint, IntegerAttr) else 1
+
+
+def _clamped(form: Form, low: int, high: int) -> Interval:
+    """The interval of a value of this form, whose type holds `low` to `high`."""
+    return (low, high) if form.conditions or within(form.poly, (low, high)) else form.poly.interval
+
+
+def _passed_on(loop: Operation, variable: SSAValue) -> list[SSAValue]:
+    """What a while loop's variable is called in the loop's body, and after it."""
+    flows = scf.flows(loop) if isinstance(loop, scf.WhileOp) else []
+    passed = [values for setters, values in flows if len(setters) == 1 and _sets(setters, variable)]
+    return [value for values in passed for value in values]
+
+
+def _sets(setters: list[tuple[Operation, int]], value: SSAValue) -> bool:
+    return any(op.operands[n] is value for op, n in setters)
+
+
+def _may_stay_below(index: Poly, size: Poly) -> bool:
+    """Whether `index % size` looks like a range that wraps only at the edge of an array."""
+    ranged = any(isinstance(atom, Coordinate) for atom in index.atoms)
+    span = index.part(lambda atom: bool(atom.dims)).interval
+    return ranged and not size.dims and span[1] - span[0] < size.interval[1]
+
+
+def source_dims(op: tt.RearrangeOp) -> list[int | None] | None:
+    """For each dimension of the source, the result's that indexes it, or None for index zero.
+
+    A reshape has this only if it adds or drops nothing but dimensions of size 1.
+    """
+    source, result = shape_of(op.source), shape_of(op.result)
+    if isinstance(op, tt.TransOp):
+        found: Sequence[int] = [op.order.index(dim) for dim in range(len(source))]
+    elif isinstance(op, tt.BroadcastOp | ttg.ConvertLayoutOp | tt.SplatOp):
+        found = range(len(source))
+    elif [n for n in source if n > 1] == [n for n in result if n > 1]:
+        long = iter(dim for dim, size in enumerate(result) if size > 1)
+        return [next(long) if size > 1 else None for size in source]
+    else:
+        return None
+    return [dim if size > 1 else None for dim, size in zip(found, source, strict=True)]
+
+
+def _resampled(sample: Sample, at: tuple[int | None, ...]) -> Sample:
+    key = (*sample.key[:2], *(-1 if dim is None else dim for dim in at))
+    return replace(sample, key=key, at=at)
+
+
+def moved(form: Form, dims: Sequence[int | None]) -> Form:
+    """A form of a source as one of the result, given `source_dims`."""
+
+    def move(atom: Atom) -> Atom:
+        if isinstance(atom, Coordinate):
+            return Coordinate.along(dims[atom.dim] or 0, atom.interval[1] + 1)
+        if isinstance(atom, Sample) and atom.dims:
+            return _resampled(atom, tuple(None if dim is None else dims[dim] for dim in atom.at))
+        return atom
+
+    if all(target in (dim, None) for dim, target in enumerate(dims)):
+        return form
+    conditions = tuple(condition.substituted(move) for condition in form.conditions)
+    return Form(form.poly.substituted(move), conditions)

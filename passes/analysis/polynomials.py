@@ -1,0 +1,202 @@
+"""Integer polynomials over the things that an index can depend on."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import gcd, prod
+
+from xdsl.ir import SSAValue
+
+from ...dialects.scf import ForOp
+
+Interval = tuple[int, int]  # both ends included
+#: Only powers of two up to this count as known factors, since they alone survive wrapping.
+MAX_MULTIPLE = 1 << 30
+
+
+@dataclass(frozen=True, order=True)
+class Atom:
+    """An unknown. Atoms with one key are the same, and keys give terms a repeatable order."""
+
+    key: tuple[int, ...]
+    interval: Interval = field(compare=False)
+    multiple: int = field(compare=False)
+
+    @property
+    def dims(self) -> frozenset[int]:
+        """The dimensions of the tile along which it varies."""
+        return frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate(Atom):
+    """An element's position along one dimension, of size two or more."""
+
+    dim: int
+
+    @classmethod
+    def along(cls, dim: int, size: int) -> "Coordinate":
+        return cls((2, dim), (0, size - 1), 1, dim)
+
+    @property
+    def dims(self) -> frozenset[int]:
+        return frozenset([self.dim])
+
+
+@dataclass(frozen=True, eq=False)
+class Trip(Atom):
+    """How many trips of a loop have ended."""
+
+    loop: ForOp
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Atom):
+    """A value that the analysis does not see into: a signed integer, or a pointer's address.
+
+    Of a tile it is one element: `at` gives, for each dimension of `value`, the dimension of the
+    analysed tile that indexes it, or None for index zero.
+    """
+
+    value: SSAValue
+    at: tuple[int | None, ...]
+
+    @property
+    def dims(self) -> frozenset[int]:
+        return frozenset(dim for dim in self.at if dim is not None)
+
+
+Monomial = tuple[Atom, ...]
+
+
+def _ordered(atoms: Iterable[Atom]) -> Monomial:
+    return tuple(sorted(atoms, key=lambda atom: atom.key))
+
+
+class Poly:
+    """A sum of products of atoms, with integer coefficients. Immutable."""
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+
+    @staticmethod
+    def of(item: "Poly | Atom | int") -> "Poly":
+        if isinstance(item, Poly):
+            return item
+        return Poly({(item,): 1} if isinstance(item, Atom) else {(): item})
+
+    def __add__(self, other: "Poly | int") -> "Poly":
+        terms = dict(self.terms)
+        for monomial, factor in Poly.of(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Poly(terms)
+
+    def __neg__(self) -> "Poly":
+        return Poly({monomial: -factor for monomial, factor in self.terms.items()})
+
+    def __sub__(self, other: "Poly | int") -> "Poly":
+        return self + -other
+
+    def __mul__(self, other: "Poly | int") -> "Poly":
+        terms: dict[Monomial, int] = {}
+        for right, y in Poly.of(other).terms.items():
+            for left, x in self.terms.items():
+                monomial = _ordered(left + right) if left and right else left or right
+                terms[monomial] = terms.get(monomial, 0) + x * y
+        return Poly(terms)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly | int) and self.terms == Poly.of(other).terms
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.terms.items()))
+
+    def __repr__(self) -> str:
+        def name(atom: Atom) -> str:
+            return type(atom).__name__[0].lower() + "_".join(map(str, atom.key[1:]))
+
+        terms = ["*".join([str(factor), *map(name, m)]) for m, factor in self.terms.items()]
+        return " + ".join(terms) or "0"
+
+    @property
+    def constant(self) -> int | None:
+        """Its value, if it has no atoms."""
+        return None if self.atoms else self.terms.get((), 0)
+
+    @cached_property
+    def atoms(self) -> Monomial:
+        return _ordered({atom for monomial in self.terms for atom in monomial})
+
+    @cached_property
+    def dims(self) -> frozenset[int]:
+        return frozenset(dim for atom in self.atoms for dim in atom.dims)
+
+    @cached_property
+    def interval(self) -> Interval:
+        low = high = 0
+        for monomial, factor in self.terms.items():
+            ends = [factor]
+            for atom in monomial:
+                ends = [end * bound for end in (min(ends), max(ends)) for bound in atom.interval]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+    @cached_property
+    def multiple(self) -> int:
+        """A power of two that divides every value."""
+        factors = (factor * prod(atom.multiple for atom in m) for m, factor in self.terms.items())
+        return gcd(MAX_MULTIPLE, *factors)
+
+    def part(self, has: Callable[[Atom], bool]) -> "Poly":
+        """The terms with such an atom."""
+        return Poly({m: factor for m, factor in self.terms.items() if any(map(has, m))})
+
+    def linear(self, chosen: Callable[[Atom], bool]) -> "tuple[Poly, dict[Atom, Poly]] | None":
+        """The part without chosen atoms, and the coefficient of each; None if two multiply."""
+        parts: dict[Atom | None, dict[Monomial, int]] = {None: {}}
+        for monomial, factor in self.terms.items():
+            found = [atom for atom in monomial if chosen(atom)]
+            if len(found) > 1:
+                return None
+            rest = tuple(atom for atom in monomial if atom not in found)
+            parts.setdefault(found[0] if found else None, {})[rest] = factor
+        return Poly(parts[None]), {atom: Poly(terms) for atom, terms in parts.items() if atom}
+
+    def along(self, dim: int) -> "tuple[Poly, Poly] | None":
+        """(start, stride), if it is start + stride * position along `dim`."""
+        parts = self.linear(lambda atom: dim in atom.dims)
+        if parts is None or not all(isinstance(atom, Coordinate) for atom in parts[1]):
+            return None
+        return parts[0], next(iter(parts[1].values()), ZERO)
+
+    def divided(self, divisor: "Poly") -> "Poly":
+        """The quotient of those terms that a one-term divisor divides."""
+        terms: dict[Monomial, int] = {}
+        if len(divisor.terms) == 1:
+            ((atoms, scale),) = divisor.terms.items()
+            for monomial, factor in self.terms.items():
+                if factor % scale == 0 and all(monomial.count(a) >= atoms.count(a) for a in atoms):
+                    rest = list(monomial)
+                    for atom in atoms:
+                        rest.remove(atom)
+                    terms[tuple(rest)] = factor // scale
+        return Poly(terms)
+
+    def substituted(self, replace: "Callable[[Atom], Poly | Atom | int]") -> "Poly":
+        total = ZERO
+        for monomial, factor in self.terms.items():
+            total += prod((Poly.of(replace(atom)) for atom in monomial), start=Poly.of(factor))
+        return total
+
+
+ZERO = Poly({})
+
+
+def signed_interval(bits: int) -> Interval:
+    return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+
+
+def within(poly: Poly, interval: Interval) -> tuple[Poly, ...]:
+    """What must be at least zero for `poly` to lie in the interval, less what is known already."""
+    (least, most), (low, high) = poly.interval, interval
+    return (poly - low,) * (least < low) + (-poly + high,) * (most > high)
