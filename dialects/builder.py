@@ -41,8 +41,8 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "xori": operator.xor,
     "minsi": min,
     "maxsi": max,
-    "shli": lambda x, y: x << (y & 63),
-    "shrsi": lambda x, y: x >> (y & 63),
+    "shli": operator.lshift,
+    "shrsi": operator.rshift,
 }
 _COMMUTATIVE = {"addi", "muli", "andi", "ori", "xori", "minsi", "maxsi"}
 _IDENTITIES = {"muli": 1, "divsi": 1, "divui": 1, "andi": -1} | dict.fromkeys(
@@ -142,6 +142,7 @@ class Builder:
             if left is not None and name in _COMMUTATIVE:
                 x, y, left, right = y, x, right, left
             if right is not None:
+                right = right % bits_of(x) if name.startswith("sh") else right
                 if left is not None and name in _FOLDS:
                     return self.constant(_FOLDS[name](left, right), x.type)
                 if _IDENTITIES.get(name) == right:
@@ -208,7 +209,8 @@ class Builder:
 
     def select(self, condition: SSAValue, if_true: Operand, if_false: Operand) -> SSAValue:
         x, y = (self.like(item, condition) for item in self._matched(if_true, if_false))
-        if x is y or (known := constant_bits(condition)) == 1:
+        known = constant_bits(condition)
+        if x is y or known == 1:
             return x
         return y if known == 0 else self.value(arith.SelectOp(condition, x, y))
 
