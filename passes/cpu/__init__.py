@@ -2,5 +2,9 @@
 
 from xdsl.passes import ModulePass
 
+from .buffers import ShareBuffers
+from .dots import ThinDotsToSums
+from .lowering import LowerToLoops
+
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = ()
+PIPELINE: tuple[ModulePass, ...] = (ThinDotsToSums(), LowerToLoops(), ShareBuffers())

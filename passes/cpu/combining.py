@@ -1,0 +1,199 @@
+"""Reductions and scans, with any combiner."""
+
+from collections.abc import Callable
+from functools import partial
+
+from xdsl.ir import Block, SSAValue
+
+from ...dialects import arith, tt
+from ...dialects.builder import Builder, Values
+from ...dialects.types import bits_of, format_of, i64, is_tensor, length_of, vector
+from .nests import Leaf, Nest
+from .positions import (
+    Position,
+    counted,
+    lane_count,
+    lane_places,
+    number,
+    places_by_dimension,
+    rank_in_bits,
+    replaced,
+    sweep,
+)
+from .tiles import Tiles, apply, lane_element
+
+#: Lowers a block of scalars, given its arguments, and returns what its terminator takes.
+Inline = Callable[[Block, Values], Values]
+_NAN, _INFINITY = float("nan"), float("inf")
+#: What changes nothing when an op combines it with a value, given the width of the type.
+_IDENTITIES: dict[str, Callable[[int], float]] = {
+    **dict.fromkeys(["arith.addi", "arith.ori", "arith.xori", "arith.maxui"], lambda _: 0),
+    **dict.fromkeys(["arith.andi", "arith.minui"], lambda _: -1),
+    **dict.fromkeys(["arith.muli", "arith.mulf"], lambda _: 1),
+    **dict.fromkeys(["arith.maxnumf", "arith.minnumf"], lambda _: _NAN),
+    "arith.addf": lambda _: -0.0,
+    "arith.maximumf": lambda _: -_INFINITY,
+    "arith.minimumf": lambda _: _INFINITY,
+    "arith.maxsi": lambda bits: -(1 << bits - 1),
+    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
+}
+#: Up to this cost, a step is shorter than the combiner's latency, so more of them run side by side.
+_LIGHT = 12
+
+
+class _Combiner:
+    def __init__(self, tiles: Tiles, op: tt.CombiningOp, inline: Inline) -> None:
+        self.tiles, self.b, self.op, self._inline = tiles, tiles.b, op, inline
+        self.axis = places_by_dimension(op.sources[0])[op.axis]
+        self._block = op.combiner.block
+        *self._body, self._end = self._block.ops
+        self.takes_vectors = all(
+            isinstance(inner, arith.ElementwiseOp | arith.ConstantOp)
+            and not is_tensor(inner.result)
+            for inner in self._body
+        )
+        self.identity = self._identity()
+
+    def _identity(self) -> float | None:
+        if len(self.op.sources) != 1 or len(self._body) != 1:
+            return None
+        only, fmt = self._body[0], format_of(self.op.sources[0])
+        is_plain = set(only.operands) == set(self._block.args) and (not fmt or fmt.bits > 8)
+        if is_plain and only.name in _IDENTITIES and self._end.operands[0].owner is only:
+            return _IDENTITIES[only.name](bits_of(only.results[0]))
+        return None
+
+    def __call__(self, earlier: Values, later: Values) -> Values:
+        if not self.takes_vectors:
+            return self._inline(self._block, [*earlier, *later])
+        b = self.b
+        known: dict[SSAValue, SSAValue] = dict(
+            zip(self._block.args, [*earlier, *later], strict=True)
+        )
+
+        def get(value: SSAValue) -> SSAValue:
+            return known.get(value) or b.like(self.tiles.scalar(value), earlier[0])
+
+        for inner in self._body:
+            if isinstance(inner, arith.ElementwiseOp):
+                known[inner.result] = apply(b, inner, [get(value) for value in inner.operands])
+            else:
+                self.tiles.scalars[inner.results[0]] = self.tiles.compute(inner.results[0], ())
+        return [get(value) for value in self._end.operands]
+
+    def initial(self, position: Position) -> Values:
+        """What a total starts from. Without an identity, it is never looked at."""
+        types = [vector(lane_count(position), lane_element(tile)) for tile in self.op.sources]
+        return [self.b.constant(0 if self.identity is None else self.identity, t) for t in types]
+
+    def extend(self, totals: Values, values: Values, step: SSAValue) -> Values:
+        """The totals after one more step. They count from zero."""
+        if self.identity is not None:
+            return self(totals, values)
+        b = self.b
+        return b.branch(b.compare("eq", step, 0), lambda: values, lambda: self(totals, values))
+
+    def sources(self, position: Position) -> Values:
+        return [self.tiles.at(source, position) for source in self.op.sources]
+
+
+def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
+    b, combine = tiles.b, _Combiner(tiles, op, inline)
+    axis = combine.axis
+    is_light = combine.identity is not None and tiles.fusion.cost(op.sources[0]) <= _LIGHT
+    nest = tiles.nest(op.sources, registers=4 if is_light else 2)
+    nest = nest if combine.takes_vectors else nest.keeping(())
+    setters = [tiles.define(result) for result in op.results]
+
+    def kept(position: Position) -> Position:
+        return position[: axis.start] + position[axis.stop :]
+
+    def step(position: Position, *totals: SSAValue) -> Values:
+        done = number(b, position[axis.start : axis.stop])
+        return combine.extend(totals, combine.sources(position), done)
+
+    def in_registers(position: Position) -> None:
+        totals = sweep(b, position, nest.over(axis), step, combine.initial(position))
+        for n, place in reversed(list(enumerate(lane_places(position)))):
+            if place in axis:
+                lanes = range(length_of(totals[0]))
+                halves = [[lane for lane in lanes if lane >> n & 1 == half] for half in (0, 1)]
+                totals = combine(*(_picked(b, totals, half) for half in halves))
+        for set_result, total in zip(setters, totals, strict=True):
+            set_result(kept(position), total)
+
+    def in_buffers(position: Position) -> None:
+        totals = step(position, *(tiles.buffers[r].read(kept(position)) for r in op.results))
+        for set_result, total in zip(setters, totals, strict=True):
+            set_result(kept(position), total)
+
+    def clear(position: Position) -> None:
+        for set_result, start in zip(setters, combine.initial(position), strict=True):
+            set_result(kept(position), start)
+
+    across = nest.over(axis, inside=False)
+    streams = any(leaf.access for leaf in tiles.leaves(op.sources))
+    if streams and across and across[-1] == nest.loops[-1] and not set(axis) & set(nest.lanes):
+        # Memory runs across the axis, so walking along the axis would jump from row to row.
+        sweep(b, nest.start, across, clear)
+        nest.run(b, in_buffers)
+    else:
+        sweep(b, nest.start, across, in_registers)
+
+
+def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
+    b, combine = tiles.b, _Combiner(tiles, op, inline)
+    axis = combine.axis
+    nest = _scan_nest(combine)
+    steps = [place for place in axis if place not in nest.lanes]
+    # In a vector, neighbours along the axis are `unit` lanes apart, and there are `length`.
+    unit = 1 << sum(place < axis.start for place in nest.lanes)
+    length = 1 << len(axis) - len(steps)
+    lanes = range(lane_count(nest.start))
+    flip = unit * (length - 1) if op.reverse else 0
+    setters = [tiles.define(result) for result in op.results]
+
+    def behind(lane: int) -> int:
+        """How many elements the scan meets in the vector before this lane's."""
+        return (lane ^ flip) // unit % length
+
+    def moved(lane: int, distance: int) -> int:
+        return (lane ^ flip) + distance * unit ^ flip
+
+    def step(position: Position, counter: SSAValue, *carried: SSAValue) -> Values:
+        index = b.sub((1 << len(steps)) - 1, counter) if op.reverse else counter
+        position = replaced(position, steps, counted(index, len(steps)))
+        values = combine.sources(position)
+        for distance in (1 << n for n in range(len(axis) - len(steps))):
+            joins = [behind(lane) >= distance for lane in lanes]
+            earlier = [moved(lane, -distance * joins[lane]) for lane in lanes]
+            sums = combine(_picked(b, values, earlier), values)
+            chosen = [lane + len(lanes) * joins[lane] for lane in lanes]
+            values = [b.pick(pair, chosen) for pair in zip(values, sums, strict=True)]
+        # The carry is extended apart from the results, so that no step waits for a shuffle.
+        last = _picked(b, values, [moved(lane, length - 1 - behind(lane)) for lane in lanes])
+        results = combine.extend(carried, values, counter)
+        for set_result, result in zip(setters, results, strict=True):
+            set_result(position, result)
+        return combine.extend(carried, last, counter) if length > 1 else results
+
+    def line(position: Position) -> None:
+        trips = b.constant(1 << len(steps), i64)
+        b.loop(0, trips, 1, combine.initial(position), partial(step, position))
+
+    sweep(b, nest.start, nest.over(axis, inside=False), line)
+
+
+def _scan_nest(combine: _Combiner) -> Nest:
+    """Along the axis, a vector must hold neighbours."""
+    sources, axis = combine.op.sources, combine.axis
+    rank = rank_in_bits(sources[0])
+    results = Leaf(None, rank, list(range(rank)))
+    nest = combine.tiles.nest(sources, results, registers=1 if axis.start == 0 else 2)
+    gap = next((place for place in axis if place not in nest.lanes), axis.stop)
+    lanes = [place for place in nest.lanes if not gap <= place < axis.stop]
+    return nest.keeping(lanes if combine.takes_vectors else ())
+
+
+def _picked(b: Builder, vectors: Values, lanes: list[int]) -> Values:
+    return [b.pick(each, lanes) for each in vectors]

@@ -1,0 +1,96 @@
+"""Ops that go through a tile one element at a time."""
+
+from ...dialects import tt, xe
+from ...dialects.types import bits_of, element_of, i32, i64, is_tensor, length_of, shape_of
+from .combining import Inline
+from .positions import (
+    ZERO,
+    Position,
+    counted,
+    fixed,
+    log2,
+    number,
+    places_by_dimension,
+    rank_in_bits,
+    sweep,
+)
+from .tiles import Tiles
+
+Atomic = tt.AtomicRmwOp | tt.AtomicCasOp | tt.AtomicLoadOp | tt.AtomicStoreOp
+
+
+def lower_atomic(tiles: Tiles, op: Atomic) -> None:
+    b, setters = tiles.b, [tiles.define(result) for result in op.results]
+    kind = op.kind if isinstance(op, tt.AtomicRmwOp) else op.name.removeprefix("tt.atomic_")
+
+    def one(at: Position) -> None:
+        if isinstance(op, tt.AtomicLoadOp):
+            value = b.from_bits(0, element_of(op.result))
+        else:
+            value = tiles.at(op.value, at)
+        if isinstance(op, tt.AtomicCasOp):
+            mask, expected = None, tiles.at(op.expected, at)
+        else:
+            mask, expected = op.mask and tiles.at(op.mask, at), None
+        address, offset = tiles.at(op.pointer, at), b.constant(0, i64)
+        old = b.value(xe.AtomicOp(kind, address, offset, value, op.sem, op.scope, mask, expected))
+        for set_result in setters:
+            set_result(at, old)
+
+    tiles.each_element(op.pointer, one)
+
+
+def lower_gather(tiles: Tiles, op: tt.GatherOp) -> None:
+    b, source, set_result = tiles.b, tiles.stored(op.source), tiles.define(op.result)
+    axis = places_by_dimension(op.result)[op.axis]
+    length = shape_of(op.source)[op.axis]
+
+    def one(at: Position) -> None:
+        # An index out of range gives some element, and never reads outside the buffer.
+        index = b.and_(b.resize(tiles.at(op.indices, at), i64, is_signed=False), length - 1)
+        chosen = at[: axis.start] + counted(index, log2(length)) + at[axis.stop :]
+        set_result(at, source.read(chosen))
+
+    tiles.each_element(op.result, one)
+
+
+def lower_histogram(tiles: Tiles, op: tt.HistogramOp) -> None:
+    b, bins = tiles.b, length_of(op.result)
+    counts = tiles.buffers[op.result] = tiles.allocate(op.result)
+    tiles.each_element(op.result, lambda at: counts.write(at, b.constant(0, i32)))
+
+    def one(at: Position) -> None:
+        value = b.resize(tiles.at(op.source, at), i64, is_signed=bits_of(op.source) > 1)
+        counter = counted(value, log2(bins))
+        counts_here = b.all(b.compare("ult", value, bins), op.mask and tiles.at(op.mask, at))
+        b.branch(counts_here, lambda: counts.write(counter, b.add(counts.read(counter), 1)))
+
+    tiles.each_element(op.source, one)
+
+
+def lower_map(tiles: Tiles, op: tt.MapElementwiseOp, inline: Inline) -> None:
+    setters = [tiles.define(result) for result in op.results]
+    low, rank = log2(op.pack), rank_in_bits(op.sources[0])
+
+    def one(start: Position) -> None:
+        pack = [fixed(n, low) + start[low:] for n in range(op.pack)]
+        arguments = [tiles.at(source, at) for source in op.sources for at in pack]
+        values = iter(inline(op.body.block, arguments))
+        for set_result in setters:
+            for at in pack:
+                set_result(at, next(values))
+
+    sweep(tiles.b, (ZERO,) * rank, [range(low, rank)] if rank > low else [], one)
+
+
+def lower_print(tiles: Tiles, op: tt.PrintOp) -> None:
+    b = tiles.b
+    model = next(filter(is_tensor, op.values), i32)
+
+    def line(at: Position) -> None:
+        by_dim = places_by_dimension(model)
+        indices = [b.resize(number(b, at[dim.start : dim.stop]), i32) for dim in by_dim]
+        values = [tiles.at(value, at) for value in op.values]
+        b.insert(xe.PrintOp(op.prefix, indices, values, op.signed, op.hex))
+
+    tiles.each_element(model, line)

@@ -1,0 +1,207 @@
+"""Decides which tiles get a buffer. Any other is computed inside each loop that needs it.
+
+Elementwise ops, shape ops and loads are *fusible*. A fusible tile is stored only if computing it
+again would cost more than reading it back, or if memory may change before it is needed.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import arith, scf, tt, ttg, ttig
+from ...dialects.base import Effect, Op
+from ...dialects.types import is_float, is_pointer, is_tensor
+from ..rewriting import blocks_of
+from .reach import Reach
+
+# Costs count vector instructions, roughly.
+_READ, _LOAD, _COSTLY = 1, 2, 12
+#: The most that is worth computing twice, and the most that is spent again on an index or a mask.
+_CHEAP, _CHEAP_INDEX = 4, 96
+#: A longer chain is cut, which bounds the recursion that builds it.
+_MAX_DEPTH = 80
+_SLOW_STEMS = ("div", "rem")
+_QUICK_MATH = {"math.absf", "math.absi", "math.fma", "arith.negf"}
+_MOVES = tt.RearrangeOp | tt.SplitOp
+
+
+@dataclass(frozen=True)
+class _Supply:
+    """What computing a tile takes, if nothing fusible under it is stored."""
+
+    cost: int = _READ
+    depth: int = 0
+    era: int = -1  # of the latest load in it
+    is_index: bool = False  # made of integer ranges and scalars alone
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """How a tile is needed."""
+
+    loops: frozenset[Hashable]  # one entry for each time that all of it is computed
+    era: int  # the latest in which it is
+    is_repeated: bool = False  # element by element, or each element many times
+    is_data: bool = True  # not only to address or mask an access
+
+    def __or__(self, other: "_Demand") -> "_Demand":
+        return _Demand(
+            self.loops | other.loops,
+            max(self.era, other.era),
+            self.is_repeated or other.is_repeated,
+            self.is_data or other.is_data,
+        )
+
+
+def is_fusible(op: Operation) -> bool:
+    if not op.results or not is_tensor(op.results[0]):
+        return False
+    if isinstance(op, arith.ConstantOp):
+        return len(op.bits) == 1
+    if isinstance(op, tt.LoadOp):
+        return not op.volatile
+    return isinstance(op, arith.ElementwiseOp | _MOVES | tt.MakeRangeOp | tt.JoinOp | ttg.Fp4ToFpOp)
+
+
+class Fusion:
+    """An *era* is a stretch of the program in which no memory is written."""
+
+    def __init__(self, function: tt.FuncOp, reaches: Mapping[Operation, Reach]) -> None:
+        self.stored: set[SSAValue] = set()
+        self._reaches = reaches
+        self._era = 0
+        self._eras: dict[Operation, int] = {}
+        self._loops: dict[Block, Operation | None] = {}
+        self._supplies: dict[SSAValue, _Supply] = {}
+        self._demands: dict[SSAValue, _Demand] = {}
+        self._survey(function, None)
+        for op in reversed(self._eras):
+            self._decide(op)
+
+    def cost(self, value: SSAValue) -> int:
+        return _READ if value in self.stored else self._supply(value).cost
+
+    def _supply(self, value: SSAValue) -> _Supply:
+        return self._supplies.get(value) or (_Supply() if is_tensor(value) else _SCALAR)
+
+    def _survey(self, op: Operation, loop: Operation | None) -> None:
+        self._eras[op] = self._era
+        if is_fusible(op):
+            supply = self._combine(op)
+            if supply.depth > _MAX_DEPTH:
+                self.stored.update(op.results)
+            else:
+                self._supplies |= dict.fromkeys(op.results, supply)
+        if op.regions and not isinstance(op, scf.IfOp | tt.FuncOp):
+            loop = op
+            self._era += any(map(_may_write, op.walk()))
+        for block in blocks_of(op):
+            self._loops[block] = loop
+            for inner in block.ops:
+                self._survey(inner, loop)
+        self._era += _may_write(op)
+
+    def _combine(self, op: Operation) -> _Supply:
+        parts = [self._supply(operand) for operand in dict.fromkeys(op.operands)]
+        depth = 1 + max((part.depth for part in parts), default=0)
+        if isinstance(op, tt.LoadOp):
+            reach = self._reaches[op]
+            cost = _LOAD if reach.is_contiguous and reach.order[:1] == [0] else _COSTLY
+            return _Supply(cost, depth + 1, self._era)
+        cost = _own_cost(op) + sum(part.cost for part in parts)
+        if isinstance(op, tt.BroadcastOp):
+            cost = min(cost, _READ)  # its source is stored, unless it is as good as free
+        is_index = all(part.is_index for part in parts) and not is_float(op.results[0])
+        return _Supply(cost, depth, max((part.era for part in parts), default=-1), is_index)
+
+    def _decide(self, op: Operation) -> None:
+        own = _Demand(frozenset([op]), self._eras[op])
+        demands = [own]
+        if is_fusible(op):
+            for result in filter(self._demands.__contains__, op.results):
+                if result in self._supplies and self._is_worth_storing(op, result):
+                    self.stored.add(result)
+            demands = [
+                own if result in self.stored else self._demands[result]
+                for result in op.results
+                if result in self.stored or result in self._demands
+            ]
+        for demand in demands:
+            for operand, needed in self._passed_on(op, demand):
+                if is_tensor(operand):
+                    self._need(operand, op, needed)
+
+    def _need(self, value: SSAValue, user: Operation, demand: _Demand) -> None:
+        home = value.owner if isinstance(value.owner, Block) else value.owner.parent
+        assert home is not None and user.parent is not None
+        if self._loops[home] is not self._loops[user.parent]:
+            demand = replace(demand, is_repeated=True)
+        self._demands[value] = self._demands.get(value, demand) | demand
+
+    def _is_worth_storing(self, op: Operation, value: SSAValue) -> bool:
+        supply, demand = self._supplies[value], self._demands[value]
+        is_stale = supply.era == self._eras[op] < demand.era
+        if isinstance(op, tt.LoadOp) and is_stale:
+            return True
+        if isinstance(op, _MOVES) or is_pointer(value):
+            return False
+        addresses = not (demand.is_data or is_float(value) or isinstance(op, tt.LoadOp))
+        if (supply.is_index or addresses) and supply.cost <= _CHEAP_INDEX:
+            return False
+        is_reused = len(demand.loops) > 1 and supply.cost > _CHEAP
+        return is_stale or is_reused or (demand.is_repeated and supply.cost > _READ)
+
+    def _passed_on(self, op: Operation, demand: _Demand) -> Iterator[tuple[SSAValue, _Demand]]:
+        """What an op that is needed in this way needs of its operands."""
+        after = replace(demand, era=self._era + 1)
+        match op:
+            case ttig.PrefetchOp():
+                return
+            case tt.LoadOp() | tt.StoreOp() if op in self._reaches:
+                data = op.other if isinstance(op, tt.LoadOp) else op.value
+                if data is not None:
+                    yield data, demand
+                # A store checks at run time whether it overlaps the loads of its value.
+                index = replace(
+                    demand if is_fusible(op) else after, is_repeated=True, is_data=False
+                )
+                for value in (op.pointer, op.mask, *self._reaches[op].samples):
+                    if value is not None:
+                        yield value, index
+                return
+            case tt.DotOp():
+                yield op.a, replace(demand, loops=frozenset([(op, "a")]))
+                yield op.b, replace(demand, loops=frozenset([(op, "b")]))
+                yield op.c, replace(after, loops=frozenset([(op, "c"), op]))
+                return
+            case tt.BroadcastOp():
+                demand = replace(demand, is_repeated=True)
+            case tt.TransOp() | tt.JoinOp() | ttg.Fp4ToFpOp():
+                demand = replace(demand, loops=frozenset((op, loop) for loop in demand.loops))
+            case _ if not is_fusible(op) and any(map(_may_write, op.walk())):
+                demand = demand if isinstance(op, scf.ForOp | scf.WhileOp) else after
+            case _:
+                pass
+        if isinstance(op, tt.AtomicOp | tt.GatherOp | tt.HistogramOp | tt.MapElementwiseOp):
+            demand = replace(demand, is_repeated=True)
+        # Each value that control flow passes on is copied by a loop of its own.
+        apart = isinstance(op, scf.YieldOp | scf.ConditionOp | scf.ForOp | scf.WhileOp)
+        for n, operand in enumerate(op.operands):
+            yield operand, replace(demand, loops=frozenset([(op, n)])) if apart else demand
+
+
+_SCALAR = _Supply(cost=0, is_index=True)
+
+
+def _own_cost(op: Operation) -> int:
+    if isinstance(op, _MOVES | arith.ConstantOp):
+        return 0
+    is_slow = isinstance(op, arith.MathOp | tt.ExternElementwiseOp | tt.FpToFpOp | ttg.Fp4ToFpOp)
+    is_slow = is_slow or any(stem in op.name for stem in _SLOW_STEMS)
+    return _COSTLY if is_slow and op.name not in _QUICK_MATH else 1
+
+
+def _may_write(op: Operation) -> bool:
+    """Whether memory may read differently after the op itself, regions apart."""
+    return not isinstance(op, Op) or bool(op.effects & (Effect.WRITE | Effect.ORDER))

@@ -1,0 +1,175 @@
+"""Which elements of a tile a vector holds, said bit by bit.
+
+Tile sizes are powers of two, so an element's row-major number is a string of bits, and every shape
+op only moves, drops or adds bits. A `Position` says where each bit comes from, lowest first. In a
+4x64 tile, "columns 16j to 16j + 15 of row i" is
+
+    LANE LANE LANE LANE  j0 j1  i0 i1
+
+A vector's lanes count through the LANE bits, the lowest fastest.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from ...dialects import xe
+from ...dialects.builder import Builder, Values
+from ...dialects.types import Typed, bytes_of, i64, length_of, shape_of
+
+
+class Bit(NamedTuple):
+    """Bit `n` of an i64 `counter` that is below 2 ** `width`. With no counter, see below."""
+
+    counter: SSAValue | None
+    n: int
+    width: int = 0
+
+
+ZERO, ONE, LANE = Bit(None, 0), Bit(None, 1), Bit(None, -1)
+Position = tuple[Bit, ...]
+#: Bits of a tile, by their places in a position.
+Places = Sequence[int]
+
+
+def log2(size: int) -> int:
+    return size.bit_length() - 1
+
+
+def rank_in_bits(tile: Typed) -> int:
+    return log2(length_of(tile))
+
+
+def places_by_dimension(tile: Typed) -> list[range]:
+    """The places of each dimension's bits."""
+    ends = [0, *accumulate(log2(size) for size in reversed(shape_of(tile)))]
+    return [range(ends[n - 1], ends[n]) for n in range(len(ends) - 1, 0, -1)]
+
+
+def lane_places(position: Position) -> list[int]:
+    return [place for place, bit in enumerate(position) if bit is LANE]
+
+
+def lane_count(position: Position) -> int:
+    return 1 << position.count(LANE)
+
+
+def counted(counter: SSAValue, width: int) -> Position:
+    return tuple([Bit(counter, n, width) for n in range(width)])
+
+
+def fixed(number: int, width: int) -> Position:
+    return tuple([ONE if number >> n & 1 else ZERO for n in range(width)])
+
+
+def replaced(position: Position, places: Iterable[int], bits: Iterable[Bit]) -> Position:
+    changed = dict(zip(places, bits, strict=True))
+    return tuple([changed.get(place, bit) for place, bit in enumerate(position)])
+
+
+def first_lane(position: Position) -> Position:
+    return tuple([ZERO if bit is LANE else bit for bit in position])
+
+
+def lane_steps(steps: Iterable[int]) -> list[int]:
+    """What each lane adds up to, when each of its bits adds one of `steps`."""
+    sums = [0]
+    for step in steps:
+        sums += [total + step for total in sums]
+    return sums
+
+
+def number(b: Builder, bits: Sequence[Bit]) -> SSAValue:
+    """The i64 that these bits spell in the first lane."""
+    total = b.constant(0, i64)
+    place = 0
+    while place < len(bits):
+        counter, first, width = bits[place]
+        length = 1
+        if counter is not None:
+            while place + length < len(bits) and bits[place + length][:2] == (
+                counter,
+                first + length,
+            ):
+                length += 1
+            field = b.shr(counter, first)
+            if first + length < width:
+                field = b.and_(field, (1 << length) - 1)
+            total = b.add(total, b.mul(field, 1 << place))
+        place += length
+    return b.add(total, sum(1 << place for place, bit in enumerate(bits) if bit is ONE))
+
+
+def sweep(
+    b: Builder,
+    position: Position,
+    groups: Sequence[Places],
+    body: Callable[..., Values | None],
+    inits: Values = (),
+) -> Values:
+    """Nests a loop over each group of places, the first outermost, around `body(position, ...)`."""
+    if not groups:
+        return body(position, *inits) or ()
+    places = groups[0]
+
+    def trip(counter: SSAValue, *carried: SSAValue) -> Values:
+        inner = replaced(position, places, counted(counter, len(places)))
+        return sweep(b, inner, groups[1:], body, carried)
+
+    return b.loop(0, b.constant(1 << len(places), i64), 1, inits, trip)
+
+
+def arrange(
+    b: Builder, vector: SSAValue, have: Sequence[Hashable], want: Sequence[Hashable]
+) -> SSAValue:
+    """Reorders lanes whose bits are named `have` into `want`, repeating along the new names."""
+    if list(have) == list(want):
+        return vector
+    if len(have) >= 2 * SQUARE and set(want[:SQUARE]) <= set(have[SQUARE:]):
+        vector, have = _transpose(b, vector, list(have), want[:SQUARE])
+    return b.pick(vector, _sources(have, want))
+
+
+#: Squares with a side of this many bits are transposed in registers.
+SQUARE = 3
+
+
+def _sources(have: Sequence[Hashable], want: Sequence[Hashable]) -> list[int]:
+    return lane_steps(1 << have.index(name) if name in have else 0 for name in want)
+
+
+def _transpose(
+    b: Builder, vector: SSAValue, have: list[Hashable], incoming: Sequence[Hashable]
+) -> tuple[SSAValue, list[Hashable]]:
+    """Brings `incoming` to the lowest places, by steps that each mix two rows as the hardware can.
+
+    It interleaves within 16 bytes, and swaps whole halves beyond. The driver does not find these
+    steps for itself, and `Builder.pick` would merge them, so they are inserted as they are.
+    """
+    side = 1 << SQUARE
+    near = min(SQUARE, log2(16 // bytes_of(vector)))
+    rows = [b.pick(vector, range(at, at + side)) for at in range(0, length_of(vector), side)]
+    for step in [*reversed(range(near)), *range(near, SQUARE)]:
+        after = list(have)
+        place = have.index(incoming[step])
+        if step < near:
+            after[:near], after[place] = [have[place], *have[: near - 1]], have[near - 1]
+        else:
+            after[step], after[place] = have[place], have[step]
+        lanes, partner = _sources(have, after), 1 << place - SQUARE
+        rows = [
+            b.insert(
+                xe.PickOp(
+                    [rows[row & ~partner], rows[row | partner]],
+                    [
+                        lane % side + side * bool(lane // side & partner)
+                        for lane in lanes[row * side : (row + 1) * side]
+                    ],
+                )
+            ).result
+            for row in range(len(rows))
+        ]
+        have = after
+    return b.insert(xe.PickOp(rows, range(length_of(vector)))).result, have
