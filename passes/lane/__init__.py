@@ -2,5 +2,15 @@
 
 from xdsl.passes import ModulePass
 
+from .passes import CheckTypes, LowerAtomics, LowerConversions, LowerMath, LowerPrints, MakePortable
+
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = ()
+PIPELINE: tuple[ModulePass, ...] = (
+    CheckTypes(),
+    LowerPrints(),
+    LowerAtomics(),
+    LowerMath(),
+    LowerConversions(),
+)
+#: For emulation, after the stage.
+PORTABLE: tuple[ModulePass, ...] = (MakePortable(),)

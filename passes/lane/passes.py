@@ -1,0 +1,100 @@
+"""The stage's rules as passes."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from ...core.errors import UnsupportedError
+from ...core.formats import F64
+from ...core.targets import Feature
+from ...dialects import tt
+from ...dialects.builder import Builder
+from ...dialects.locations import error_at
+from ...dialects.module import TARGET, target_of
+from ...dialects.types import format_of
+from ..rewriting import Replacement, Rules, remove_dead
+from . import arithmetic, atomics, conversions, division, functions, library, printing
+
+_MATH = Rules(library.RULES, arithmetic.RULES, functions.RULES, division.RULES)
+_PORTABLE = Rules(atomics.RULES, arithmetic.RULES, conversions.RULES)
+
+
+@dataclass(frozen=True)
+class CheckTypes(ModulePass):
+    """Refuses f64 on a target that lacks it."""
+
+    name = "lane-check-types"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if (target := target_of(op)).has(Feature.F64):
+            return
+        for inner in op.walk():
+            if any(format_of(value) is F64 for value in (*inner.operands, *inner.results)):
+                raise error_at(
+                    inner, UnsupportedError, f"{target.name} has no float64", "use tl.float32"
+                )
+
+
+@dataclass(frozen=True)
+class LowerPrints(ModulePass):
+    """Gives each print its C format."""
+
+    name = "lane-lower-prints"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        printing.RULES.apply(op)
+
+
+@dataclass(frozen=True)
+class LowerAtomics(ModulePass):
+    """Builds the atomics that the target lacks from those that it has."""
+
+    name = "lane-lower-atomics"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        atomics.RULES.apply(op)
+
+
+@dataclass(frozen=True)
+class LowerMath(ModulePass):
+    """Expands narrow arithmetic, math functions and the device library."""
+
+    name = "lane-lower-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _MATH.apply(op)
+
+
+@dataclass(frozen=True)
+class LowerConversions(ModulePass):
+    """Expands the conversions that the target lacks."""
+
+    name = "lane-lower-conversions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        conversions.RULES.apply(op)
+        remove_dead(op)
+
+
+@_PORTABLE.rule
+def accurate_function(op: tt.ExternElementwiseOp, b: Builder) -> Replacement:
+    """The CPU device's `native_*` are thousands of places off, and a GPU's are not."""
+    if op.symbol == "native_recip":
+        return b.binary("divf", 1.0, *op.arguments)
+    return b.math("exp2", *op.arguments) if op.symbol == "native_exp2" else None
+
+
+@dataclass(frozen=True)
+class MakePortable(ModulePass):
+    """Replaces the conversions, atomics and functions of a GPU that the CPU device cannot match."""
+
+    name = "lane-make-portable"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = target_of(op)
+        lacking = Feature.FP8_CONVERSION, Feature.TF32_CONVERSION, Feature.F16_ATOMIC_ADD
+        op.attributes[TARGET] = StringAttr(target.without(*lacking).spec)
+        _PORTABLE.apply(op)
+        op.attributes[TARGET] = StringAttr(target.spec)
