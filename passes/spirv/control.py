@@ -1,0 +1,199 @@
+"""Functions, and structured control flow as blocks and phis."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from ...dialects import scf, spirv, tt
+from ...dialects.arith import constant_int
+from ...dialects.types import is_float, is_pointer
+from .code import Code, Cuts, lower, type_of
+from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
+from .registers import Register, Registers, gather, pieces, registers_of
+
+ROLLED = "xe.rolled"
+
+
+def lower_function(function: tt.FuncOp) -> spirv.FunctionOp:
+    code = Code(function)
+    code.location = function.location
+    kernel = function.visibility == "public"
+    for argument in function.body.block.args:
+        given = type_of(argument)
+        node = _kernel_parameter(argument, code) if kernel else code.parameter(given)
+        code.values[argument] = registers_of(node, given.width)
+    results = [code.whole(value) for value in code.lower_block(function.body.block)]
+    code.effect("ReturnValue" if results else "Return", VOID, *results)
+    result = attribute_of(results[0].type) if results else None
+    lowered = spirv.FunctionOp(function.symbol, code.region(), kernel, result)
+    lowered.location = function.location
+    return lowered
+
+
+def _kernel_parameter(argument: SSAValue, code: Code) -> Node:
+    given = type_of(argument)
+    if is_pointer(argument) and code.on_gpu:
+        return code.address(code.parameter(I8.pointer("CrossWorkgroup")))
+    if given == BOOL:
+        return code.pure("INotEqual", BOOL, code.parameter(I8), code.constant(0, I8))
+    return code.parameter(Type("i", 16) if is_float(argument) and given.width == 16 else given)
+
+
+@lower.register
+def call(op: tt.CallOp, code: Code) -> Registers | None:
+    result = type_of(op.results[0]) if op.results else VOID
+    arguments = map(code.whole, op.operands)
+    node = code.effect("FunctionCall", result, *arguments, literals=(op.symbol,))
+    return registers_of(node) if op.results else None
+
+
+@lower.register
+def stop_unless(op: tt.AssertOp, code: Code) -> None:
+    """The failure has been recorded by now."""
+    passed, failed = code.fork(code.whole(op.condition))
+    code.start(failed)
+    code.effect("Return", VOID)
+    code.start(passed)
+
+
+# ---- Values that cross an edge ----
+
+
+def _plain_cuts(value: SSAValue, code: Code) -> Cuts:
+    given = type_of(value)
+    spans = [range(given.length)[piece] for piece in pieces(given.length, code.longest)]
+    return [(span, given.times(len(span))) for span in spans]
+
+
+def _cuts_as_made(value: SSAValue, code: Code) -> Cuts:
+    """Keeps whole each vector that the hardware made, so that the next user needs no move."""
+    if not code.target.is_gpu:
+        return _plain_cuts(value, code)
+    given = type_of(value)
+    members: dict[Node, list[tuple[int, int]]] = {}
+    for position, (node, bit) in enumerate(code.values[value]):
+        members.setdefault(node, []).append((bit, position))
+    cuts: Cuts = []
+    for node, held in members.items():
+        bits, positions = zip(*sorted(held), strict=True)
+        if bits == tuple(range(0, node.type.bits, given.width)) and node.kind != "Constant":
+            cuts.append((positions, node.type))
+        else:
+            cuts += [((position,), given.times(1)) for position in positions]
+    return cuts
+
+
+def _send(values: Sequence[SSAValue], cuts: Sequence[Cuts], code: Code) -> list[Node]:
+    return [
+        gather(code, [code.values[value][n] for n in positions], result)
+        for value, own in zip(values, cuts, strict=True)
+        for positions, result in own
+    ]
+
+
+def _receive(
+    values: Sequence[SSAValue], cuts: Sequence[Cuts], nodes: Sequence[Node], code: Code
+) -> None:
+    remaining = iter(nodes)
+    for value, own in zip(values, cuts, strict=True):
+        given = type_of(value)
+        found: dict[int, Register] = {}
+        for positions, _ in own:
+            found.update(zip(positions, registers_of(next(remaining), given.width), strict=True))
+        code.values[value] = [found[n] for n in range(given.length)]
+
+
+def _loop_cuts(
+    op: Operation, carried: Sequence[SSAValue], trip: Callable[[], Sequence[SSAValue]], code: Code
+) -> list[Cuts]:
+    """A phi should have the shape of what the loop gives it, which only a trial run shows."""
+    if op not in code.cuts:
+        cuts = [_plain_cuts(value, code) for value in carried]
+        if code.target.is_gpu and any(len(own) > 1 for own in cuts):
+            phis = [Node("Phi", result) for own in cuts for _, result in own]
+            _receive(carried, cuts, phis, code)
+            with code.trial():
+                cuts = [_cuts_as_made(value, code) for value in trip()]
+        code.cuts[op] = cuts
+    code.location = op.location
+    return code.cuts[op]
+
+
+# ---- scf ----
+
+
+@lower.register
+def branch(op: scf.IfOp, code: Code) -> None:
+    taken, skipped = code.fork(code.whole(op.condition))
+    after = BasicBlock()
+    with code.scope(taken):
+        values = code.lower_block(op.then_region.block)
+        cuts = [_cuts_as_made(value, code) for value in values]
+        code.jump(after, _send(values, cuts, code))
+    with code.scope(skipped):
+        values = code.lower_block(op.else_region.block) if op.else_region.blocks else ()
+        code.jump(after, _send(values, cuts, code))
+    code.start(after)
+    _receive(op.results, cuts, after.phis, code)
+
+
+@lower.register
+def counted_loop(op: scf.ForOp, code: Code) -> None:
+    """Tests at the bottom, and before the step is added, so that the counter cannot wrap."""
+    lower_bound, upper, step = map(code.whole, op.operands[:3])
+    counts = upper.type
+    code.values[op.counter] = [(Node("Phi", counts), 0)]
+    cuts = _loop_cuts(op, op.carried, lambda: code.lower_block(op.body.block), code)
+    inits = _send(op.inits, cuts, code)
+    header, after = BasicBlock(), BasicBlock()
+    entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
+    with code.scope(entered):
+        if (first := constant_int(op.lower)) is None or first < 0:
+            least = code.pure("IAdd", counts, step, code.constant(1 << counts.width - 1, counts))
+            upper = code.pure("CL.s_max", counts, upper, least)
+        last = code.pure("ISub", counts, upper, step, decoration=("NoSignedWrap",))
+        code.jump(header, [lower_bound, *inits])
+        code.start(header)
+        if ROLLED in op.attributes:
+            code.effect("LoopMerge", VOID, literals=("DontUnroll",))
+            code.jump(body := BasicBlock())
+            code.start(body)
+        counter, *carried = header.phis
+        code.values[op.counter] = [(counter, 0)]
+        _receive(op.carried, cuts, carried, code)
+        results = _send(code.lower_block(op.body.block), cuts, code)
+        code.location = op.location
+        again, done = code.fork(code.pure("SLessThan", BOOL, counter, last))
+        header.rolled = done, again
+        with code.scope(again):
+            following = code.pure("IAdd", counts, counter, step, decoration=("NoSignedWrap",))
+            code.jump(header, [following, *results])
+        code.start(done)
+        code.jump(after, results)
+    code.start(skipped)
+    code.jump(after, inits)
+    code.start(after)
+    _receive(op.results, cuts, after.phis, code)
+
+
+@lower.register
+def while_loop(op: scf.WhileOp, code: Code) -> None:
+    def test() -> Node:
+        condition, *values = code.lower_block(op.before.block)
+        for passed in (op.after.block.args, op.results):
+            code.values.update(zip(passed, [code.values[value] for value in values], strict=True))
+        return code.whole(condition)
+
+    def trip() -> Sequence[SSAValue]:
+        test()
+        return code.lower_block(op.after.block)
+
+    cuts = _loop_cuts(op, op.before.block.args, trip, code)
+    header = BasicBlock()
+    code.jump(header, _send(op.inits, cuts, code))
+    code.start(header)
+    _receive(op.before.block.args, cuts, header.phis, code)
+    again, done = code.fork(test())
+    with code.scope(again):
+        code.jump(header, _send(code.lower_block(op.after.block), cuts, code))
+    code.start(done)

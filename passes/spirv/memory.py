@@ -1,0 +1,236 @@
+"""Buffers, loads, stores, atomics and barriers."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import SSAValue
+
+from ...core.targets import Feature
+from ...dialects import spirv, xe
+from ...dialects.arith import signed
+from ...dialects.module import SHARED, setting
+from ...dialects.spirv import Literals
+from .code import Code, lower, type_of
+from .graph import I8, I32, I64, VOID, Node, Type
+from .registers import Registers, pieces, registers_of
+
+GLOBAL = "CrossWorkgroup"
+_BUFFER_ALIGNMENT = 64
+_PREDICATED_BYTES = 16
+#: What each modifier asks of the first level. spirv-val accepts no second decoration.
+_LOAD_CACHING = {"ca": "Cached", "cg": "Uncached", "cs": "LoadStreaming", "cv": "Uncached"}
+_STORE_CACHING = {"wb": "WriteBack", "cg": "Uncached", "cs": "StoreStreaming", "wt": "WriteThrough"}
+_SCOPES = {"cta": "WorkgroupScope", "gpu": "DeviceScope", "sys": "CrossDeviceScope"}
+_ORDERS = {"acquire": "Acquire", "release": "Release", "acq_rel": "AcquireRelease"}
+_ATOMICS = {
+    "and": "AtomicAnd",
+    "or": "AtomicOr",
+    "xor": "AtomicXor",
+    "add": "AtomicIAdd",
+    "fadd": "AtomicFAddEXT",
+    "max": "AtomicSMax",
+    "min": "AtomicSMin",
+    "umax": "AtomicUMax",
+    "umin": "AtomicUMin",
+    "exch": "AtomicExchange",
+    "cas": "AtomicCompareExchange",
+    "load": "AtomicLoad",
+    "store": "AtomicStore",
+}
+_FLOAT_ATOMICS = {"fadd": "AtomicFAddEXT", "max": "AtomicFMaxEXT", "min": "AtomicFMinEXT"}
+
+
+def retyped(code: Code, pointer: Node, pointee: Type, decoration: Literals = ()) -> Node:
+    result = pointee.pointer(pointer.type.storage)
+    if result == pointer.type and not decoration:
+        return pointer
+    return code.pure("Bitcast", result, pointer, decoration=decoration)
+
+
+def advanced(code: Code, pointer: Node, offset: Node) -> Node:
+    """A byte pointer, moved on. Only within a buffer is it known to stay in bounds."""
+    if offset.kind == "Constant" and not offset.literals[0]:
+        return pointer
+    if pointer.type.storage == GLOBAL:
+        return code.pure("PtrAccessChain", pointer.type, pointer, offset)
+    if offset.kind == "IAdd" and (addend := offset.operands[1]).kind == "Constant":
+        # A buffer is small, so this sum has not wrapped, and the addend can join the address.
+        number = signed(int(addend.literals[0]), addend.type.width)
+        if abs(number) < 1 << 30:
+            pointer = code.pure("PtrAccessChain", pointer.type, pointer, offset.operands[0])
+            return code.pure("PtrAccessChain", pointer.type, pointer, code.constant(number, I64))
+    return code.pure("InBoundsPtrAccessChain", pointer.type, pointer, offset)
+
+
+def global_pointer(code: Code, address: Node) -> Node:
+    """An address as a byte pointer, derived from its parameter where that can be seen."""
+    offsets: list[Node] = []
+    root = address
+    while root.kind == "IAdd" and len(offsets) < 8:
+        root, offset = root.operands
+        root, offset = (offset, root) if offset.kind == "ConvertPtrToU" else (root, offset)
+        offsets.append(offset)
+    if root.kind == "ConvertPtrToU":
+        pointer = root.operands[0]
+    else:
+        pointer = code.pure("ConvertUToPtr", I8.pointer(GLOBAL), root)
+    for offset in reversed(offsets):
+        pointer = advanced(code, pointer, offset)
+    return pointer
+
+
+def _pointer(op: xe.AccessOp, code: Code) -> Node:
+    base = code.pointers.get(op.base) or global_pointer(code, code.whole(op.base))
+    return advanced(code, base, code.whole(op.offset))
+
+
+@lower.register
+def allocate(op: xe.AllocOp, code: Code) -> None:
+    local = op.result.type == xe.LOCAL
+    storage, size = ("Workgroup", setting(op, SHARED)) if local else ("Function", op.size)
+    array = I8.pointer(storage, max(size, op.offset + op.size, 1))
+    key = () if local else op
+    variable = code.declare("Variable", array, storage, _BUFFER_ALIGNMENT, key=key)
+    start = code.constant(op.offset if local else 0)
+    code.pointers[op.result] = advanced(code, retyped(code, variable, I8), start)
+
+
+# ---- Loads and stores ----
+
+
+def _is_predicated(op: xe.LoadOp | xe.StoreOp, code: Code) -> bool:
+    eligible = op.mask is not None and op.base not in code.pointers and not op.volatile
+    return eligible and code.has(Feature.PREDICATED_IO)
+
+
+def _places(
+    op: xe.LoadOp | xe.StoreOp, given: Type, code: Code
+) -> list[tuple[slice, Node, Literals]]:
+    """Each legal piece of an access, its pointer, and its memory operands."""
+    start, size = _pointer(op, code), given.width // 8
+    loads = isinstance(op, xe.LoadOp)
+    decoration = ()
+    policy = (_LOAD_CACHING if loads else _STORE_CACHING).get(op.cache)
+    if policy and start.type.storage == GLOBAL and code.has(Feature.CACHE_CONTROLS):
+        decoration = ("CacheControlLoadINTEL" if loads else "CacheControlStoreINTEL", 0, policy)
+    found: list[tuple[slice, Node, Literals]] = []
+    longest = _PREDICATED_BYTES // size if _is_predicated(op, code) else 16
+    for piece in pieces(given.length, longest):
+        skipped = piece.start * size
+        pointer = advanced(code, start, code.constant(skipped))
+        pointer = retyped(code, pointer, given.times(piece.stop - piece.start), decoration)
+        alignment = min(op.alignment, skipped & -skipped or op.alignment)
+        found.append(
+            (piece, pointer, ("Volatile|Aligned" if op.volatile else "Aligned", alignment))
+        )
+    return found
+
+
+def _masked(
+    mask: SSAValue | None, build: Callable[[], Sequence[Node]], other: Sequence[Node], code: Code
+) -> Sequence[Node]:
+    if mask is None:
+        return build()
+    if (flag := code.whole(mask)).kind == "Constant":
+        return build() if flag.literals[0] else other
+    return code.when(flag, build, other)
+
+
+@lower.register
+def load(op: xe.LoadOp, code: Code) -> Registers:
+    given = type_of(op.result)
+    places = _places(op, given, code)
+    others = [code.part(op.other, piece) for piece, _, _ in places] if op.other else []
+    read = code.effect if op.volatile else code.read
+
+    def plain() -> list[Node]:
+        return [read("Load", p.type.times(p.type.length), p, literals=how) for _, p, how in places]
+
+    if op.mask and _is_predicated(op, code):
+        mask = code.whole(op.mask)
+        nodes = [
+            read("PredicatedLoadINTEL", other.type, pointer, mask, other, literals=how)
+            for (_, pointer, how), other in zip(places, others, strict=True)
+        ]
+    else:
+        nodes = _masked(op.mask, plain, others, code)
+    return [register for node in nodes for register in registers_of(node)]
+
+
+@lower.register
+def store(op: xe.StoreOp, code: Code) -> None:
+    places = _places(op, type_of(op.value), code)
+    parts = [(pointer, code.part(op.value, piece), how) for piece, pointer, how in places]
+
+    def write(kind: str = "Store", *mask: Node) -> list[Node]:
+        for pointer, value, how in parts:
+            code.effect(kind, VOID, pointer, value, *mask, literals=how)
+        return []
+
+    if op.mask and _is_predicated(op, code):
+        write("PredicatedStoreINTEL", code.whole(op.mask))
+    else:
+        _masked(op.mask, write, [], code)
+
+
+@lower.register
+def warp_load(op: xe.WarpLoadOp, code: Code) -> Registers:
+    given = type_of(op.result)._replace(kind="i")
+    pointer = retyped(code, _pointer(op, code), given.times(1))
+    return registers_of(code.read("SubgroupBlockReadINTEL", given, pointer))
+
+
+@lower.register
+def warp_store(op: xe.WarpStoreOp, code: Code) -> None:
+    given = type_of(op.value)._replace(kind="i")
+    pointer = retyped(code, _pointer(op, code), given.times(1))
+    code.effect("SubgroupBlockWriteINTEL", VOID, pointer, code.whole(op.value, given))
+
+
+# ---- Order ----
+
+
+def _semantics(order: str, storage: str) -> str:
+    if order == "relaxed":
+        return "Relaxed"
+    # An order covers all global memory, wherever the atomic's own element lies.
+    return f"{_ORDERS[order]}|CrossWorkgroupMemory" + "|WorkgroupMemory" * (storage != GLOBAL)
+
+
+@lower.register
+def atomic(op: xe.AtomicOp, code: Code) -> Registers:
+    given, kind = type_of(op.value), _ATOMICS[op.kind]
+    if given.kind == "f" and op.kind in _FLOAT_ATOMICS:
+        kind = _FLOAT_ATOMICS[op.kind]
+    else:
+        given = given._replace(kind="i")
+    pointer = retyped(code, _pointer(op, code), given)
+    reading = {"release": "relaxed", "acq_rel": "acquire"}.get(op.sem, op.sem)
+    writing = {"acquire": "relaxed", "acq_rel": "release"}.get(op.sem, op.sem)
+    orders = {"load": [reading], "store": [writing], "cas": [op.sem, reading]}.get(
+        op.kind, [op.sem]
+    )
+    literals = (_SCOPES[op.scope], *[_semantics(order, pointer.type.storage) for order in orders])
+    values = [op.value] * (op.kind != "load") + ([op.expected] if op.expected else [])
+    operands = [code.whole(value, given) for value in values]
+    zero = code.constant(0, given)
+
+    def build() -> list[Node]:
+        result = VOID if op.kind == "store" else given
+        node = code.effect(kind, result, pointer, *operands, literals=literals)
+        return [zero if result is VOID else node]
+
+    return [(_masked(op.mask, build, [zero], code)[0], 0)]
+
+
+@lower.register
+def barrier(op: xe.BarrierOp, code: Code) -> None:
+    if code.target.is_gpu:
+        order = "AcquireRelease|WorkgroupMemory" + "|CrossWorkgroupMemory" * op.global_memory
+        code.effect("ControlBarrier", VOID, literals=("WorkgroupScope", "WorkgroupScope", order))
+
+
+@lower.register
+def printf(op: spirv.PrintfOp, code: Code) -> None:
+    array = I8.pointer("UniformConstant", len(op.format.encode()) + 1)
+    text = retyped(code, code.declare("Text", array, op.format), I8)
+    code.effect("CL.printf", I32, text, *map(code.whole, op.operands))
