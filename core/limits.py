@@ -1,3 +1,7 @@
 """Sizes beyond which input is refused."""
 
 MAX_TILE_ELEMENTS = 1 << 20
+MAX_IR_BYTES = 64 << 20  # of one file of IR
+MAX_IR_NESTING = 100  # of regions, types, attributes and locations within each other
+MAX_ALIAS_CHARACTERS = 1 << 20  # that one alias brings in through other aliases
+MAX_IR_TENSOR_ELEMENTS = 1 << 31  # of a type that is read; compiling allows MAX_TILE_ELEMENTS

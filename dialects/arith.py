@@ -16,10 +16,8 @@ from xdsl.irdl import (
     result_def,
     var_operand_def,
 )
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
-from .base import EnumProp, Op, family
+from .base import EnumProp, Op, Spelled, family
 from .types import bits_of, format_of, with_element
 
 
@@ -29,17 +27,10 @@ class Literal(NamedTuple):
 
 
 @irdl_attr_definition
-class LiteralAttr(Data[Literal]):
+class LiteralAttr(Spelled, Data[Literal]):
     """A constant as raw bits, so that NaN payloads and signed zeros survive and splats are small."""
 
     name = "arith.literal"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Literal:
-        raise NotImplementedError
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{list(self.data.bits)}>")
 
 
 class ElementwiseOp(Op):

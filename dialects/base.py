@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from enum import Flag, auto
 from functools import lru_cache
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     BoolAttr,
@@ -19,9 +19,14 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
+    operand_def,
     opt_prop_def,
     prop_def,
 )
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
 
 T = TypeVar("T")
 OpT = TypeVar("OpT", bound="Op")
@@ -35,6 +40,22 @@ class Effect(Flag):
     WRITE = auto()
     ORDER = auto()  # no access may move across it, and it is never dropped or repeated
     OUTPUT = auto()  # it prints, may stop the program, or is a hint that has no result
+
+
+class Spelled:
+    """An attribute or type whose syntax is in `text`, which is loaded only when it is wanted."""
+
+    @classmethod
+    def parse_parameter(cls, parser: "AttrParser") -> Any:
+        parser.raise_error("this is read by xdsl_xpu.dialects.text.parse_module")
+
+    def print_parameter(self, printer: "Printer") -> None:
+        from .text.spelling import Speller
+
+        printer.print_string(Speller().body(cast(Attribute, self)))
+
+    def print_parameters(self, printer: "Printer") -> None:
+        self.print_parameter(printer)
 
 
 class Prop(property, Generic[T]):
@@ -123,10 +144,26 @@ def _i32_array(values: tuple[int, ...]) -> DenseArrayBase:
 
 
 SEGMENTS = (AttrSizedOperandSegments(as_property=True),)
+_OPERAND_FIELD = type(operand_def())
 
 
 class Op(IRDLOperation):
     EFFECT: ClassVar[Effect] = Effect.NONE
+
+    def __init_subclass__(cls) -> None:
+        """Puts inherited operands before the class's own. xDSL would number them after."""
+        super().__init_subclass__()
+        operands = {
+            name: field
+            for base in reversed(cls.__mro__)
+            if base not in IRDLOperation.__mro__
+            for name, field in vars(base).items()
+            if type(field) is _OPERAND_FIELD
+        }
+        for name, field in operands.items():
+            if name in vars(cls):
+                delattr(cls, name)
+            setattr(cls, name, field)
 
     def _init(
         self,

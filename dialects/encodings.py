@@ -5,8 +5,8 @@ from typing import Generic, TypeVar
 
 from xdsl.ir import Attribute, Data
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
+
+from .base import Spelled
 
 Sizes = tuple[int, ...]
 Bases = tuple[Sizes, ...]
@@ -56,13 +56,18 @@ class Linear:
     warp: Bases
 
 
-class Encoding(Data[RecordT], Generic[RecordT]):
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> RecordT:
-        raise NotImplementedError
+@dataclass(frozen=True)
+class Swizzled:
+    """An order of elements in local memory."""
 
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+    vector: int
+    per_phase: int
+    max_phase: int
+    order: Sizes
+
+
+class Encoding(Spelled, Data[RecordT], Generic[RecordT]):
+    pass
 
 
 @irdl_attr_definition
@@ -88,3 +93,8 @@ class DotOperandAttr(Encoding[DotOperand]):
 @irdl_attr_definition
 class LinearAttr(Encoding[Linear]):
     name = "ttg.linear"
+
+
+@irdl_attr_definition
+class SwizzledAttr(Encoding[Swizzled]):
+    name = "ttg.swizzled_shared"

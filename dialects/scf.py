@@ -14,7 +14,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator
 
-from .base import Op
+from .base import Op, flag_prop
 
 
 @irdl_op_definition
@@ -41,6 +41,7 @@ class ForOp(Op):
     inits = var_operand_def()
     outputs = var_result_def()
     body = region_def("single_block")
+    unsigned = flag_prop("unsignedCmp")  # only in files; `legalize` removes it
 
     def __init__(
         self, lower: SSAValue, upper: SSAValue, step: SSAValue, inits: Sequence[SSAValue] = ()

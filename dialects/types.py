@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, NoneAttr, TensorType, VectorType
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
 from ..core import formats
 from ..core.formats import FloatFormat
+from .base import Spelled
 
 Typed = Attribute | SSAValue
 Shape = tuple[int, ...]
@@ -33,18 +34,41 @@ FLOAT_TYPES: dict[FloatFormat, Attribute] = {
 _FORMATS = {type(element): fmt for fmt, element in FLOAT_TYPES.items()}
 
 
+_GLOBAL = NoneAttr()
+
+
 @irdl_attr_definition
-class PointerType(ParametrizedAttribute, TypeAttribute):
+class PointerType(Spelled, ParametrizedAttribute, TypeAttribute):
     """A pointer to global memory. One that points to a tensor is a block pointer."""
 
     name = "tt.ptr"
     pointee: Attribute
+    space: Attribute  # only IR from a file names another
+
+    def __init__(self, pointee: Attribute, space: Attribute = _GLOBAL) -> None:
+        super().__init__(pointee, space)
 
 
 @irdl_attr_definition
-class DescriptorType(ParametrizedAttribute, TypeAttribute):
+class DescriptorType(Spelled, ParametrizedAttribute, TypeAttribute):
     name = "tt.tensordesc"
     block: Attribute
+
+
+class MemDesc(NamedTuple):
+    shape: Shape
+    element: Attribute
+    encoding: Attribute | None
+    space: Attribute | None
+    mutable: bool = False
+    allocated: Shape = ()  # the shape of the buffer that this is a part of, if it differs
+
+
+@irdl_attr_definition
+class MemDescType(Spelled, Data[MemDesc], TypeAttribute):
+    """A tile in local memory."""
+
+    name = "ttg.memdesc"
 
 
 @cache
@@ -142,7 +166,9 @@ def bits_of(item: Typed) -> int:
     element = element_of(item)
     if isinstance(element, IntegerType):
         return element.width.data
-    return 64 if isinstance(element, PointerType) else _FORMATS[type(element)].bits
+    if fmt := _FORMATS.get(type(element)):
+        return fmt.bits
+    return element.bitwidth if isinstance(element, builtin.AnyFloat) else 64
 
 
 def bytes_of(item: Typed) -> int:

@@ -1,1 +1,65 @@
-"""Analyses and rewrites, in a folder per stage."""
+"""The passes, in a subpackage for each stage. Nothing is imported until a pass is asked for."""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+#: Another package adds a pass by naming its `ModulePass` class in this group of entry points.
+ENTRY_POINTS = "xdsl_xpu.passes"
+
+_HOMES = ("configure", "legalize", "tile", "gpu", "lane", "cpu", "spirv", "emulate")
+
+#: For a pass of Triton, Intel's back end or MLIR, the pipeline of ours that does its job.
+UPSTREAM = {
+    "loop-invariant-code-motion": "licm",
+    "triton-licm": "licm",
+    "triton-loop-aware-cse": "cse",
+    "triton-combine": "canonicalize",
+    "triton-rewrite-tensor-pointer": "lower-blocks",
+    "triton-rewrite-tensor-descriptor-to-pointer": "lower-blocks",
+    "convert-triton-to-tritongpu": "assign-layouts",
+    "tritongpu-coalesce": "coalesce",
+    "tritonintelgpu-coalesce": "coalesce",
+    "tritongpu-accelerate-matmul": "select-dpas",
+    "tritonintelgpu-accelerate-matmul": "select-dpas",
+    "tritongpu-remove-layout-conversions": "propagate-layouts",
+    "tritonintelgpu-remove-layout-conversions": "propagate-layouts",
+}
+
+
+def _below(base: "type[ModulePass]") -> "Iterator[type[ModulePass]]":
+    for kind in base.__subclasses__():
+        if "name" in vars(kind) and kind.__module__.startswith(f"{__name__}."):
+            yield kind
+        yield from _below(kind)
+
+
+def all_passes() -> "Iterator[type[ModulePass]]":
+    """Ours, stage by stage, and then those of other packages. Stopping early saves imports."""
+    from importlib.metadata import entry_points
+
+    from xdsl.passes import ModulePass
+
+    from ..core.errors import TritonError
+
+    seen: set[type[ModulePass]] = set()
+    for home in _HOMES:
+        import_module(f".{home}", __name__)
+        found = [kind for kind in _below(ModulePass) if kind not in seen]
+        seen.update(found)
+        yield from found
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            kind = entry.load()
+        except Exception as error:
+            raise TritonError(f"cannot load the pass {entry.value}: {error}") from error
+        if not (isinstance(kind, type) and issubclass(kind, ModulePass)):
+            raise TritonError(f"the entry point {entry.value} is not a ModulePass class")
+        yield kind
+
+
+def find_pass(name: str) -> "type[ModulePass] | None":
+    return next((kind for kind in all_passes() if kind.name == name), None)

@@ -162,6 +162,7 @@ class BarrierOp(Op):
 
     name = "ttg.barrier"
     EFFECT: ClassVar[Effect] = Effect.ORDER
+    spaces = str_prop("addrSpace", "all")  # a file may ask for less, as in "local|global_read"
 
     def __init__(self) -> None:
         self._init()

@@ -1,0 +1,50 @@
+"""Branches between the blocks of a function, and `ub.poison`. Only IR from a file has them."""
+
+from typing import ClassVar
+
+from xdsl.ir import Attribute
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    result_def,
+    successor_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import IsTerminator
+
+from .base import SEGMENTS, Effect, Op
+from .types import i1
+
+
+@irdl_op_definition
+class BranchOp(Op):
+    name = "cf.br"
+    EFFECT: ClassVar[Effect] = Effect.ORDER
+    arguments = var_operand_def()
+    target = successor_def()
+    traits = traits_def(IsTerminator())
+
+
+@irdl_op_definition
+class CondBranchOp(Op):
+    name = "cf.cond_br"
+    EFFECT: ClassVar[Effect] = Effect.ORDER
+    condition = operand_def(i1)
+    then_arguments = var_operand_def()
+    else_arguments = var_operand_def()
+    then_block = successor_def()
+    else_block = successor_def()
+    irdl_options = SEGMENTS
+    traits = traits_def(IsTerminator())
+
+
+@irdl_op_definition
+class PoisonOp(Op):
+    """Any value of its type will do."""
+
+    name = "ub.poison"
+    result = result_def()
+
+    def __init__(self, result_type: Attribute) -> None:
+        self._init((), [result_type])

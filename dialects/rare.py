@@ -1,0 +1,64 @@
+"""Upstream's ops that only IR from a file holds, and that `legalize` rewrites or refuses."""
+
+from typing import ClassVar
+
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def, var_result_def
+
+from .arith import BinaryOp, CastOp, ElementwiseOp, MathOp
+from .base import Effect, Op, bool_prop, family, int_prop, str_prop
+
+
+class ClassifyOp(ElementwiseOp):
+    source = operand_def()
+
+
+class ExtendedOp(Op):
+    """Gives the low half of a result, then its high half or its carry."""
+
+    lhs = operand_def()
+    rhs = operand_def()
+    low = result_def()
+    high = result_def()
+
+
+class GridDependencyOp(Op):
+    """Lets two launches overlap, on devices that can."""
+
+    EFFECT: ClassVar[Effect] = Effect.ORDER
+
+
+@irdl_op_definition
+class ClampOp(ElementwiseOp):
+    name = "math.clampf"
+    source = operand_def()
+    low = operand_def()
+    high = operand_def()
+
+
+@irdl_op_definition
+class InlineAsmOp(Op):
+    name = "tt.elementwise_inline_asm"
+    EFFECT: ClassVar[Effect] = ~Effect.NONE
+    arguments = var_operand_def()
+    outputs = var_result_def()
+    assembly = str_prop("asm_string")
+    constraints = str_prop()
+    pure = bool_prop()
+    pack = int_prop("packed_element")
+
+
+@irdl_op_definition
+class ReinterpretDescriptorOp(Op):
+    name = "tt.reinterpret_tensor_descriptor"
+    source = operand_def()
+    result = result_def()
+
+
+RARE: dict[str, type[Op]] = {
+    **family(BinaryOp, "arith", "ceildivui"),
+    **family(CastOp, "arith", "index_cast index_castui"),
+    **family(ExtendedOp, "arith", "addui_extended mulsi_extended mului_extended"),
+    **family(ClassifyOp, "math", "isnan isinf isfinite"),
+    **family(MathOp, "math", "ipowi"),
+    **family(GridDependencyOp, "tt", "grid_dependency_wait grid_dependency_launch_dependents"),
+}

@@ -1,0 +1,80 @@
+"""MLIR text in and out.
+
+The reader and the printer are our own, because xDSL's misread hexadecimal floats in tensors, store
+splats expanded, know no aliases for output or forward ones for input, and do not bound their time.
+"""
+
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ...core.errors import CompilationError, Span
+from ...core.limits import MAX_IR_BYTES
+from .printer import Printer
+
+__all__ = ["parse_module", "print_module", "read_module"]
+
+
+def parse_module(
+    text: str,
+    name: str = "<text>",
+    *,
+    first_line: int = 1,
+    verify: bool = True,
+    allow_unregistered: bool = False,
+) -> ModuleOp:
+    """Reads and verifies IR. An op that states no location gets its place in the text."""
+    from .parser import ModuleParser
+
+    if len(text) > MAX_IR_BYTES:
+        raise _too_large(name)
+    parser = ModuleParser(text.removeprefix("\ufeff"), name, first_line, allow_unregistered)
+    module = parser.module()
+    return module
+
+
+def read_module(path: str | os.PathLike[str]) -> ModuleOp:
+    return parse_module(read_text(path), os.fspath(path))
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        with Path(path).open("rb") as stream:
+            return read_stream(stream, os.fspath(path))
+    except OSError as error:
+        raise CompilationError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+
+
+def read_stream(stream: BinaryIO, name: str) -> str:
+    """Bytes that are not UTF-8 are kept, so that they do no harm in a comment or a string."""
+    raw = stream.read(MAX_IR_BYTES + 1)
+    if len(raw) > MAX_IR_BYTES:
+        raise _too_large(name)
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell writes redirected output
+        return raw.decode("utf-16", errors="replace")
+    if b"\0" in raw or raw.startswith(b"ML\xefR"):
+        raise CompilationError("this is a binary file, not MLIR text", [Span(name, 1, 1, text="")])
+    return raw.decode("utf-8-sig", errors="surrogateescape")
+
+
+def _too_large(name: str) -> CompilationError:
+    message = f"this is larger than {MAX_IR_BYTES >> 20} MiB, which is the limit for IR"
+    return CompilationError(message, [Span(name, 1, 1, text="")])
+
+
+def print_lines(
+    module: Operation, debug_info: bool = False, generic: bool = False
+) -> list[tuple[str, Operation | None]]:
+    """Each line of the text, with the op that it belongs to."""
+    printer = Printer(debug_info, generic)
+    printer.op(module)
+    before, after = ([(line, None) for line in printer.spell.definitions(k)] for k in (False, True))
+    return [*before, *zip(printer.lines, printer.owners, strict=True), *after]
+
+
+def print_module(module: Operation, debug_info: bool = False, *, generic: bool = False) -> str:
+    """Any op will do for `module`, and it need not be valid."""
+    return "".join([f"{line}\n" for line, _ in print_lines(module, debug_info, generic)])

@@ -1,0 +1,547 @@
+"""Reads ops, in their custom syntax or in the generic form."""
+
+import builtins
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, NamedTuple, cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    FileLineColLoc,
+    FunctionType,
+    IndexType,
+    IntAttr,
+    IntegerAttr,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
+from xdsl.parser import ForwardDeclaredValue
+
+from .. import arith, scf, tt
+from ..base import EnumProp
+from ..types import bits_of, i32
+from .attributes import AttributeReader
+from .scanner import NAME, SUFFIX
+from .syntax import FLAGS, KEYWORDS, Piece, Syntax, syntax_of
+from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops, props_of
+
+_VALUE = re.compile(f"%{SUFFIX}")
+_USE = re.compile(rf"(%{SUFFIX})(?:#([0-9]{{1,9}}))?")
+_LABEL = re.compile(rf"\^{SUFFIX}")
+_RESULTS = re.compile(rf"(?:%{SUFFIX}(?:\s*+:\s*+[0-9]++)?+\s*+,?+\s*+)++=")
+_SPACE = "(?:all|none|local|(?:global|tensor)_(?:read|write))"
+_SPACES = re.compile(rf"{_SPACE}(?:\s*\|\s*{_SPACE})*+(?![\w.])")
+_ROUNDING = re.compile(r"(?:to_nearest_even|to_nearest_away|toward_zero|downward|upward)\b")
+_POLICY = re.compile(r"(cache|evict)\w+ ?= ?(\w+)")
+_METADATA_END = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"#]++|#(?!-\}))*+#-\}')
+_SEGMENTS = "operandSegmentSizes"
+
+
+class _Use(NamedTuple):
+    name: str
+    index: int
+    position: int
+
+
+class _Argument(NamedTuple):
+    name: str
+    position: int
+    type: Attribute
+    location: LocationAttr | None = None
+
+
+@dataclass
+class _Operand:
+    use: _Use
+    type: Attribute | None = None  # if the text states it
+
+
+@dataclass
+class _Draft:
+    """What has been read of an op."""
+
+    kind: type[IRDLOperation]
+    operands: list[_Operand] = field(default_factory=list[_Operand])
+    results: list[Attribute] = field(default_factory=list[Attribute])
+    attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
+    regions: list[Region] = field(default_factory=list[Region])
+    successors: list[Block] = field(default_factory=list[Block])
+    groups: dict[str, list[_Operand]] = field(default_factory=dict[str, list[_Operand]])
+    types: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
+
+
+class ModuleParser(AttributeReader):
+    """`positions` tells afterwards where in the text each op's name stands."""
+
+    def __init__(self, text: str, file: str, first_line: int, allow_unregistered: bool) -> None:
+        super().__init__(text, file, first_line)
+        self._allow_unregistered = allow_unregistered
+        self.positions: dict[Operation, int] = {}
+        self._file = StringAttr(file)
+        self._values: dict[str, Sequence[SSAValue]] = {}
+        self._early: dict[str, list[tuple[_Operand, SSAValue]]] = {}  # uses before definitions
+        self._blocks: dict[str, Block] = {}
+        self._missing: dict[str, int] = {}  # blocks that a branch names, and where
+
+    def module(self) -> ModuleOp:
+        ops: list[Operation] = []
+        while not self.at_end():
+            if self.at(("#", "!")):
+                self.define_alias()
+            elif self.at("{-#"):
+                self.take(_METADATA_END, "metadata that ends with '#-}'")
+            else:
+                ops.append(self._op())
+        self._check_defined()
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            return ops[0]
+        module = ModuleOp(ops)
+        module.location, self.positions[module] = self._here(0), 0
+        return module
+
+    # ---- Values and blocks ----
+
+    def _operand(self) -> _Operand:
+        start = self.position
+        found = self.match(_USE) or self.expected("a value, such as %0")
+        return _Operand(_Use(found[1], int(found[2] or 0), start))
+
+    def _at_operand(self) -> bool:
+        return self.at("%") and not _RESULTS.match(self.text, self.position)
+
+    def _value_of(self, operand: _Operand) -> SSAValue:
+        name, index, position = operand.use
+        if (values := self._values.get(name)) is None:
+            placeholder = ForwardDeclaredValue(operand.type or i32)
+            self._early.setdefault(name, []).append((operand, placeholder))
+            return placeholder
+        if index >= len(values):
+            self.fail(f"{name} has {len(values)} results, so there is no {name}#{index}", position)
+        value = values[index]
+        if operand.type is not None and operand.type is not value.type:
+            if operand.type != value.type:
+                self.fail(f"{name} has the type {value.type}, not {operand.type}", position)
+        return value
+
+    def _define(self, name: str, position: int, values: Sequence[SSAValue]) -> None:
+        if name in self._values:
+            self.fail(f"{name} is defined twice", position)
+        self._values[name] = values
+        if not name[1:].removeprefix("arg").isdigit():
+            for value in values:
+                # The public setter would cut a suffix such as _0 off the name.
+                value._name = name[1:]  # pyright: ignore[reportPrivateUsage]
+        for operand, placeholder in self._early.pop(name, ()):
+            placeholder.replace_all_uses_with(self._value_of(operand))
+
+    def _check_defined(self) -> None:
+        for name, uses in self._early.items():
+            self.fail(f"{name} is not defined", uses[0][0].use.position)
+
+    def _argument(self, kind: Attribute | None = None) -> _Argument:
+        """With its type and location, unless the type is given."""
+        start, name = self.position, self.take(_VALUE, "an argument, such as %x")
+        if kind is not None:
+            return _Argument(name, start, kind)
+        self.expect(":")
+        return _Argument(name, start, self.type(), self.optional_location())
+
+    def _successor(self) -> Block:
+        start, label = self.position, self.take(_LABEL, "a block, such as ^bb1")
+        if label not in self._blocks:
+            self._blocks[label], self._missing[label] = Block(), start
+        return self._blocks[label]
+
+    def _fill(self, block: Block, arguments: Sequence[_Argument]) -> Block:
+        for name, position, kind, location in arguments:
+            self._define(name, position, [block.insert_arg(kind, len(block.args), location)])
+        while not self.at(("^", "}")):
+            block.add_op(self._op())
+        return block
+
+    def _region(self, arguments: Sequence[_Argument] | None = None) -> Region:
+        """With `arguments`, the first block has no label."""
+        self.expect("{")
+        outer = self._blocks, self._missing, len(self._values)
+        self._blocks, self._missing, region = {}, {}, Region()
+        with self.nested():
+            if arguments or not (self.at("^") or (arguments is None and self.at("}"))):
+                region.add_block(self._fill(Block(), arguments or ()))
+            while not self.accept("}"):
+                start, block = self.position, self._successor()
+                if block.parent is not None:
+                    self.fail("this block is defined twice", start)
+                self._missing.pop(cast(re.Match[str], _LABEL.match(self.text, start))[0])
+                declared = self.enclosed("()", self._argument) if self.at("(") else []
+                self.expect(":")
+                region.add_block(self._fill(block, declared))
+        for label, position in self._missing.items():
+            self.fail(f"the block {label} is not defined", position)
+        self._blocks, self._missing, visible = outer
+        while len(self._values) > visible:
+            self._values.popitem()
+        return region
+
+    # ---- Ops ----
+
+    def _here(self, position: int) -> LocationAttr:
+        return FileLineColLoc(self._file, *map(IntAttr, self.line_and_column(position)))
+
+    def _result(self) -> tuple[str, int, int]:
+        start, name = self.position, self.take(_VALUE, "a result, such as %0")
+        return name, start, max(self.integer(), 1) if self.accept(":") else 1
+
+    def _op(self) -> Operation:
+        names = self.separated(self._result) if self.at("%") else []
+        if names:
+            self.expect("=")
+        start, generic = self.position, self.at('"')
+        written = self.string() if generic else self.take(NAME, "an operation")
+        draft = _Draft(self._kind(written, start, generic))
+        if generic:
+            self._generic(draft)
+        elif read := self._CUSTOM.get(draft.kind):
+            read(self, draft)
+        elif syntax := syntax_of(draft.kind):
+            self._declared(draft, syntax)
+        else:
+            self.fail(f'{written} has only the generic form, "{written}"(...)', start)
+        op = self._build(draft, start)
+        if names and (count := sum(size for *_, size in names)) != len(op.results):
+            self.fail(f"{op.name} has {len(op.results)} results, but {count} are named", start)
+        first = 0
+        for name, position, size in names:
+            self._define(name, position, op.results[first : first + size])
+            first += size
+        return op
+
+    def _kind(self, written: str, position: int, generic: bool) -> builtins.type[IRDLOperation]:
+        name = current_name(written)
+        if name not in (ops := known_ops(name)):
+            if generic and self._allow_unregistered:
+                return foreign_op(name)
+            close = [f"did you mean {n}?" for n in get_close_matches(name[:80], ops, 1, 0.8)]
+            self.fail(f"there is no operation {written[:80]!r}", position, *close)
+        return cast(type[IRDLOperation], ops[name])
+
+    def _build(self, draft: _Draft, start: int) -> Operation:
+        location, attributes = self.optional_location(), draft.attributes
+        self._normalize(draft, start)
+        keys = draft.kind.get_irdl_definition().properties
+        properties = {key: attributes.pop(key) for key in keys if key in attributes}
+        attributes.pop(_SEGMENTS, None)
+        op = draft.kind.create(
+            operands=[self._value_of(operand) for operand in draft.operands],
+            result_types=draft.results,
+            properties=properties,
+            attributes=attributes,
+            successors=draft.successors,
+            regions=draft.regions,
+        )
+        unknown = location is None or isinstance(location, UnknownLoc)
+        op.location = self._here(start) if unknown else cast(LocationAttr, location)
+        self.positions[op] = start
+        if isinstance(op, scf.ForOp | scf.IfOp):
+            for block in (block for region in op.regions for block in region.blocks):
+                if not isinstance(block.last_op, scf.YieldOp):
+                    block.add_op(end := scf.YieldOp())
+                    end.location, self.positions[end] = op.location, start
+        return op
+
+    def _normalize(self, draft: _Draft, start: int) -> None:
+        """Turns upstream's several ways to say one thing into the one that our ops have."""
+        attributes = draft.attributes
+        if (mode := attributes.pop("roundingmode", None)) is not None:
+            if mode in (StringAttr("toward_zero"), IntegerAttr(3, i32)):
+                draft.kind, attributes["rounding"] = tt.FpToFpOp, IntegerAttr(0, i32)
+            elif mode not in (StringAttr("to_nearest_even"), IntegerAttr(0, i32)):
+                self.fail(
+                    "only the rounding modes to_nearest_even and toward_zero exist here", start
+                )
+        props = props_of(draft.kind)
+        policy = attributes.get("cachePolicy")
+        if isinstance(policy, ForeignAttr) and policy.data.name == "#tt.cache_policy":
+            for name, word in _POLICY.findall("".join(map(str, policy.data.parts))):
+                if isinstance(prop := props.get(name), EnumProp) and word in prop.keywords:
+                    attributes[name] = prop.encode(word)
+                    attributes.pop("cachePolicy", None)
+        if draft.kind is arith.ConstantOp and isinstance(n := attributes.get("value"), IntegerAttr):
+            kind = cast(IntegerAttr, n).type
+            bits = n.value.data & (1 << bits_of(kind)) - 1
+            attributes["value"] = arith.LiteralAttr(arith.Literal((bits,), kind))
+        if draft.kind is tt.BarrierOp and not isinstance(attributes.get("addrSpace"), StringAttr):
+            attributes.pop("addrSpace", None)
+        for prop in props.values():
+            optional = prop.default not in (None, prop.REQUIRED) and prop.kind is not UnitAttr
+            if optional and attributes.get(prop.key) == prop.encode(prop.default):
+                del attributes[prop.key]
+
+    def _state_types(
+        self, operands: Sequence[_Operand], types: Sequence[Attribute], at: int
+    ) -> None:
+        if len(operands) != len(types):
+            self.fail(f"there are {len(operands)} operands, but {len(types)} types", at)
+        for operand, kind in zip(operands, types, strict=True):
+            operand.type = kind
+
+    def _signature(self, draft: _Draft) -> None:
+        start = self.position
+        inputs, draft.results = self.function_type()
+        self._state_types(draft.operands, inputs, start)
+
+    def _generic(self, draft: _Draft) -> None:
+        draft.operands = self.enclosed("()", self._operand)
+        if self.at("["):
+            draft.successors = self.enclosed("[]", self._successor)
+        if self.accept("<"):
+            draft.attributes = self.dictionary()
+            self.expect(">")
+        if self.accept("("):
+            draft.regions = self.separated(self._region)
+            self.expect(")")
+        draft.attributes |= self.dictionary()
+        self.expect(":")
+        self._signature(draft)
+
+    # ---- Syntax from the table ----
+
+    def _declared(self, draft: _Draft, syntax: Syntax) -> None:
+        for piece in syntax.pieces:
+            self._piece(draft, syntax, piece)
+        if draft.groups:
+            sizes = [len(draft.groups.get(name, ())) for name in syntax.operands]
+            if _SEGMENTS in draft.kind.get_irdl_definition().properties:
+                draft.attributes[_SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
+        if syntax.infer:
+            draft.results = list(syntax.infer(draft.types))
+
+    def _piece(self, draft: _Draft, syntax: Syntax, piece: Piece) -> None:
+        match piece.kind:
+            case "":
+                self.expect(piece.text)
+            case "$" if piece.text == "operands":
+                draft.operands = self.separated(self._operand)
+            case "$" if piece.text in syntax.operands:
+                declared = draft.kind.get_irdl_definition().operands[
+                    syntax.operands.index(piece.text)
+                ]
+                if isinstance(declared[1], VariadicDef) and not isinstance(
+                    declared[1], OptionalDef
+                ):
+                    group = self.separated(self._operand) if self.at("%") else []
+                else:
+                    group = [self._operand()]
+                draft.groups[piece.text] = group
+                draft.operands = [o for n in syntax.operands for o in draft.groups.get(n, ())]
+            case "$":
+                self._property(draft, piece.text)
+            case "@":
+                self._types(draft, syntax, piece)
+            case "`" | "!":
+                if self._is_present(draft, piece.inner):
+                    for inner in piece.inner:
+                        self._piece(draft, syntax, inner)
+            case "{}":
+                draft.attributes |= self.dictionary()
+            case "^":
+                draft.successors.append(self._successor())
+            case "&":
+                self._flags(draft)
+            case _:
+                pass
+
+    def _is_present(self, draft: _Draft, group: Sequence[Piece]) -> bool:
+        """Looks ahead as far as the group's first operand, property or type."""
+        start = self.position
+        try:
+            for piece in group:
+                if piece.kind == "" and not self.accept(piece.text):
+                    return False
+                if piece.kind == "@":  # the types of `arith.select` alone start a group
+                    return self.position > start or (bool(self.type()) and self.at(","))
+                if piece.kind == "$":
+                    if prop := props_of(draft.kind).get(piece.text):
+                        return prop.kind is not UnitAttr or self.accept(prop.key)
+                    return self._at_operand()
+            return True
+        finally:
+            self.position = start
+
+    def _types(self, draft: _Draft, syntax: Syntax, piece: Piece) -> None:
+        name, start = piece.text, self.position
+        if name == "function":
+            return self._signature(draft)
+
+        def read() -> Attribute:
+            if not self.at("<"):
+                return self.type()
+            implied = {"descriptor": "tt.tensordesc", "buffer": "ttg.memdesc"}.get(name, "tt.ptr")
+            return self.body(f"!{piece.stripped or implied}")
+
+        if name in ("results", "outputs"):
+            draft.results = self.separated(read)
+        elif name in syntax.results:
+            draft.results.append(draft.types.setdefault(name, read()))
+        else:
+            group = draft.operands if name == "operands" else draft.groups.get(name, [])
+            types = [read()]
+            while len(types) < len(group) and self.accept(","):
+                types.append(read())
+            self._state_types(group, types, start)
+            draft.types[name] = types[0]
+
+    def _property(self, draft: _Draft, name: str) -> None:
+        if (prop := props_of(draft.kind).get(name)) is None:
+            draft.attributes[name] = self.attribute()
+            return
+        start = self.position
+        value: Any
+        if isinstance(prop, EnumProp) or prop.key in KEYWORDS:
+            words = prop.keywords if isinstance(prop, EnumProp) else KEYWORDS[prop.key]
+            if (value := self.name_or_string()) not in list(words):
+                self.fail(f"expected one of {', '.join(words)}, but found {value[:40]!r}", start)
+            value = words[value] if isinstance(words, dict) else value
+        elif draft.kind is tt.BarrierOp:
+            found = self.match(_SPACES)
+            value = "".join(found[0].split()) if found else "all"
+        elif prop.kind is UnitAttr:
+            value = self.accept(prop.key)
+        elif prop.kind is StringAttr:
+            value = self.string()
+        else:
+            numbers = self.separated(self.integer)
+            if not all(-(1 << 31) <= number < 1 << 31 for number in numbers):
+                self.fail("this is not a value of i32", start)
+            value = numbers[0] if prop.kind is IntegerAttr else tuple(numbers)
+        draft.attributes[prop.key] = prop.encode(value)
+
+    def _flags(self, draft: _Draft) -> None:
+        if draft.kind.name == "arith.truncf" and (mode := self.match(_ROUNDING)):
+            draft.attributes["roundingmode"] = StringAttr(mode[0])
+        while (word := NAME.match(self.text, self.position)) and self._flag(draft, word[0]):
+            pass
+
+    def _flag(self, draft: _Draft, word: str) -> bool:
+        if found := word in FLAGS and self.accept(word):
+            parts = self.foreign_parts() if self.at("<") else ()
+            flag = ForeignAttr(Foreign(f"#arith.{word}", parts)) if parts else UnitAttr()
+            draft.attributes[FLAGS[word]] = flag
+        return found
+
+    # ---- Syntax that the table cannot describe ----
+
+    def _keyed_attributes(self, draft: _Draft) -> None:
+        if self.accept("attributes"):
+            draft.attributes |= self.dictionary()
+
+    def _constant(self, draft: _Draft) -> None:
+        draft.attributes = self.dictionary()
+        start, value = self.position, self.attribute()
+        if isinstance(value, arith.LiteralAttr):
+            draft.results = [value.data.type]
+        elif isinstance(value, IntegerAttr):
+            draft.results = [cast(IntegerAttr, value).type]
+        else:
+            self.fail("a constant must be a number or dense<...>", start)
+        draft.attributes["value"] = value
+
+    def _module(self, draft: _Draft) -> None:
+        if self.at("@"):
+            draft.attributes["sym_name"] = StringAttr(self.symbol())
+        self._keyed_attributes(draft)
+        draft.regions = [self._region([])]
+
+    def _function(self, draft: _Draft) -> None:
+        arguments: list[_Argument] = []
+
+        def described() -> tuple[Attribute, dict[str, Attribute]]:
+            return self.type(), self.dictionary()
+
+        def parameter() -> tuple[Attribute, dict[str, Attribute]]:
+            start, name = self.position, self.match(_VALUE)
+            if name:
+                self.expect(":")
+            found, location = described(), self.optional_location()
+            if name:
+                arguments.append(_Argument(name[0], start, found[0], location))
+            return found
+
+        if word := next(filter(self.accept, ("public", "private", "nested")), None):
+            draft.attributes["sym_visibility"] = StringAttr(word)
+        draft.attributes["sym_name"] = StringAttr(self.symbol())
+        inputs = self.enclosed("()", parameter)
+        outputs: list[tuple[Attribute, dict[str, Attribute]]] = []
+        if self.accept("->"):
+            outputs = self.enclosed("()", described) if self.at("(") else [(self.type(), {})]
+        for key, items in (("arg_attrs", inputs), ("res_attrs", outputs)):
+            if any(hints for _, hints in items):
+                draft.attributes[key] = ArrayAttr([DictionaryAttr(hints) for _, hints in items])
+        signature = FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs])
+        draft.attributes["function_type"] = signature
+        self._keyed_attributes(draft)
+        draft.regions = [self._region(arguments) if self.at("{") else Region()]
+        self._check_defined()
+
+    def _bindings(self, draft: _Draft) -> list[_Argument]:
+        """`(%a = %x, ...)`. The arguments are given without their types."""
+
+        def binding() -> _Argument:
+            argument = self._argument(i32)
+            self.expect("=")
+            draft.operands.append(self._operand())
+            return argument
+
+        return self.enclosed("()", binding)
+
+    def _for(self, draft: _Draft) -> None:
+        if self.accept("unsigned"):
+            draft.attributes["unsignedCmp"] = UnitAttr()
+        arguments = [self._argument(i32)]
+        for word in ("=", "to", "step"):
+            self.expect(word)
+            draft.operands.append(self._operand())
+        start = self.position
+        if self.accept("iter_args"):
+            arguments += self._bindings(draft)
+            self.expect("->")
+            draft.results = self.result_types()
+        counter = self.type() if self.accept(":") else IndexType()
+        self._state_types(draft.operands[3:], draft.results, start)
+        self._state_types(draft.operands[:3], [counter] * 3, start)
+        typed = zip(arguments, [counter, *draft.results], strict=True)
+        draft.regions = [self._region([argument._replace(type=t) for argument, t in typed])]
+        draft.attributes |= self.dictionary()
+
+    def _if(self, draft: _Draft) -> None:
+        draft.operands = [self._operand()]
+        draft.results = self.result_types() if self.accept("->") else []
+        draft.regions = [self._region([]), self._region([]) if self.accept("else") else Region()]
+        draft.attributes = self.dictionary()
+
+    def _while(self, draft: _Draft) -> None:
+        arguments = self._bindings(draft) if self.at("(") else []
+        self.expect(":")
+        self._signature(draft)
+        typed = zip(arguments, draft.operands, strict=True)
+        before = self._region([argument._replace(type=init.type) for argument, init in typed])
+        self.expect("do")
+        draft.regions = [before, self._region()]
+        self._keyed_attributes(draft)
+
+    _CUSTOM: Any = {  # noqa: RUF012
+        arith.ConstantOp: _constant,
+        ModuleOp: _module,
+        tt.FuncOp: _function,
+        scf.ForOp: _for,
+        scf.IfOp: _if,
+        scf.WhileOp: _while,
+    }

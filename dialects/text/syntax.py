@@ -1,0 +1,187 @@
+"""The custom syntax of the ops, as one table that both the parser and the printer follow.
+
+    $name       an operand or operands, or a property as a keyword, number, string or symbol
+    @name       the type or types of an operand or result; `@name~tt.ptr` leaves that name out
+    $operands, @operands, @results      all of them
+    @function   (operand types) -> result types
+    ^           the next successor
+    {}          the attributes, and the properties that stand nowhere else
+    &flags      `arith`'s promises, such as overflow<nsw>
+    `...`       an optional part, present if its first $, @ is; `!...` is read but never printed
+
+The rest stands for itself. Functions, loops, branches with regions and constants have code of
+their own; any other op with a region has the generic form.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Operation
+from xdsl.irdl import IRDLOperation
+
+from .. import arith, cf, rare, scf, tt, ttg, ttig
+from ..types import PointerType, element_of, i1, is_tensor, shape_of, with_element
+
+#: The results' types, from the types that are written.
+Infer = Callable[[Mapping[str, Attribute]], Sequence[Attribute]]
+
+
+class Piece(NamedTuple):
+    kind: str  # one of the signs above, " " for a space, or "" for plain text
+    text: str = ""
+    stripped: str = ""
+    inner: tuple["Piece", ...] = ()
+
+
+class Syntax(NamedTuple):
+    pieces: tuple[Piece, ...]
+    infer: Infer | None
+    operands: tuple[str, ...]
+    results: tuple[str, ...]
+
+
+def like(model: Attribute, element: Attribute) -> Attribute:
+    """`with_element`, which also keeps a tensor that has no dimensions."""
+    if is_tensor(model) and not shape_of(model):
+        return TensorType(element, ())
+    return with_element(model, element)
+
+
+def loaded(pointer: Attribute) -> Attribute:
+    """The type of what a pointer, a tile of pointers or a block pointer gives."""
+    element = element_of(pointer)
+    pointee = element.pointee if isinstance(element, PointerType) else element
+    return pointee if is_tensor(pointee) else like(pointer, pointee)
+
+
+_TO = "$source{} : @source -> @result"
+_VALUES = "{}` $operands : @operands`"
+_CACHE = "`!cacheModifier = $cache``!evictionPolicy = $evict``!cacheModifier = $cache`"
+_ORDER = "$sem, $scope, $pointer"
+_VIEW = "{} : @buffer -> @result"
+_PLAIN = "` $operands`{}` : @results`"
+
+_TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
+    arith.BinaryOp: "$lhs, $rhs&flags{} : @result",
+    arith.MathOp: "$arguments&flags{} : @result",
+    arith.CastOp: "$source&flags{} : @source to @result",
+    arith.CompareOp: ("$predicate, $lhs, $rhs&flags{} : @lhs", lambda t: [like(t["lhs"], i1)]),
+    arith.SelectOp: "$condition, $if_true, $if_false{} : `@condition, `@result",
+    rare.ClassifyOp: ("$source&flags{} : @source", lambda t: [like(t["source"], i1)]),
+    rare.ClampOp: "$source to [$low, $high]&flags{} : @result",
+    rare.ExtendedOp: ("$lhs, $rhs{} : @low", lambda t: [t["low"]] * 2),
+    rare.RARE["addui_extended"]: "$lhs, $rhs{} : @low, @high",
+    rare.InlineAsmOp: "$assembly{}` $arguments : @arguments` -> @outputs",
+    rare.ReinterpretDescriptorOp: "$source{} : @source to @result",
+    cf.BranchOp: "^`($arguments : @arguments)`{}",
+    cf.CondBranchOp: "$condition, ^`($then_arguments : @then_arguments)`, "
+    "^`($else_arguments : @else_arguments)`{}",
+    scf.YieldOp: _VALUES,
+    scf.ConditionOp: "($condition){}` $values : @values`",
+    # tt
+    tt.BitcastOp: _TO,
+    tt.IntToPtrOp: _TO,
+    tt.PtrToIntOp: _TO,
+    tt.FpToFpOp: "$source{}`, rounding = $rounding` : @source -> @result",
+    tt.ClampFOp: "$source, $low, $high, propagateNan = $propagate_nan{} : @result",
+    tt.ExternElementwiseOp: "` $arguments`{} : @function",
+    tt.DotOp: "$a, $b, $c`, inputPrecision = $precision`{} : @a * @b -> @result",
+    tt.DotScaledOp: "$a` scale $a_scale`, $b` scale $b_scale`, $c lhs = $a_format "
+    "rhs = $b_format{} : @a`, @a_scale` * @b`, @b_scale` -> @result",
+    tt.RegionReturnOp: "$values{} : @values",
+    tt.MapElementwiseReturnOp: _VALUES,
+    tt.HistogramOp: "$source`, $mask`{} : @source -> @result",
+    tt.RearrangeOp: _TO,
+    tt.UnsplatOp: ("$source{} : @source", lambda t: [element_of(t["source"])]),
+    tt.ReshapeOp: "$source` $allow_reorder`` $efficient_layout`{} : @source -> @result",
+    tt.JoinOp: "$lhs, $rhs{} : @lhs -> @result",
+    tt.CatOp: "$lhs, $rhs{} : @lhs -> @result",
+    tt.SplitOp: ("$source{} : @source -> @lhs", lambda t: [t["lhs"]] * 2),
+    tt.GatherOp: "$source[$indices]{} : @function",
+    tt.AddPtrOp: "$pointer, $offset{} : @result, @offset",
+    tt.LoadOp: (
+        "$pointer`, $mask``, $other`" + _CACHE + "{} : @pointer",
+        lambda t: [loaded(t["pointer"])],
+    ),
+    tt.StoreOp: "$pointer, $value`, $mask`" + _CACHE + "{} : @pointer",
+    tt.AtomicRmwOp: "$kind, " + _ORDER + ", $value`, $mask`{} : @function",
+    tt.AtomicCasOp: _ORDER + ", $expected, $value{} : @function",
+    tt.AtomicLoadOp: _ORDER + "`, $mask`{} : @function",
+    tt.AtomicStoreOp: _ORDER + ", $value`, $mask`{} : @pointer",
+    tt.AtomicPollOp: _ORDER + ", $expected` timeout $timeout`{} : @pointer, @expected -> @result",
+    tt.MakeTensorPtrOp: "$base, [$shape], [$strides], [$offsets]{} : @result~tt.ptr",
+    tt.AdvanceOp: "$pointer, [$offsets]{} : @result~tt.ptr",
+    tt.MakeDescriptorOp: "$base, [$shape], [$strides]{} : @base~tt.ptr, @result~tt.tensordesc",
+    tt.DescriptorLoadOp: "$descriptor[$offsets]" + _CACHE + "{} : @descriptor -> @result",
+    tt.DescriptorStoreOp: "$descriptor[$offsets], $value{} : @descriptor, @value",
+    tt.DescriptorReduceOp: "$kind, $descriptor[$offsets], $value{} : @descriptor, @value",
+    tt.DescriptorGatherOp: "$descriptor[$rows, $column]{} : @function",
+    tt.DescriptorScatterOp: "$descriptor[$rows, $column], $value{} : @operands",
+    tt.ReturnOp: _VALUES,
+    tt.CallOp: "$callee($arguments){} : @function",
+    tt.GridOp: "$axis{} : @result",
+    tt.PrintOp: "$prefix{}` : $values : @values`",
+    tt.AssertOp: "$condition, $message{}` : @condition`",
+    tt.AssumeOp: "$condition{} : @condition",
+    tt.BarrierOp: "$spaces{}",
+    # ttg
+    ttg.Fp4ToFpOp: _TO,
+    ttg.LocalAllocOp: "` $source`{} : @function",
+    ttg.LocalDeallocOp: "$buffer{} : @buffer",
+    ttg.LocalLoadOp: "$buffer` token $token`" + _VIEW,
+    ttg.LocalStoreOp: "$value, $buffer{} : @value -> @buffer",
+    ttg.LocalGatherOp: "$buffer[$indices]` token $token`{} : @buffer, @indices -> @result",
+    ttg.LocalScatterOp: "$buffer[$indices], $value` token $token`{} : @buffer, @indices, @value",
+    ttg.ViewOp: "$buffer" + _VIEW,
+    ttg.MemDescIndexOp: "$buffer[$index]" + _VIEW,
+    ttg.MemDescSubviewOp: "$buffer[$offsets]" + _VIEW,
+    ttg.MemDescSubsliceOp: "$buffer[$offsets]" + _VIEW,
+    # ttig
+    ttig.PrefetchOp: "$pointer`, $mask`{} : @pointer",
+    ttig.DescriptorPrefetchOp: "$descriptor[$offsets]` cacheModifier = $cache`"
+    "` evictionPolicy = $evict``!cacheModifier = $cache`{} : @descriptor",
+    ttig.ExtractDescOp: "$descriptor[$index]{} : @descriptor~tt.tensordesc -> @result",
+    ttig.BlockLoadOp: "$base, $width, $height, $pitch[$x, $y] {$layout`, $pad_nan``, $pad_zero`}"
+    "{} : @base -> @result",
+    ttig.BlockLoadFromPtrOp: "$pointer`, $mask``, $other` {$layout}{} : @function",
+    ttig.UpcastMxfpOp: "$source, $scale fp_type = $format{} : @source, @scale -> @result",
+}
+
+#: Keywords of properties that are stored as other numbers than their positions.
+KEYWORDS = {"propagateNan": {"none": 0, "all": tt.ClampFOp.PROPAGATE}}
+#: The attribute that each of `arith`'s promises is kept as. Dropping one changes no result.
+FLAGS = {
+    "overflow": "overflowFlags",
+    "fastmath": "fastmath",
+    "exact": "isExact",
+    "nneg": "nonNeg",
+}
+#: Ops on which upstream prints `cache` and `evict` as one attribute.
+WITH_CACHE_POLICY = (tt.LoadOp, tt.StoreOp, tt.DescriptorLoadOp)
+
+_PIECE = re.compile(r"`(!?)([^`]*)`|([$@&])(\w+)(?:~([\w.]+))?|(\{\}|\^| )|(->|\w+|.)")
+
+
+def _pieces(form: str) -> tuple[Piece, ...]:
+    pieces: list[Piece] = []
+    for found in _PIECE.finditer(form):
+        hidden, group, sign, name, stripped, special, text = found.groups()
+        if group is not None:
+            pieces.append(Piece(hidden or "`", inner=_pieces(group)))
+        else:
+            pieces.append(Piece(sign or special or "", name or text or "", stripped or ""))
+    return tuple(pieces)
+
+
+@cache
+def syntax_of(kind: type[IRDLOperation]) -> Syntax | None:
+    definition = kind.get_irdl_definition()
+    entry = next((_TABLE[base] for base in kind.__mro__ if base in _TABLE), None)
+    if entry is None and (definition.regions or definition.successors):
+        return None
+    form, infer = (entry or _PLAIN, None) if not isinstance(entry, tuple) else entry
+    operands = tuple(name for name, _ in definition.operands)
+    return Syntax(_pieces(form), infer, operands, tuple(name for name, _ in definition.results))

@@ -1,0 +1,7 @@
+"""Checks IR."""
+
+from xdsl.ir import Operation
+
+
+def verify(root: Operation) -> None:
+    root.verify()

@@ -1,0 +1,1 @@
+"""Brings IR from a file down to what the front end would have made."""

@@ -1,0 +1,237 @@
+"""xpu-opt: reads IR, runs passes on it, and prints it."""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ..core.errors import CompilationError, InternalError, TritonError
+from ..dialects.text import parse_module, print_module
+from ..dialects.verify import verify
+from .command import UsageError, command, read_input, show, write_output
+from .diagnostics import mismatches
+from .pipeline import descriptions, make_passes, parse_pipeline, pipeline_text
+
+__all__ = ["main"]
+
+_SPLIT = re.compile(r"^[ \t]*// -----(?!-)[^\n]*\n?", re.MULTILINE)
+_REPRODUCER = re.compile(r'^// pipeline: (.*)$|^\s*pipeline: "(.*)"', re.MULTILINE)
+
+
+def _parser() -> tuple[argparse.ArgumentParser, set[str]]:
+    """The parser of all but the passes, and its flags."""
+    parser = argparse.ArgumentParser(
+        "xpu-opt",
+        "xpu-opt [FILE] [--PASS[='OPTION=VALUE ...'] ...] [options]",
+        "Reads IR, runs passes on it in the order given, and prints it. One dash or two will do.",
+        add_help=False,
+        allow_abbrev=False,
+    )
+    parser.add_argument("file", nargs="?", default="-", help="default: standard input")
+    known: set[str] = set()
+
+    def add(names: str, about: str, value: str = "", default: str | None = None) -> None:
+        flags = names.split()
+        known.update(flags)
+        if value:
+            parser.add_argument(*flags, help=about, metavar=value, default=default)
+        else:
+            parser.add_argument(*flags, help=about, action="store_true")
+
+    add("-h --help", "show this, with a line for each pass")
+    add("-o --output", "default: standard output", "FILE", "-")
+    add("-p --pass-pipeline", "as in 'builtin.module(cse,configure{target=dg2})'", "PASSES")
+    add("--split-input-file", "treat the parts between '// -----' lines as separate files")
+    add("--verify-diagnostics", "succeed only if the errors are those of 'expected-error' comments")
+    add("--allow-unregistered-dialect", "keep unknown ops that are in the generic form")
+    add("--disable-verify", "do not verify the input, or the result of each pass")
+    add("--print-debuginfo --mlir-print-debuginfo", "print locations")
+    add("--print-op-generic --mlir-print-op-generic", "print every op in the generic form")
+    for when in ("before", "after"):
+        names = f"--print-ir-{when} --mlir-print-ir-{when}"
+        add(names, f"print the IR {when} these passes, on standard error", "PASS,...", "")
+        add(names.replace(when, f"{when}-all"), f"print it {when} every pass")
+    add("--print-ir-after-change --mlir-print-ir-after-change", "only after passes that change it")
+    add("--timing --mlir-timing", "show each pass's time, on standard error")
+    add("--dump-pass-pipeline", "show the passes that will run, on standard error")
+    add(
+        "--reproducer --mlir-pass-pipeline-crash-reproducer",
+        "where a crash leaves its input; default: a new temporary file",
+        "FILE",
+    )
+    add("--run-reproducer", "run the pipeline that a reproducer names")
+    add("--mlir-disable-threading", argparse.SUPPRESS)
+    return parser, known
+
+
+def _parse_arguments(arguments: list[str]) -> tuple[argparse.Namespace, list[ModulePass]]:
+    parser, known = _parser()
+    plain: list[str] = []
+    passes: list[ModulePass] = []
+    words = iter(arguments)
+    for word in words:
+        name, equals, value = word.lstrip("-").partition("=")
+        flag = f"-{name}" if len(name) == 1 else f"--{name}"
+        if not word.startswith("-") or not name:
+            plain.append(word)
+        elif flag in ("-p", "--pass-pipeline"):
+            if (text := value if equals else next(words, None)) is None:
+                raise UsageError(f"{flag} needs a pipeline")
+            passes += parse_pipeline(text)
+        elif flag in known:
+            plain.append(flag + equals + value)
+        else:
+            passes += make_passes(name, value)
+    options = parser.parse_intermixed_args(plain)
+    if options.help:
+        lines = [f"  --{name:<44} {about}" for name, about in descriptions()]
+        options.help = "\n".join([parser.format_help(), "passes:", *lines, ""])
+    return options, passes
+
+
+def _parts(text: str) -> Iterator[tuple[str, int]]:
+    """Each part of a split file, and the number of its first line."""
+    line = 1
+    for part in _SPLIT.split(text):
+        yield part, line
+        line += part.count("\n") + 1
+
+
+class _Run:
+    def __init__(self, options: argparse.Namespace, passes: list[ModulePass]) -> None:
+        self.options, self.passes = options, passes
+        self.seconds = defaultdict[str, float](float)
+        self._watched = {
+            when: {step.name for step in parse_pipeline(getattr(options, f"print_ir_{when}"))}
+            for when in ("before", "after")
+        }
+
+    def transform(self, text: str, name: str, first_line: int) -> str:
+        options, started = self.options, time.perf_counter()
+
+        def read() -> ModuleOp:
+            return parse_module(
+                text,
+                name,
+                first_line=first_line,
+                verify=not options.disable_verify,
+                allow_unregistered=options.allow_unregistered_dialect,
+            )
+
+        module = read()
+        started = self._timed("(read)", started)
+        for index, step in enumerate(self.passes):
+            self._dump("before", step, module, None)
+            before = self._print(module) if options.print_ir_after_change else None
+            started = time.perf_counter()
+            try:
+                step.apply(Context(), module)
+                started = self._timed(step.name, started)
+                self._dump("after", step, module, before)
+                self._verify(step, module)
+            except Exception as error:
+                if isinstance(error, TritonError) and not isinstance(error, InternalError):
+                    raise
+                raise self._crash(error, read(), index) from error
+            started = self._timed("(verify)", started)
+        printed = self._print(module)
+        self._timed("(print)", started)
+        return printed
+
+    def _timed(self, name: str, started: float) -> float:
+        now = time.perf_counter()
+        self.seconds[name] += now - started
+        return now
+
+    def _verify(self, step: ModulePass, module: ModuleOp) -> None:
+        try:
+            if not self.options.disable_verify:
+                verify(module)
+        except CompilationError as error:
+            raise InternalError(f"it left invalid IR: {error.message}", error.spans) from error
+
+    def _print(self, module: ModuleOp) -> str:
+        options = self.options
+        return print_module(module, options.print_debuginfo, generic=options.print_op_generic)
+
+    def _dump(self, when: str, step: ModulePass, module: ModuleOp, before: str | None) -> None:
+        watched = self._watched[when]
+        every = getattr(self.options, f"print_ir_{when}_all") or (before and not watched)
+        if (every or step.name in watched) and (text := self._print(module)) != before:
+            print(f"// -----// IR Dump {when.title()} {step.name} //----- //", file=sys.stderr)
+            print(text, file=sys.stderr)
+
+    def _crash(self, error: Exception, fresh: ModuleOp, index: int) -> InternalError:
+        """Saves the input of the pass that crashed. The passes before it run again to make that."""
+        for step in self.passes[:index]:
+            step.apply(Context(), fresh)
+        culprit, path = self.passes[index], self.options.reproducer
+        if path is None:
+            handle, path = tempfile.mkstemp(".mlir", f"xpu-opt-{culprit.name}-")
+            os.close(handle)
+        notes = [f"to repeat it: xpu-opt --run-reproducer {path}"]
+        try:
+            write_output(
+                path, f"// pipeline: {pipeline_text([culprit])}\n{print_module(fresh, True)}"
+            )
+        except UsageError as refusal:
+            notes = [refusal.message]
+        if isinstance(error, InternalError):
+            return InternalError(
+                f"the pass {culprit.name} failed: {error.message}", error.spans, notes
+            )
+        frame = error.__traceback__
+        while frame and frame.tb_next:
+            frame = frame.tb_next
+        if frame:
+            notes.insert(0, f"raised at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}")
+        message = f"the pass {culprit.name} failed with {type(error).__name__}: {error}"
+        return InternalError(message, notes=notes)
+
+
+@command
+def main(arguments: list[str]) -> int:
+    options, passes = _parse_arguments(arguments)
+    if options.help:
+        write_output("-", options.help)
+        return 0
+    text, name = read_input(options.file)
+    if options.run_reproducer:
+        if (found := _REPRODUCER.search(text)) is None:
+            raise UsageError(f"{name} is not a reproducer: it has no '// pipeline:' line")
+        passes += parse_pipeline(found[1] or found[2] or "")
+    if options.dump_pass_pipeline:
+        print(f"builtin.module({pipeline_text(passes)})", file=sys.stderr)
+    run = _Run(options, passes)
+    outputs: list[str] = []
+    problems: list[TritonError] = []
+    for part, first_line in _parts(text) if options.split_input_file else [(text, 1)]:
+        failure = None
+        try:
+            outputs.append(run.transform(part, name, first_line))
+        except TritonError as error:
+            failure = error
+        if options.verify_diagnostics and not isinstance(failure, InternalError):
+            problems += mismatches(part, name, first_line, failure)
+        elif failure:
+            problems.append(failure)
+    for problem in problems:
+        show(problem)
+    if not problems or options.output == "-":  # a failure leaves an existing file as it was
+        write_output(options.output, "\n// -----\n".join(outputs))
+    if options.timing:
+        for step, seconds in [*run.seconds.items(), ("total", sum(run.seconds.values()))]:
+            print(f"{seconds * 1000:10.1f} ms  {step}", file=sys.stderr)
+    return int(bool(problems))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
