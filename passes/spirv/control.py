@@ -11,8 +11,6 @@ from .code import Code, Cuts, lower, type_of
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
 from .registers import Register, Registers, gather, pieces, registers_of
 
-ROLLED = "xe.rolled"
-
 
 def lower_function(function: tt.FuncOp) -> spirv.FunctionOp:
     code = Code(function)
@@ -139,22 +137,24 @@ def branch(op: scf.IfOp, code: Code) -> None:
 
 @lower.register
 def counted_loop(op: scf.ForOp, code: Code) -> None:
-    """Tests at the bottom, and before the step is added, so that the counter cannot wrap."""
+    """Tests at the bottom: before the step is added, unless the sum is known to fit."""
     lower_bound, upper, step = map(code.whole, op.operands[:3])
-    counts = upper.type
+    counts, end, stride = upper.type, constant_int(op.upper), constant_int(op.step)
+    fits = stride == 1 or (end is not None and stride and end + stride <= 1 << counts.width - 1)
     code.values[op.counter] = [(Node("Phi", counts), 0)]
     cuts = _loop_cuts(op, op.carried, lambda: code.lower_block(op.body.block), code)
     inits = _send(op.inits, cuts, code)
     header, after = BasicBlock(), BasicBlock()
     entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
     with code.scope(entered):
+        last = upper
         if (first := constant_int(op.lower)) is None or first < 0:
             least = code.pure("IAdd", counts, step, code.constant(1 << counts.width - 1, counts))
-            upper = code.pure("CL.s_max", counts, upper, least)
-        last = code.pure("ISub", counts, upper, step, decoration=("NoSignedWrap",))
+            last = code.pure("CL.s_max", counts, upper, least)
+        last = code.pure("ISub", counts, last, step, decoration=("NoSignedWrap",))
         code.jump(header, [lower_bound, *inits])
         code.start(header)
-        if ROLLED in op.attributes:
+        if spirv.ROLLED in op.attributes:
             code.effect("LoopMerge", VOID, literals=("DontUnroll",))
             code.jump(body := BasicBlock())
             code.start(body)
@@ -163,11 +163,13 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
         _receive(op.carried, cuts, carried, code)
         results = _send(code.lower_block(op.body.block), cuts, code)
         code.location = op.location
-        again, done = code.fork(code.pure("SLessThan", BOOL, counter, last))
+        exact = ("NoSignedWrap",) if fits else ()
+        following = code.pure("IAdd", counts, counter, step, decoration=exact)
+        test = (following, upper) if fits else (counter, last)
+        again, done = code.fork(code.pure("SLessThan", BOOL, *test))
         header.rolled = done, again
-        with code.scope(again):
-            following = code.pure("IAdd", counts, counter, step, decoration=("NoSignedWrap",))
-            code.jump(header, [following, *results])
+        code.start(again)
+        code.jump(header, [following, *results])
         code.start(done)
         code.jump(after, results)
     code.start(skipped)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ...core import formats
-from ...dialects import arith, tt, xe
+from ...dialects import arith, spirv, tt, xe
 from ...dialects.spirv_grammar import OPENCL
 from ...dialects.types import format_of
 from .code import Code, lower, type_of, unlowered
@@ -218,7 +218,11 @@ def round_to_tf32(op: xe.RoundToTf32Op, code: Code) -> Registers:
 @lower.register
 def pick(op: xe.PickOp, code: Code) -> Registers:
     registers = [register for source in op.operands for register in code.values[source]]
-    return [registers[index] for index in op.indices]
+    chosen = [registers[index] for index in op.indices]
+    if spirv.KEPT not in op.attributes:
+        return chosen
+    code.values[op.result] = chosen
+    return code.each(op.results, lambda piece: piece)
 
 
 @lower.register

@@ -113,7 +113,9 @@ def _places(
     if policy and start.type.storage == GLOBAL and code.has(Feature.CACHE_CONTROLS):
         decoration = ("CacheControlLoadINTEL" if loads else "CacheControlStoreINTEL", 0, policy)
     found: list[tuple[slice, Node, Literals]] = []
-    longest = _PREDICATED_BYTES // size if _is_predicated(op, code) else 16
+    longest = 16
+    if _is_predicated(op, code):  # the driver crashes if told their alignment, and assumes it full
+        longest = max(min(op.alignment, _PREDICATED_BYTES) // size, 1)
     for piece in pieces(given.length, longest):
         skipped = piece.start * size
         pointer = advanced(code, start, code.constant(skipped))
@@ -148,8 +150,8 @@ def load(op: xe.LoadOp, code: Code) -> Registers:
     if op.mask and _is_predicated(op, code):
         mask = code.whole(op.mask)
         nodes = [
-            read("PredicatedLoadINTEL", other.type, pointer, mask, other, literals=how)
-            for (_, pointer, how), other in zip(places, others, strict=True)
+            read("PredicatedLoadINTEL", other.type, pointer, mask, other)
+            for (_, pointer, _), other in zip(places, others, strict=True)
         ]
     else:
         nodes = _masked(op.mask, plain, others, code)
@@ -161,15 +163,16 @@ def store(op: xe.StoreOp, code: Code) -> None:
     places = _places(op, type_of(op.value), code)
     parts = [(pointer, code.part(op.value, piece), how) for piece, pointer, how in places]
 
-    def write(kind: str = "Store", *mask: Node) -> list[Node]:
+    def plain() -> list[Node]:
         for pointer, value, how in parts:
-            code.effect(kind, VOID, pointer, value, *mask, literals=how)
+            code.effect("Store", VOID, pointer, value, literals=how)
         return []
 
     if op.mask and _is_predicated(op, code):
-        write("PredicatedStoreINTEL", code.whole(op.mask))
+        for pointer, value, _ in parts:
+            code.effect("PredicatedStoreINTEL", VOID, pointer, value, code.whole(op.mask))
     else:
-        _masked(op.mask, write, [], code)
+        _masked(op.mask, plain, [], code)
 
 
 @lower.register
