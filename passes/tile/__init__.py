@@ -2,7 +2,25 @@
 
 from xdsl.passes import ModulePass
 
-#: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = ()
+from . import dots
+from .blocks import LowerBlocks
+from .canonicalize import Canonicalize
+from .expand import Expand
+from .induction import CarryOffsets
+from .redundancy import Cse, Dce, Licm
+
+__all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm"]
+
 #: These come first, and need no target.
-CLEAN_UP: tuple[ModulePass, ...] = ()
+CLEAN_UP: tuple[ModulePass, ...] = (Canonicalize(), Licm(), Cse())
+#: The stage's passes, in the order in which they run.
+PIPELINE: tuple[ModulePass, ...] = (
+    LowerBlocks(),
+    Expand(),
+    Canonicalize(),
+    CarryOffsets(),
+    *dots.PASSES,
+    Canonicalize(),
+    Licm(),
+    Cse(),
+)

@@ -1,0 +1,286 @@
+"""Block pointers and descriptors become masked tiles of pointers, so that all spellings are one."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from math import nan
+from typing import NamedTuple, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    IntegerType,
+    ModuleOp,
+    Signedness,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
+from xdsl.passes import ModulePass
+
+from ...core.errors import UnsupportedError
+from ...dialects import arith, scf, tt, ttig
+from ...dialects.base import Op
+from ...dialects.builder import Builder, Values
+from ...dialects.locations import error_at
+from ...dialects.types import (
+    DescriptorType,
+    PointerType,
+    Shape,
+    Typed,
+    bits_of,
+    element_of,
+    encoding_of,
+    i1,
+    i32,
+    i64,
+    integer,
+    is_float,
+    is_integer,
+    is_tensor,
+    shape_of,
+    type_of,
+)
+from ..rewriting import Replacement, Rules, remove_dead
+from .tiles import filled, inherit, laid_out
+from .variables import control_flow, operand_at, redefine, refill
+
+
+@irdl_op_definition
+class _RegroupOp(Op):
+    """Makes a block pointer or descriptor of its scalars, or the reverse, within this pass."""
+
+    name = "tile.regroup"
+    sources = var_operand_def()
+    outputs = var_result_def()
+
+    def __init__(self, sources: Values, types: Sequence[Attribute]) -> None:
+        self._init([sources], types)
+
+
+def _block_of(item: Typed) -> Attribute | None:
+    """The type of the tile that a block pointer or descriptor reaches."""
+    match found := type_of(item):
+        case DescriptorType():
+            return found.block
+        case PointerType() if is_tensor(found.pointee):
+            return found.pointee
+        case _:
+            return None
+
+
+def _scalar_types(item: Typed) -> list[Attribute]:
+    """The base, sizes and strides; then a block pointer's offsets, or whether to pad with NaN."""
+    block = cast(Attribute, _block_of(item))
+    rank = len(shape_of(block))
+    base = PointerType(integer(bits_of(block)) if is_integer(block) else element_of(block))
+    if isinstance(type_of(item), DescriptorType):
+        return [base, *[i32] * rank, *[i64] * rank, i1]
+    return [base, *[i64] * rank, *[i64] * rank, *[i32] * rank]
+
+
+def _joined(scalars: Values, result_type: Attribute, b: Builder) -> SSAValue:
+    return b.insert(_RegroupOp(scalars, [result_type])).results[0]
+
+
+def _scalars(value: SSAValue) -> Values:
+    if not isinstance(op := value.owner, _RegroupOp):
+        user = next(iter(value.uses)).operation
+        message = "a block pointer or descriptor must come from the op that makes it or a parameter"
+        raise error_at(user, UnsupportedError, message)
+    return tuple(op.operands)
+
+
+class _Matrix(NamedTuple):
+    base: SSAValue
+    sizes: Values
+    strides: Values
+    rest: Values
+    block: Shape
+
+    @classmethod
+    def of(cls, value: SSAValue) -> "_Matrix":
+        block = shape_of(cast(Attribute, _block_of(value)))
+        base, *rest = _scalars(value)
+        rank = len(block)
+        return cls(base, rest[:rank], rest[rank : 2 * rank], rest[2 * rank :], block)
+
+    def indices(self, offsets: Values, b: Builder) -> list[SSAValue]:
+        return [_run(offset, size, b) for offset, size in zip(offsets, self.block, strict=True)]
+
+    def access(
+        self, indices: Values, checked: Collection[int], model: Typed, b: Builder
+    ) -> tuple[SSAValue, SSAValue | None]:
+        """The pointers and mask at the product of `indices`, shaped and laid out like `model`."""
+        shape = tuple(shape_of(index)[0] for index in indices)
+
+        def spread(value: SSAValue) -> SSAValue:
+            return value if shape_of(value) == shape else b.value(tt.BroadcastOp(value, shape))
+
+        def fitted(value: SSAValue) -> SSAValue:
+            if shape != shape_of(model):
+                value = b.value(tt.ReshapeOp(value, shape_of(model)))
+            return laid_out(value, encoding_of(model), b)
+
+        terms: list[SSAValue] = []
+        inside: list[SSAValue] = []
+        for dim, index in enumerate(indices):
+            for axis in range(len(shape)):
+                index = index if axis == dim else b.value(tt.ExpandDimsOp(index, axis))
+            terms.append(spread(b.mul(index, b.resize(self.strides[dim], i64))))
+            if dim in checked:
+                below = b.compare("slt", index, b.resize(self.sizes[dim], i64))
+                inside.append(spread(b.and_(b.compare("sge", index, 0), below)))
+        offsets = reduce(b.add, terms)
+        mask = b.all(*inside)
+        return fitted(b.value(tt.AddPtrOp(b.like(self.base, offsets), offsets))), mask and fitted(
+            mask
+        )
+
+
+def _run(start: SSAValue, length: int, b: Builder) -> SSAValue:
+    steps = b.resize(b.value(tt.MakeRangeOp(0, length)), i64)
+    return b.add(b.resize(start, i64), steps)
+
+
+lower = Rules()
+
+# ---- Making them ----
+
+
+@lower.rule
+def make_block_pointer(op: tt.MakeTensorPtrOp, b: Builder) -> Replacement:
+    return _joined(op.operands, op.result.type, b)
+
+
+@lower.rule
+def make_descriptor(op: tt.MakeDescriptorOp, b: Builder) -> Replacement:
+    return _joined([*op.operands, b.constant(op.padding == "nan", i1)], op.result.type, b)
+
+
+@lower.rule
+def advance(op: tt.AdvanceOp, b: Builder) -> Replacement:
+    old = _Matrix.of(op.pointer)
+    offsets = map(b.add, old.rest, op.offsets)
+    return _joined([old.base, *old.sizes, *old.strides, *offsets], op.result.type, b)
+
+
+@lower.rule
+def select(op: arith.SelectOp, b: Builder) -> Replacement:
+    if _block_of(op.result) is None:
+        return None
+    pairs = zip(_scalars(op.if_true), _scalars(op.if_false), strict=True)
+    return _joined([b.select(op.condition, x, y) for x, y in pairs], op.result.type, b)
+
+
+@lower.rule
+def take_apart(op: _RegroupOp, b: Builder) -> Replacement:
+    return _scalars(op.operands[0]) if len(op.results) > 1 else None
+
+
+# ---- Accesses ----
+
+
+def _load(
+    op: Operation, pointers: SSAValue, mask: SSAValue | None, with_nan: SSAValue, b: Builder
+) -> SSAValue:
+    result, other = op.results[0].type, None
+    if mask is not None and is_float(result) and arith.constant_bits(with_nan) != 0:
+        other = filled(b.select(with_nan, b.constant(nan, element_of(result)), 0), result, b)
+    return b.value(inherit(tt.LoadOp(pointers, mask, other), op))
+
+
+@lower.rule
+def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Replacement:
+    if (block := _block_of(op.pointer)) is None:
+        return None
+    matrix = _Matrix.of(op.pointer)
+    checked = range(len(matrix.block)) if isinstance(op, ttig.PrefetchOp) else op.boundary_check
+    pointers, mask = matrix.access(matrix.indices(matrix.rest, b), checked, block, b)
+    if isinstance(op, tt.LoadOp):
+        return _load(op, pointers, mask, b.constant(op.padding == "nan", i1), b)
+    if isinstance(op, tt.StoreOp):
+        b.insert(inherit(tt.StoreOp(pointers, op.value, mask), op))
+    else:
+        b.insert(inherit(ttig.PrefetchOp(pointers, mask), op))
+    return ()
+
+
+def _atomic_kind(op: tt.DescriptorReduceOp) -> str:
+    element = element_of(op.block)
+    if op.kind in ("inc", "dec"):
+        raise error_at(op, UnsupportedError, f"a descriptor's atomic {op.kind} is not supported")
+    if isinstance(element, IntegerType):
+        unsigned = element.signedness.data is Signedness.UNSIGNED
+        return f"u{op.kind}" if unsigned and op.kind in ("min", "max") else op.kind
+    return "fadd" if op.kind == "add" else op.kind
+
+
+@lower.rule
+def descriptor_access(
+    op: tt.DescriptorLoadOp
+    | tt.DescriptorStoreOp
+    | tt.DescriptorReduceOp
+    | tt.DescriptorGatherOp
+    | tt.DescriptorScatterOp,
+    b: Builder,
+) -> Replacement:
+    matrix = _Matrix.of(op.descriptor)
+    if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+        indices = [b.resize(laid_out(op.rows, None, b), i64), _run(op.column, matrix.block[1], b)]
+    else:
+        indices = matrix.indices(op.offsets, b)
+    checked = range(len(indices))
+    if isinstance(op, tt.DescriptorLoadOp | tt.DescriptorGatherOp):
+        return _load(op, *matrix.access(indices, checked, op.result, b), matrix.rest[0], b)
+    pointers, mask = matrix.access(indices, checked, op.value, b)
+    if isinstance(op, tt.DescriptorReduceOp):
+        b.insert(tt.AtomicRmwOp(_atomic_kind(op), pointers, op.value, mask, "relaxed", "gpu"))
+    else:
+        b.insert(tt.StoreOp(pointers, op.value, mask))
+    return ()
+
+
+# ---- Carrying them ----
+
+
+def _define_as_scalars(value: SSAValue) -> Values:
+    return redefine(value, _scalar_types(value), lambda parts, b: _joined(parts, value.type, b))
+
+
+def _flatten_variables(op: Operation) -> None:
+    for slots, values in reversed(scf.flows(op)):
+        if _block_of(values[0]) is not None:
+            for slot in slots:
+                parts = _RegroupOp([operand_at(slot)], _scalar_types(values[0]))
+                refill(slot, Builder.before(slot[0]).insert(parts).results)
+            for value in values:
+                _define_as_scalars(value)
+
+
+def _flatten_parameters(func: tt.FuncOp) -> None:
+    entry = func.body.blocks[0]
+    for parameter in reversed(entry.args):
+        if _block_of(parameter) is not None:
+            index, count = parameter.index, len(_define_as_scalars(parameter))
+            func.function_type = FunctionType.from_lists(entry.arg_types, [])
+            if func.arg_attrs:
+                hints, blank = func.arg_attrs.data, [DictionaryAttr({})] * (count - 1)
+                func.arg_attrs = ArrayAttr([*hints[: index + 1], *blank, *hints[index + 1 :]])
+
+
+@dataclass(frozen=True)
+class LowerBlocks(ModulePass):
+    """Turns block pointers and descriptors into scalars, and their accesses into masked ones."""
+
+    name = "lower-blocks"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for func in op.ops:
+            if isinstance(func, tt.FuncOp) and func.visibility == "public":
+                _flatten_parameters(func)
+                for inner in control_flow(func):
+                    _flatten_variables(inner)
+                if lower.apply(func) or any(type(x) is _RegroupOp for x in func.walk()):
+                    remove_dead(func)

@@ -1,0 +1,69 @@
+"""Ops that no back end needs to know, written with those that both do."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from ...core.errors import UnsupportedError
+from ...dialects import tt
+from ...dialects.builder import Builder, Values
+from ...dialects.locations import error_at
+from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
+from ..rewriting import Replacement, Rules
+from .tiles import all_of, laid_out
+
+expand = Rules()
+
+
+@expand.rule
+def concatenate(op: tt.CatOp, b: Builder) -> Replacement:
+    """Joins along a new dimension, makes that the first, and merges it with the second."""
+    rank = len(shape_of(op.lhs))
+    pairs = b.value(tt.JoinOp(laid_out(op.lhs, None, b), laid_out(op.rhs, None, b)))
+    stacked = b.value(tt.TransOp(pairs, [rank, *range(rank)]))
+    return laid_out(b.value(tt.ReshapeOp(stacked, shape_of(op.result))), encoding_of(op.result), b)
+
+
+@expand.rule
+def poll(op: tt.AtomicPollOp, b: Builder) -> Replacement:
+    """Loads the elements that have not had their value yet, until there are none."""
+    if op.timeout is not None:
+        message = "atomic_poll with a timeout is not supported: a kernel has no clock to read"
+        raise error_at(op, UnsupportedError, message, "count tries in a loop over tl.atomic_load")
+    bits = integer(bits_of(op.expected))
+
+    def attempt(*done: SSAValue) -> tuple[SSAValue, Values]:
+        waiting = b.not_(done[0]) if done else None
+        seen = b.value(tt.AtomicLoadOp(op.pointer, waiting, op.sem, op.scope))
+        equal = b.compare("eq", b.cast("bitcast", seen, bits), b.cast("bitcast", op.expected, bits))
+        carried = [b.or_(earlier, equal) for earlier in done]
+        return b.not_(all_of(carried[0], b) if done else equal), carried
+
+    b.repeat([b.constant(0, op.result.type)] if is_tensor(op.result) else [], attempt)
+    return b.constant(1, op.result.type)
+
+
+@expand.rule
+def assert_all(op: tt.AssertOp, b: Builder) -> Replacement:
+    if not is_tensor(op.condition):
+        return None
+    b.insert(tt.AssertOp(all_of(op.condition, b), op.message))
+    return ()
+
+
+@expand.rule
+def forget_assumption(op: tt.AssumeOp, b: Builder) -> Replacement:
+    return ()
+
+
+@dataclass(frozen=True)
+class Expand(ModulePass):
+    """Rewrites concatenations, polls and asserts with plainer ops, and drops assumptions."""
+
+    name = "expand"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        expand.apply(op)

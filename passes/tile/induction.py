@@ -1,0 +1,129 @@
+"""Loops carry how far a tile of pointers or integers has moved, instead of the tile.
+
+A tile that starts as `base` and is only ever added to is `base + splat(u) + T * splat(n) + ...`,
+for tiles T from outside the loop. The scalars u and n are carried, in the width in which the
+additions wrap: that of the integers, or 64 bits for pointers.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import arith, scf, tt
+from ...dialects.builder import Builder, Values
+from ...dialects.types import bits_of, integer, is_integer, is_pointer, is_tensor
+from ..rewriting import is_inside, remove_dead
+from .redundancy import hoist_invariants
+from .tiles import is_uniform, scalar_of
+from .variables import Variable, control_flow, operand_at, redefine, refill
+
+
+class _Step(NamedTuple):
+    """Adds `sign * factor * tile`. The factor is uniform. Either may be None, for 1."""
+
+    sign: int
+    factor: SSAValue | None
+    tile: SSAValue | None
+
+
+def _step(amount: SSAValue, sign: int, width: int, op: Operation) -> _Step | None:
+    if is_uniform(amount):
+        return _Step(sign, amount, None)
+    if not is_inside(amount, op):
+        return _Step(sign, None, amount)
+    # A narrower product wraps before it is widened, so it cannot be taken apart.
+    product = amount.owner
+    if isinstance(product, arith.BINARY["muli"]) and bits_of(amount) == width:
+        for factor, tile in [(product.lhs, product.rhs), (product.rhs, product.lhs)]:
+            if is_uniform(factor) and not is_inside(tile, op):
+                return _Step(sign, factor, tile)
+    return None
+
+
+def _trace(value: SSAValue, op: Operation) -> tuple[SSAValue, list[_Step]]:
+    """Follows a value back through the steps that it takes inside `op`."""
+    steps: list[_Step] = []
+    while is_inside(value, op) and isinstance(adder := value.owner, Operation):
+        sign = {"tt.addptr": 1, "arith.addi": 1, "arith.subi": -1}.get(adder.name)
+        if sign is None:
+            break
+        start, amount = adder.operands
+        step = _step(amount, sign, bits_of(value), op)
+        if step is None and adder.name == "arith.addi":
+            start, step = amount, _step(start, sign, bits_of(value), op)
+        if step is None:
+            break
+        value = start
+        steps.append(step)
+    return value, steps
+
+
+def _carry_scalars(op: Operation, variables: list[Variable]) -> None:
+    """Rewrites variables that feed only each other, if all are steps away from one base."""
+    values = [value for variable in variables for value in variable[1]]
+    traces = {slot: _trace(operand_at(slot), op) for slots, _ in variables for slot in slots}
+    bases = {start for start, _ in traces.values()} - set(values)
+    if len(bases) != 1 or is_inside(base := bases.pop(), op):
+        return
+    element = integer(bits_of(base))
+    tiles = list(dict.fromkeys(step.tile for _, steps in traces.values() for step in steps))
+    before = Builder.before(op)
+    widened = [tile and before.resize(tile, element) for tile in tiles]
+
+    def rebuild(scalars: Values, b: Builder) -> SSAValue:
+        total = base
+        for tile, scalar in zip(widened, scalars, strict=True):
+            amount = b.like(scalar, base) if tile is None else b.mul(tile, scalar)
+            total = (
+                b.value(tt.AddPtrOp(total, amount)) if is_pointer(base) else b.add(total, amount)
+            )
+        return total
+
+    scalars_of = {value: redefine(value, [element] * len(tiles), rebuild) for value in values}
+    for slot, (start, steps) in traces.items():
+        b = Builder.before(slot[0])
+        sums = dict(
+            zip(tiles, scalars_of.get(start) or [b.constant(0, element)] * len(tiles), strict=True)
+        )
+        for sign, factor, tile in reversed(steps):
+            amount = 1 if factor is None else b.resize(scalar_of(factor, b), element)
+            sums[tile] = (b.add if sign > 0 else b.sub)(sums[tile], amount)
+        refill(slot, list(sums.values()))
+
+
+def _is_in_loop(op: Operation) -> bool:
+    parent = op.parent_op()
+    return isinstance(parent, scf.ForOp | scf.WhileOp) or (
+        parent is not None and _is_in_loop(parent)
+    )
+
+
+def _rewrite(op: Operation) -> None:
+    count = len(op.inits if isinstance(op, scf.WhileOp) else op.results)
+    for index in reversed(range(count)):
+        variables = scf.flows(op)
+        slots, (value, *_) = variables[index]
+        if is_tensor(value) and (is_pointer(value) or (is_integer(value) and bits_of(value) > 1)):
+            # A `while` has one variable on the way to its condition and another on the way back.
+            start = _trace(operand_at(slots[-1]), op)[0]
+            back = variables[len(op.inits) :] if isinstance(op, scf.WhileOp) else []
+            _carry_scalars(op, [variables[index], *[v for v in back if start in v[1]]])
+
+
+@dataclass(frozen=True)
+class CarryOffsets(ModulePass):
+    """Makes loops carry scalar offsets in place of the tiles that they advance."""
+
+    name = "carry-offsets"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in control_flow(op):
+            if not isinstance(inner, scf.IfOp):
+                hoist_invariants(inner)
+            if not isinstance(inner, scf.IfOp) or _is_in_loop(inner):
+                _rewrite(inner)
+        remove_dead(op)

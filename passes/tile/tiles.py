@@ -1,0 +1,79 @@
+"""Small questions about tiles, and ways to build them, that several passes share."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...dialects import arith, tt, ttg
+from ...dialects.builder import Builder
+from ...dialects.types import element_of, encoding_of, i1, is_tensor, shape_of
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+def is_uniform(value: SSAValue) -> bool:
+    """Whether it is plain to see that all the elements are the same."""
+    splat = isinstance(value.owner, tt.SplatOp)
+    return splat or not shape_of(value) or arith.constant_bits(value) is not None
+
+
+def scalar_of(value: SSAValue, b: Builder) -> SSAValue:
+    """The element of a uniform value."""
+    if isinstance(value.owner, tt.SplatOp):
+        return value.owner.source
+    bits = arith.constant_bits(value)
+    return value if bits is None or not shape_of(value) else b.from_bits(bits, element_of(value))
+
+
+def filled(scalar: SSAValue, result_type: Attribute, b: Builder) -> SSAValue:
+    if (bits := arith.constant_bits(scalar)) is not None:
+        return b.from_bits(bits, result_type)
+    if not is_tensor(result_type):
+        return scalar
+    return b.value(tt.SplatOp(scalar, shape_of(result_type), encoding_of(result_type)))
+
+
+def laid_out(value: SSAValue, encoding: Attribute | None, b: Builder) -> SSAValue:
+    if not is_tensor(value) or encoding_of(value) == encoding:
+        return value
+    return b.value(ttg.ConvertLayoutOp(value, encoding))
+
+
+def copied(op: OpT, operands: Sequence[SSAValue], types: Sequence[Attribute], b: Builder) -> OpT:
+    """An op of the same kind and properties, on as many other operands."""
+    return b.insert(
+        type(op).create(operands=operands, result_types=types, properties=op.properties)
+    )
+
+
+def inherit(new: OpT, old: Operation) -> OpT:
+    """Hands on the hints of an access and how it is cached."""
+    new.attributes.update(old.attributes)
+    if isinstance(new, tt.CachedOp) and isinstance(old, tt.CachedOp):
+        new.cache, new.evict = old.cache, old.evict
+    if isinstance(new, tt.LoadOp) and isinstance(old, tt.LoadOp):
+        new.volatile = old.volatile
+    return new
+
+
+def all_of(conditions: SSAValue, b: Builder) -> SSAValue:
+    """Whether every element is true, as a scalar."""
+    conditions = laid_out(conditions, None, b)
+    for axis in reversed(range(len(shape_of(conditions)))):
+        combiner = Block(arg_types=[i1, i1])
+        with b.inside(combiner):
+            b.insert(tt.ReduceReturnOp(b.and_(*combiner.args)))
+        conditions = b.insert(tt.ReduceOp([conditions], axis, combiner)).results[0]
+    return conditions
+
+
+def spliced(block: Block, arguments: Sequence[SSAValue], anchor: Operation) -> list[SSAValue]:
+    """Moves a block's ops before `anchor`, and gives the operands of its terminator."""
+    for parameter, argument in zip(block.args, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *body, end = block.ops
+    b = Builder.before(anchor)
+    for op in body:
+        b.insert(block.detach_op(op))
+    return list(end.operands)

@@ -1,0 +1,67 @@
+"""Changes, in place, the variables that loops carry and branches give."""
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+
+from ...dialects import scf
+from ...dialects.builder import Builder, Values
+from ..rewriting import blocks_of
+
+Slot = tuple[Operation, int]
+#: As `scf.flows` gives it. Changing one moves those after it, so change the last one first.
+Variable = tuple[list[Slot], list[SSAValue]]
+
+
+def control_flow(root: Operation) -> list[Operation]:
+    """The loops and branches in `root`, each after those that it contains."""
+    found: list[Operation] = []
+    for block in blocks_of(root):
+        for op in block.ops:
+            if op.regions:
+                found += control_flow(op)
+                if isinstance(op, scf.ForOp | scf.WhileOp | scf.IfOp):
+                    found.append(op)
+    return found
+
+
+def operand_at(slot: Slot) -> SSAValue:
+    return slot[0].operands[slot[1]]
+
+
+def refill(slot: Slot, values: Values) -> None:
+    """Puts any number of operands in the place of one."""
+    op, position = slot
+    operands = tuple(op.operands)
+    op.operands = (*operands[:position], *values, *operands[position + 1 :])
+
+
+def redefine(
+    value: SSAValue, types: Sequence[Attribute], join: Callable[[Values, Builder], SSAValue] | None
+) -> Values:
+    """Puts new arguments or results in the place of one. Its users get them, joined."""
+    if isinstance(value, BlockArgument):
+        block = value.block
+        parts = [block.insert_arg(t, value.index + 1 + n) for n, t in enumerate(types)]
+        builder = Builder(block, block.first_op, cast(Operation, block.parent_op()).location)
+    else:
+        op, index = cast(OpResult, value).op, cast(OpResult, value).index
+        parts = [OpResult(t, op, 0) for t in types]
+        op.results = SSAValues((*op.results[:index], *parts, *op.results[index + 1 :]))
+        for position, result in enumerate(op.results):
+            result.index = position
+        builder = Builder(cast(Block, op.parent), op.next_op, op.location)
+    if join is not None:
+        value.replace_all_uses_with(join(parts, builder))
+    if isinstance(value, BlockArgument):
+        value.block.erase_arg(value, safe_erase=False)
+    return parts
+
+
+def drop(variable: Variable) -> None:
+    """Removes a variable whose values nothing needs."""
+    for slot in variable[0]:
+        refill(slot, ())
+    for value in variable[1]:
+        redefine(value, (), None)
