@@ -35,7 +35,7 @@ INSTRUCTIONS = (
         VectorInsertDynamic VectorShuffle CompositeConstruct CompositeExtract ConvertFToU=109
         ConvertFToS ConvertSToF ConvertUToF UConvert SConvert FConvert ConvertPtrToU=117
         ConvertUToPtr=120 Bitcast=124 FNegate=127 IAdd FAdd ISub FSub IMul FMul UDiv SDiv FDiv UMod
-        SRem FRem=140 Any=154 All Ordered=162 Unordered LogicalEqual LogicalNotEqual LogicalOr
+        SRem FRem=140 Ordered=162 Unordered LogicalEqual LogicalNotEqual LogicalOr
         LogicalAnd LogicalNot Select IEqual INotEqual UGreaterThan SGreaterThan UGreaterThanEqual
         SGreaterThanEqual ULessThan SLessThan ULessThanEqual SLessThanEqual FOrdEqual FUnordEqual
         FOrdNotEqual FUnordNotEqual FOrdLessThan FUnordLessThan FOrdGreaterThan FUnordGreaterThan
@@ -51,7 +51,6 @@ INSTRUCTIONS = (
         "%cc*",
     )
     | _group("AtomicCompareExchange=230", "%ccc*")
-    | _group("GroupNonUniformAllEqual=336", "c*", "GroupNonUniformVote")
     | _group("GroupNonUniformShuffle=345 GroupNonUniformShuffleXor", "c*", "GroupNonUniformShuffle")
     | _group(
         """GroupNonUniformIAdd=349 GroupNonUniformFAdd GroupNonUniformIMul GroupNonUniformFMul
@@ -126,7 +125,7 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
     name: (number, extension)
     for extension, names in {
         "": """Addresses=4 Linkage Kernel Vector16 Float16=9 Float64 Int64 Int64Atomics Int16=22
-            Int8=39 SubgroupDispatch=58 GroupNonUniformVote=62 GroupNonUniformArithmetic
+            Int8=39 SubgroupDispatch=58 GroupNonUniformArithmetic=63
             GroupNonUniformShuffle=65 GroupNonUniformClustered=67""",
         "SPV_EXT_float8": "Float8EXT=4212",
         "SPV_EXT_shader_atomic_float_add": "AtomicFloat32AddEXT=6033 AtomicFloat64AddEXT",

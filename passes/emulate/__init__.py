@@ -1,6 +1,12 @@
-"""Swaps the hardware's own operations for software, so that the CPU runs a GPU's code."""
+"""Runs a GPU's code on the CPU device, with software in place of the hardware's own operations.
+
+It shares no layout code with the compiler, so that a mistake there cannot cancel one here.
+"""
 
 from xdsl.passes import ModulePass
 
+from ..lane import PORTABLE
+from .emulation import Emulate
+
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = ()
+PIPELINE: tuple[ModulePass, ...] = (Emulate(), *PORTABLE)
