@@ -112,12 +112,11 @@ def dpas_a_layout(result: Layout, k: int, depth: int, k_width: int) -> Layout:
     across = min(1 << len(result.lanes), depth)
     k_width = max(min(k_width, k // across), depth // across)
     low, high = k_width.bit_length() - 1, (k_width * across).bit_length() - 1
-    rows = [bit for bit in whole.registers if bit not in ks]
-    lanes = ks[low:high] + [0] * (high - max(len(ks), low) if high > len(ks) else 0)
-    spare = len(result.lanes) - len(lanes)
-    held = [bit for bit in whole.lanes if bit] + rows
-    lanes += (held + [0] * spare)[:spare]
-    return Layout(whole.shape, (*ks[:low], *held[spare:], *ks[high:]), tuple(lanes), whole.warps)
+    rows = [bit for bit in dim_bits(whole.shape, len(whole.shape) - 2) if bit not in whole.warps]
+    lanes = (ks + [0] * high)[low:high]
+    lanes += (rows + [0] * len(result.lanes))[: len(result.lanes) - len(lanes)]
+    others = [bit for bit in whole.bits if bit not in (*ks, *lanes, *whole.warps)]
+    return Layout(whole.shape, (*ks[:low], *others, *ks[high:]), tuple(lanes), whole.warps)
 
 
 def _linear(linear: Linear, rank: int) -> Layout:

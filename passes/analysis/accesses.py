@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import arith, tt
 from ...dialects.types import Shape, bits_of, bytes_of, pointee_of, shape_of
 from .indices import Form, IndexAnalysis, moved, source_dims
-from .polynomials import ZERO, Poly
+from .polynomials import ZERO, Poly, Sample
 
 _MAX_BOUNDS = 16
 
@@ -56,6 +56,16 @@ class Access:
             return 1
         tests = [*self.conditions, *(bound.slack for bound in self.bounds)]
         return min([self.shape[dim], *(_same_sign_run(test, dim) for test in tests)])
+
+    def step(self, at: Sequence[int]) -> Poly | None:
+        """The bytes that setting one bit of one coordinate adds to any address, if that is certain."""
+        dim, distance = next((dim, n) for dim, n in enumerate(at) if n)
+        stride = self.stride(dim)
+        if stride is None or any(isinstance(atom, Sample) and atom.at for atom in stride.atoms):
+            return None
+        if any(_same_sign_run(test, dim) <= distance for test in self.conditions):
+            return None
+        return stride * distance
 
     def alignment(self, dim: int) -> int:
         """A number of bytes that divides the address of the first element along `dim`."""

@@ -2,6 +2,28 @@
 
 from xdsl.passes import ModulePass
 
-LAYOUTS: tuple[ModulePass, ...] = ()
-PLANNING: tuple[ModulePass, ...] = ()
-DISTRIBUTION: tuple[ModulePass, ...] = ()
+from ..tile import Cse, Licm
+from .barriers import AllocateLocalMemory, OrderAccesses
+from .coalesce import Coalesce
+from .distribute import Distribute
+from .plan_accesses import PlanAccesses
+from .prefetch import Prefetch
+from .propagate import PropagateLayouts
+from .registers import ChooseRegisters
+from .select_dpas import SelectDpas
+
+#: IR that states layouts keeps them.
+LAYOUTS: tuple[ModulePass, ...] = (
+    Coalesce(keep_stated=True),
+    SelectDpas(keep_stated=True),
+    PropagateLayouts(keep_stated=True),
+)
+PLANNING: tuple[ModulePass, ...] = (
+    ChooseRegisters(),
+    OrderAccesses(),
+    PlanAccesses(),
+    Licm(),
+    Prefetch(),
+    Cse(),
+)
+DISTRIBUTION: tuple[ModulePass, ...] = (Distribute(), AllocateLocalMemory())

@@ -1,0 +1,138 @@
+"""Barriers where one warp could otherwise overtake another's access to the same memory."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+
+from ...core.errors import OutOfResources
+from ...dialects import scf, tt, xe
+from ...dialects.base import Effect, effects_of
+from ...dialects.builder import Builder
+from ...dialects.layouts import layout_of
+from ...dialects.locations import error_at
+from ...dialects.module import SHARED, set_setting, target_of
+from ...dialects.types import is_tensor
+from ..analysis.roots import roots_of
+from ..rewriting import blocks_of
+from .coalesce import MemoryOp
+
+T = TypeVar("T", bound=Hashable)
+#: Takes an op and the accesses since the last barrier, inserts one if need be, and gives the new set.
+Step = Callable[[Operation, frozenset[T]], frozenset[T]]
+#: Small buffers take turns within this many bytes, so that most need no barrier before reuse.
+_ROTATION_BYTES = 2048
+
+
+def _sweep(op: Operation, pending: frozenset[T], step: Step[T]) -> frozenset[T]:
+    """Follows every path through an op, going round a loop until nothing new comes back."""
+
+    def through(block: Block, pending: frozenset[T]) -> frozenset[T]:
+        for inner in list(block.ops):
+            pending = _sweep(inner, pending, step)
+        return pending
+
+    if isinstance(op, scf.ForOp | scf.WhileOp):
+        while True:
+            start = pending
+            for block in blocks_of(op):
+                pending |= through(block, pending)
+            if pending == start:
+                return pending
+    if not op.regions:
+        return step(op, pending)
+    ends = [through(block, pending) for block in blocks_of(op)]
+    return frozenset[T]().union(*ends, pending if len(ends) < 2 else ())
+
+
+def _barrier_beside(op: Operation, after: bool = False) -> None:
+    if not isinstance(op.next_op if after else op.prev_op, tt.BarrierOp):
+        assert op.parent is not None
+        Builder(op.parent, op.next_op if after else op, op.location).insert(tt.BarrierOp())
+
+
+@dataclass(frozen=True)
+class OrderAccesses(ModulePass):
+    """Makes an atomic's order bind all warps, and a program see its own accesses in order."""
+
+    name = "order-accesses"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in list(op.walk()):
+            if isinstance(inner, tt.AtomicOp) and inner.releases:
+                _barrier_beside(inner)
+            if isinstance(inner, tt.AtomicOp) and inner.acquires:
+                _barrier_beside(inner, after=True)
+        roots = cache(roots_of)
+
+        def conflict(first: MemoryOp, second: MemoryOp) -> bool:
+            if Effect.WRITE not in effects_of(first) | effects_of(second) or first is second:
+                return False
+            if isinstance(first, tt.AtomicOp) and isinstance(second, tt.AtomicOp):
+                return False
+            pointer = first.pointer
+            if (
+                pointer is second.pointer
+                and is_tensor(pointer)
+                and not layout_of(pointer).has_copies
+            ):
+                return False  # each element stays with one lane
+            one, other = roots(pointer), roots(second.pointer)
+            return one is None or other is None or bool(one & other)
+
+        def step(inner: Operation, pending: frozenset[MemoryOp]) -> frozenset[MemoryOp]:
+            if isinstance(inner, tt.BarrierOp):
+                return frozenset()
+            if not isinstance(inner, MemoryOp):
+                return pending
+            if any(conflict(earlier, inner) for earlier in pending):
+                _barrier_beside(inner)
+                return frozenset([inner])
+            return pending | {inner}
+
+        _sweep(op, frozenset[MemoryOp](), step)
+
+
+@dataclass(frozen=True)
+class AllocateLocalMemory(ModulePass):
+    """Places the local buffers, and puts a barrier before one whose bytes may still be being read.
+
+    Each buffer is dead by the time that the next is made.
+    """
+
+    name = "allocate-local-memory"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        buffers = [b for b in op.walk() if isinstance(b, xe.AllocOp) and b.result.type == xe.LOCAL]
+        target, end = target_of(op), 0
+        room = max([_ROTATION_BYTES, *(buffer.size for buffer in buffers)])
+        for buffer in buffers:
+            if buffer.size > target.local_memory:
+                message = (
+                    f"this needs {buffer.size} bytes of local memory, "
+                    f"but {target.name} has {target.local_memory}"
+                )
+                raise error_at(buffer, OutOfResources, message, "use smaller tiles")
+            buffer.offset = end if end + buffer.size <= room else 0
+            end = buffer.offset + -(-buffer.size // 64) * 64
+        set_setting(op, SHARED, max((b.offset + b.size for b in buffers), default=0))
+        if buffers:
+            _sweep(op, frozenset[xe.AllocOp](), _wait_for_readers)
+
+
+def _wait_for_readers(op: Operation, pending: frozenset[xe.AllocOp]) -> frozenset[xe.AllocOp]:
+    if isinstance(op, xe.BarrierOp):
+        return frozenset()
+    if isinstance(op, xe.AccessOp) and isinstance(buffer := op.base.owner, xe.AllocOp):
+        return pending | {buffer}
+    if isinstance(op, xe.AllocOp) and any(
+        old.offset < op.offset + op.size and op.offset < old.offset + old.size for old in pending
+    ):
+        Builder.before(op).insert(xe.BarrierOp())
+        return frozenset()
+    return pending

@@ -1,0 +1,104 @@
+"""The 2D block instructions as layouts, and which of them fits a tile's layout."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.ir import SSAValue
+
+from ...dialects.encodings import DotOperandAttr
+from ...dialects.layouts import layout_of
+from ...dialects.linear import Layout, Level, flatten, spread, unflatten
+from ...dialects.types import bytes_of, encoding_of
+from ...dialects.xe import BlockShape
+
+_LANES = 16
+_ROW, _COLUMN = 0, 1
+_HEIGHTS = (1, 2, 4, 8, 16, 32)
+#: Kind, element size, width, counts, heights: the shapes that the OpenCL extension promises.
+_PROMISED = [
+    ("plain", 1, 32, (1, 2), _HEIGHTS),
+    ("plain", 1, 16, (4,), _HEIGHTS[3:]),
+    ("plain", 2, 16, (1, 2), _HEIGHTS),
+    ("plain", 4, 8, (1, 2), _HEIGHTS[1:]),
+    ("plain", 4, 16, (1,), _HEIGHTS),
+    ("transform", 1, 16, (1, 2, 4), (32,)),
+    ("transform", 2, 16, (1, 2), (16, 32)),
+    # With 32 rows two operands arrive interleaved, and moving them apart costs more than it saves.
+    ("transpose", 4, 8, (1,), (16,)),
+    ("store", 1, 32, (1,), _HEIGHTS[:4]),
+    *(("store", size, 16, (1,), _HEIGHTS[:4]) for size in (1, 2, 4)),
+]
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: str
+    block: BlockShape
+    word_bytes: int  # of the registers that it fills
+    layout: Layout  # of the tile's elements in one block, rows first
+
+
+def _message(kind: str, block: BlockShape, element_bytes: int) -> Message:
+    def registers(dim: int, count: int) -> Layout:
+        return spread(Level.REGISTER, 2, dim, count)
+
+    def lanes(dim: int, count: int) -> Layout:
+        return spread(Level.LANE, 2, dim, count)
+
+    size, width, height, count = block
+    if kind == "transpose":
+        layout = registers(_COLUMN, width * size // element_bytes) * lanes(_ROW, _LANES)
+        return Message(kind, block, size, layout)
+    across = min(width, _LANES)
+    word = size * width // across
+    layout = (
+        registers(_COLUMN, word // element_bytes)
+        * lanes(_COLUMN, across)
+        * lanes(_ROW, _LANES // across)
+        * registers(_ROW, height * across // _LANES)
+        * registers(_COLUMN, count)
+    )
+    return Message(kind, block, 4 if kind == "transform" else word, layout)
+
+
+@cache
+def _messages(element_bytes: int, stores: bool) -> list[Message]:
+    """Narrow elements may also travel as 32-bit words, which a valid window keeps aligned."""
+    return [
+        _message(kind, BlockShape(size, width, height, count), element_bytes)
+        for kind, size, width, counts, heights in _PROMISED
+        if (kind == "store") == stores and size in (element_bytes, 4) and size >= element_bytes
+        for count in counts
+        for height in heights
+    ]
+
+
+def placed(message: Message, tile: Layout, axes: tuple[int, ...]) -> Layout | None:
+    """The message's layout at the corner of a tile, if it fits in it."""
+    if any(n > tile.shape[axis] for n, axis in zip(message.layout.shape, axes, strict=True)):
+        return None
+
+    def move(bit: int) -> int:
+        at = dict(zip(axes, unflatten(message.layout.shape, bit), strict=True))
+        return flatten(tile.shape, [at.get(dim, 0) for dim in range(len(tile.shape))])
+
+    return message.layout.mapped(tile.shape, move)
+
+
+def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message | None:
+    """The largest message that leaves every element in the lane where the tile wants it."""
+    layout, encoding = layout_of(tile), encoding_of(tile)
+    # A transform gives the same elements as a plain load, but packed as operand B wants them.
+    packs = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
+    fitting = [
+        message
+        for message in _messages(bytes_of(tile), stores)
+        if (block := placed(message, layout, axes))
+        and block.lanes == layout.lanes
+        and set(block.registers) <= set(layout.registers)
+    ]
+    return max(
+        fitting,
+        key=lambda message: ((message.kind == "transform") == packs, message.layout.length),
+        default=None,
+    )

@@ -1,0 +1,74 @@
+"""Chooses for each access the layout in which neighbouring lanes touch neighbouring memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from ...dialects import tt
+from ...dialects.encodings import Blocked, BlockedAttr
+from ...dialects.module import lanes_of, warps_of
+from ...dialects.types import Shape, is_tensor
+from ..analysis.accesses import access_of
+from ..analysis.indices import IndexAnalysis
+from .anchors import anchor, has_layout
+
+#: The most that one lane moves in one message.
+MESSAGE_BYTES = 16
+MemoryOp = tt.LoadOp | tt.StoreOp | tt.AtomicOp
+
+
+def blocked(
+    op: Operation, shape: Shape, order: Sequence[int] | None = None, run: int = 1
+) -> BlockedAttr:
+    """Gives each lane `run` elements along the fastest dimension, then spreads lanes and warps."""
+    order = tuple(order or reversed(range(len(shape))))
+    lanes, warps = lanes_of(op), warps_of(op)
+    run = max(min(run, shape[order[0]], prod(shape) // (lanes * warps)), 1)
+    per_thread = tuple(run if dim == order[0] else 1 for dim in range(len(shape)))
+    left = [size // taken for size, taken in zip(shape, per_thread, strict=True)]
+
+    def share(count: int, dims: Sequence[int]) -> Shape:
+        shares = [1] * len(shape)
+        for dim in dims:
+            shares[dim] = min(count, left[dim])
+            left[dim] //= shares[dim]
+            count //= shares[dim]
+        shares[order[-1]] *= count
+        return tuple(shares)
+
+    lane_shares = share(lanes, order)
+    # Warps take whole rows where they can, so that work along a row stays inside a warp.
+    return BlockedAttr(Blocked(per_thread, lane_shares, share(warps, order[::-1]), order))
+
+
+@dataclass(frozen=True)
+class Coalesce(ModulePass):
+    """Gives each load, store and atomic the blocked layout that suits its addresses."""
+
+    name = "coalesce"
+    keep_stated: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        analysis = IndexAnalysis(op)
+        wanted: dict[Operation, BlockedAttr] = {}
+        for inner in op.walk():
+            if not isinstance(inner, MemoryOp) or not is_tensor(inner.pointer):
+                continue
+            if self.keep_stated and has_layout(inner):
+                continue
+            access = access_of(analysis, inner.pointer, None)
+            dims, fastest = range(len(access.shape)), access.contiguous_dim
+            order = sorted(dims, key=lambda dim: (dim != fastest, -dim))
+            run = 1
+            if fastest is not None and not isinstance(inner, tt.AtomicOp):
+                # A lane's word is worth keeping together even where only a guard can tell.
+                aligned = max(access.alignment(fastest), 4)
+                run = min(aligned, MESSAGE_BYTES) // access.element_bytes
+            wanted[inner] = blocked(op, access.shape, order, run)
+        for inner, encoding in wanted.items():
+            anchor(inner, [encoding] * len(inner.operands), encoding)

@@ -1,0 +1,136 @@
+"""Dots, as DPAS instructions or as a loop of multiply-adds."""
+
+from itertools import product
+
+from xdsl.ir import SSAValue
+
+from ....core.engines import SCALE_GROUP, Engine
+from ....core.errors import UnsupportedError
+from ....dialects import tt, xe
+from ....dialects.builder import Values
+from ....dialects.encodings import DotOperandAttr
+from ....dialects.layouts import dpas_a_layout, whole_k_layout
+from ....dialects.linear import Layout, dim_bits, flatten, span, unflatten
+from ....dialects.locations import error_at
+from ....dialects.types import (
+    bits_of,
+    bytes_of,
+    element_of,
+    encoding_of,
+    f32,
+    f64,
+    i16,
+    i32,
+    is_float,
+    length_of,
+    shape_of,
+)
+from ...tile.dots import engine_of
+from ..select_dpas import DEPTH, ROWS, DotOp, scale_layout
+from .exchange import Scratch, exchange
+from .lanes import Lanes, assemble, lower
+
+
+@lower.register
+def _(op: DotOp, lanes: Lanes) -> Values:
+    engine, layout = engine_of(op), lanes.layout(op.result)
+    columns = dim_bits(layout.shape, len(layout.shape) - 1)
+    if engine is not None and all(bit in (0, *columns) for bit in layout.lanes):
+        return [_dpas(lanes, op, engine)]
+    if isinstance(op, tt.DotScaledOp):
+        raise error_at(op, UnsupportedError, "a scaled dot needs its result in a DPAS layout")
+    return [_multiply_add(lanes, op)]
+
+
+class _Operand:
+    """A tile in the layout that an instruction needs, with its registers found by coordinates."""
+
+    def __init__(self, lanes: Lanes, tile: SSAValue, layout: Layout) -> None:
+        self.b, self.layout = lanes.b, layout
+        self.value = exchange(lanes, lanes[tile], lanes.layout(tile), layout)
+
+    def steps(self, dim: int, bits: tuple[int, ...] | None = None) -> list[int]:
+        """The coordinate that each register bit along `dim` adds."""
+        each = (unflatten(self.layout.shape, bit)[dim] for bit in bits or self.layout.registers)
+        return [step for step in each if step]
+
+    def at(self, batch: list[int], rows: list[int], columns: list[int]) -> SSAValue:
+        offsets = [flatten(self.layout.shape, [*batch, r, c]) for r in rows for c in columns]
+        return self.b.pick(self.value, [self.layout.register_at[offset] for offset in offsets])
+
+
+def _dpas(lanes: Lanes, op: DotOp, engine: Engine) -> SSAValue:
+    b, layout, encoding = lanes.b, lanes.layout(op.result), encoding_of(op.a)
+    k, depth, scaled = shape_of(op.a)[-1], DEPTH * 32 // bits_of(op.a), len(op.operands) > 3
+    k_width = encoding.data.k_width if isinstance(encoding, DotOperandAttr) and not scaled else 0
+    lhs = _Operand(lanes, op.a, dpas_a_layout(layout, k, depth, k_width))
+    rhs = _Operand(lanes, op.b, whole_k_layout(layout, 1, k))
+    acc = _Operand(lanes, op.c, layout)
+    scales = [
+        _Operand(lanes, scale, scale_layout(layout, index, shape_of(scale)[-1]))
+        for index, scale in enumerate(op.operands[3:])
+    ]
+    # A's registers and lanes say which values of K one instruction sums. B has all of them.
+    k_lanes, k_registers = lhs.steps(-1, lhs.layout.lanes), lhs.steps(-1)
+    packed = k_registers[: (depth >> len(k_lanes)).bit_length() - 1]
+    row_steps = sorted(acc.steps(-2))
+    rows, groups = span(row_steps[:3]), span(row_steps[3:])
+    a_rows = span([step for step in row_steps[:3] if step in lhs.steps(-2)])
+    if scaled:
+        rows = a_rows = (rows * ROWS)[:ROWS]
+    b_word = f32 if bits_of(op.a) == 32 else i32
+    a_word = i16 if b_word == i32 and len(layout.lanes) > 3 else b_word
+    batches = [[n] for n in span(acc.steps(0))] if len(layout.shape) == 3 else [list[int]()]
+    tiles = list(product(batches, span(acc.steps(-1)), groups))
+    sums = [acc.at(batch, [m + r for r in rows], [n]) for batch, n, m in tiles]
+    for first in span(k_registers[len(packed) :]):
+        a_ks, b_ks = ([first + n for n in span(steps)] for steps in (packed, packed + k_lanes))
+        values = first * engine.k // depth
+        shared = [(values + n) // SCALE_GROUP for n in range(0, engine.k, SCALE_GROUP)]
+        for position, (batch, n, m) in enumerate(tiles):
+            x = b.repack(lhs.at(batch, [m + r for r in a_rows], a_ks), a_word)
+            y = b.repack(rhs.at(batch, b_ks, [n]), b_word)
+            factors = [
+                scale.at(batch, [at], shared) for scale, at in zip(scales, (m, n), strict=False)
+            ]
+            sums[position] = b.value(xe.DpasOp(engine.formats, x, y, sums[position], factors))
+    order = [flatten(layout.shape, [*batch, m + r, n]) for batch, n, m in tiles for r in rows]
+    return assemble(b, sums, order, layout)
+
+
+def _multiply_add(lanes: Lanes, op: tt.DotOp) -> SSAValue:
+    """Puts A and B in local memory, each with K slowest, and sums one outer product in each trip."""
+    b, layout, k = lanes.b, lanes.layout(op.result), shape_of(op.a)[-1]
+    rank, element = len(layout.shape), element_of(op.result)
+    wide = f32 if is_float(element) and element != f64 else element
+    sizes = [length_of(op.a) * bytes_of(wide), length_of(op.b) * bytes_of(wide)]
+    start = -(-sizes[0] // 64) * 64
+    buffer = b.value(xe.AllocOp(xe.LOCAL, start + sizes[1]))
+    readers: list[tuple[Scratch, Layout, list[int], int]] = []
+    for index, (tile, unsigned) in enumerate([(op.a, op.a_unsigned), (op.b, op.b_unsigned)]):
+        ks = dim_bits(shape_of(tile), rank - 1 - index)
+        line = whole_k_layout(layout, index, k).without(ks)
+        place = {bit: 1 << n for n, bit in enumerate(line.bits + ks)}
+        scratch = Scratch(lanes, buffer, wide, place, start * index)
+        value = (
+            b.convert(lanes[tile], wide)
+            if is_float(tile)
+            else b.resize(lanes[tile], wide, not unsigned)
+        )
+        scratch.write(value, lanes.layout(tile), lanes.is_owner(lanes.layout(tile)))
+        at = (list(unflatten(layout.shape, offset)) for offset in layout.offsets)
+        kept = ([0 if dim == rank - 1 - index else n for dim, n in enumerate(each)] for each in at)
+        registers = [line.register_at[flatten(line.shape, each)] for each in kept]
+        readers.append((scratch, line, registers, sizes[index] // k))
+    b.insert(xe.BarrierOp())
+
+    def trip(counter: SSAValue, total: SSAValue) -> Values:
+        x, y = (
+            b.pick(scratch.read(line, b.mul(counter, stride)), registers)
+            for scratch, line, registers, stride in readers
+        )
+        return [b.math("fma", x, y, total) if is_float(x) else b.add(total, b.mul(x, y))]
+
+    if not is_float(element):
+        return b.loop(0, k, 1, [lanes[op.c]], trip)[0]
+    return b.convert(b.loop(0, k, 1, [b.convert(lanes[op.c], wide)], trip)[0], element)

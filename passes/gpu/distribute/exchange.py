@@ -1,0 +1,174 @@
+"""Moves a tile from one layout to another: by renaming, by shuffles, or through local memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from xdsl.ir import Attribute, SSAValue
+
+from ....dialects import xe
+from ....dialects.linear import Layout, Level, crossed, span
+from ....dialects.types import bytes_of, element_of, i1, i8, length_of, vector
+from ..coalesce import MESSAGE_BYTES
+from .lanes import Lanes, assemble, copy_bits
+
+#: A larger tile crosses in several rounds, so that local memory does not limit occupancy.
+_ROUND_BYTES = 32 << 10
+#: With more registers than this to choose from, local memory is cheaper than shuffles.
+_MAX_CANDIDATES = 4
+
+
+def exchange(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
+    """`target` may hold fewer elements than `source`."""
+    b = lanes.b
+    if crossed(source, target) is Level.REGISTER:
+        return b.pick(value, [source.register_at[offset] for offset in target.offsets])
+    if element_of(value) == i1:
+        return b.cast("trunci", exchange(lanes, b.cast("extui", value, i8), source, target), i1)
+    chosen = [bit for bit in target.lanes + target.warps if bit in source.registers]
+    stays = all(old in (0, new) for old, new in zip(source.warps, target.warps, strict=True))
+    if stays and 1 << len(chosen) <= _MAX_CANDIDATES:
+        return _shuffled(lanes, value, source, target, chosen)
+    return through_local_memory(lanes, value, source, target)
+
+
+def shuffle(lanes: Lanes, value: SSAValue, lane: SSAValue, xor: bool = False) -> SSAValue:
+    b = lanes.b
+    if element_of(value) == i1:
+        return b.cast("trunci", shuffle(lanes, b.cast("extui", value, i8), lane, xor), i1)
+    return b.value(xe.ShuffleOp(value, lane, xor))
+
+
+def _shuffled(
+    lanes: Lanes, value: SSAValue, source: Layout, target: Layout, chosen: Sequence[int]
+) -> SSAValue:
+    """Reads each register that this lane might want from the lane that has it, then chooses."""
+    b = lanes.b
+
+    def holder(index: int) -> int:
+        return sum(1 << bit for bit, basis in enumerate(source.lanes) if basis & index)
+
+    in_registers, found = sum(source.registers), list[SSAValue]()
+    holders = target.mapped((), holder)
+    stays = all(old in (0, new) for old, new in zip(source.lanes, target.lanes, strict=True))
+    for offset in target.offsets:
+        options = [source.register_at[(offset | more) & in_registers] for more in span(chosen)]
+        picked = b.pick(value, options)
+        if not stays:
+            picked = shuffle(lanes, picked, b.xor(lanes.index(holders), holder(offset)))
+        found.append(picked)
+    result = b.concat(found)
+    for bit in chosen:
+        is_set = b.compare("ne", b.and_(lanes.index(target), bit), 0)
+        low, high = (b.pick(result, range(n, length_of(result), 2)) for n in (0, 1))
+        result = b.select(is_set, high, low)
+    return result
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A tile in local memory. `place` gives the bits of the address that each index bit flips."""
+
+    lanes: Lanes
+    buffer: SSAValue
+    element: Attribute
+    place: Mapping[int, int]  # in elements
+    start: int = 0  # bytes
+
+    @classmethod
+    def allocate(cls, lanes: Lanes, element: Attribute, place: Mapping[int, int]) -> "Scratch":
+        buffer = lanes.b.value(xe.AllocOp(xe.LOCAL, bytes_of(element) << len(place)))
+        return cls(lanes, buffer, element, place)
+
+    def _messages(self, layout: Layout) -> tuple[list[int], list[tuple[int, SSAValue]]]:
+        """The offsets within one message, and each message's first offset and its address."""
+        b, size = self.lanes.b, bytes_of(self.element)
+        by_place = {self.place[bit]: bit for bit in layout.registers}
+        run: list[int] = []
+        while (place := 1 << len(run)) in by_place and 2 * place * size <= MESSAGE_BYTES:
+            if sum(bool(other & place) for other in self.place.values()) > 1:
+                break
+            run.append(by_place[place])
+        rest = [bit for bit in layout.registers if bit not in run]
+        addresses = layout.with_registers(rest).mapped((), lambda bit: self.place[bit] * size)
+        own, touched = (
+            self.lanes.index(addresses),
+            reduce(or_, addresses.lanes + addresses.warps, 0),
+        )
+        return span(run), [
+            (offset, b.add(b.xor(own, address & touched), (address & ~touched) + self.start))
+            for offset, address in zip(span(rest), addresses.offsets, strict=True)
+        ]
+
+    def write(self, value: SSAValue, layout: Layout, mask: SSAValue | None) -> None:
+        b, (run, messages) = self.lanes.b, self._messages(layout)
+
+        def store() -> None:
+            for first, address in messages:
+                part = b.pick(value, [layout.register_at[first | n] for n in run])
+                b.insert(xe.StoreOp(self.buffer, address, part, len(run) * bytes_of(part)))
+
+        b.branch(mask, store)
+
+    def read(self, layout: Layout, shift: SSAValue | int = 0) -> SSAValue:
+        """`shift` is in bytes, and keeps the messages aligned."""
+        b, (run, messages) = self.lanes.b, self._messages(layout)
+        part, alignment = vector(len(run), self.element), len(run) * bytes_of(self.element)
+        parts = [
+            b.value(xe.LoadOp(self.buffer, b.add(address, shift), part, alignment))
+            for _, address in messages
+        ]
+        return assemble(b, parts, [first | n for first, _ in messages for n in run], layout)
+
+
+def _swizzled(source: Layout, target: Layout, size: int) -> dict[int, int]:
+    """Lets both sides move vectors where they can, and spreads each side's lanes over the banks."""
+    room = (MESSAGE_BYTES // size).bit_length() - 1
+    common = [bit for bit in target.registers if bit in source.registers]
+    low = (common or list(target.registers))[:room]
+    order = [bit for bit in dict.fromkeys([*low, *target.lanes, *source.bits]) if bit]
+    place = {bit: 1 << position for position, bit in enumerate(order)}
+    reading = [bit for bit in target.lanes if bit and bit not in source.lanes]
+    writing = [bit for bit in source.lanes if bit and bit not in (*low, *target.lanes)]
+    for written, read in zip(writing, reading, strict=False):
+        place[written] |= place[read]
+    return place
+
+
+def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
+    b, size = lanes.b, bytes_of(value)
+    # The bits that number the rounds: those that both sides have in registers cost no mask.
+    excess = max(len(source.bits) - (_ROUND_BYTES // size).bit_length() + 1, 0)
+    ranked = sorted(
+        source.bits, key=lambda bit: (bit in target.registers, bit in source.registers, bit)
+    )
+    peeled = ranked[len(ranked) - excess :]
+    written, read = source.without(peeled), target.without(peeled)
+    place, parts = _swizzled(written, read, size), dict[int, SSAValue]()
+
+    def takes_part(layout: Layout, turn: int) -> SSAValue | None:
+        threads = sum(bit for bit in peeled if bit in layout.lanes + layout.warps)
+        return b.all(b.compare("eq", b.and_(lanes.index(layout), threads), turn & threads))
+
+    for turn in span(peeled):
+        scratch = Scratch.allocate(lanes, element_of(value), place)
+        first = turn & sum(source.registers)
+        part = b.pick(value, [source.register_at[first | n] for n in written.offsets])
+        scratch.write(part, written, b.all(takes_part(source, turn), lanes.is_owner(source)))
+        b.insert(xe.BarrierOp())
+        part, first = scratch.read(read), turn & sum(target.registers)
+        if first in parts and (mine := takes_part(target, turn)) is not None:
+            part = b.select(mine, part, parts[first])
+        parts[first] = part
+    order = [first | n for first in parts for n in read.offsets]
+    return assemble(b, list(parts.values()), order, target)
+
+
+def from_owner(lanes: Lanes, value: SSAValue, layout: Layout) -> SSAValue:
+    """Gives every copy the value that the owner has."""
+    if copy_bits(layout.warps):
+        return through_local_memory(lanes, value, layout, layout)
+    if copies := copy_bits(layout.lanes):
+        return shuffle(lanes, value, lanes.b.and_(lanes.lane, ~copies))
+    return value

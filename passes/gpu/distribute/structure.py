@@ -1,0 +1,107 @@
+"""Control flow, elementwise ops, and the ops that only move elements."""
+
+from xdsl.ir import Block, SSAValue
+
+from ....dialects import arith, scf, tt, ttg, xe
+from ....dialects.builder import Values
+from ....dialects.linear import Layout, span
+from ....dialects.types import element_of, is_tensor, length_of, shape_of
+from ...analysis.indices import source_dims
+from ...elementwise import elementwise
+from ..ties import pair_bit, paired
+from .exchange import exchange
+from .lanes import Lanes, lower
+
+
+@lower.register
+def _(op: arith.ElementwiseOp, lanes: Lanes) -> Values:
+    return [elementwise(lanes.b, op, [lanes[value] for value in op.operands])]
+
+
+@lower.register
+def _(op: arith.ConstantOp, lanes: Lanes) -> Values:
+    return [lanes.b.from_bits(op.bits, lanes.type(op.result))]
+
+
+@lower.register
+def _(op: tt.GridOp | tt.AssertOp, lanes: Lanes) -> Values:
+    return lanes.b.insert(op.clone({value: lanes[value] for value in op.operands})).results
+
+
+@lower.register
+def _(op: tt.BarrierOp, lanes: Lanes) -> None:
+    lanes.b.insert(xe.BarrierOp(global_memory=True))
+
+
+@lower.register
+def _(op: scf.ForOp, lanes: Lanes) -> Values:
+    first, end, step, *inits = (lanes[value] for value in op.operands)
+    return lanes.b.loop(first, end, step, inits, lambda *args: lanes.run(op.body.block, args))
+
+
+@lower.register
+def _(op: scf.IfOp, lanes: Lanes) -> Values:
+    sides = [lambda block=block: lanes.run(block, ()) for r in op.regions for block in r.blocks]
+    return lanes.b.branch(lanes[op.condition], *sides)
+
+
+@lower.register
+def _(op: scf.WhileOp, lanes: Lanes) -> Values:
+    b, inits = lanes.b, [lanes[value] for value in op.inits]
+    before, after = (Block(arg_types=map(lanes.type, r.block.args)) for r in op.regions)
+    with b.inside(before):
+        b.insert(scf.ConditionOp(*lanes.run(op.before.block, before.args)))
+    with b.inside(after):
+        b.insert(scf.YieldOp(*lanes.run(op.after.block, after.args)))
+    return b.insert(scf.WhileOp(inits, before, after)).results
+
+
+@lower.register
+def _(op: tt.MapElementwiseOp, lanes: Lanes) -> Values:
+    b, length = lanes.b, lanes.layout(op.results[0]).length
+    sources = [b.scalars(lanes[source]) for source in op.sources]
+    outputs: list[list[SSAValue]] = [[] for _ in op.results]
+    for first in range(0, length, op.pack):
+        group = [scalars[(first + n) % length] for scalars in sources for n in range(op.pack)]
+        results = lanes.run(op.body.block, group)
+        for n, output in enumerate(outputs):
+            output += results[n * op.pack : (n + 1) * op.pack]
+    return [b.concat(output[:length]) for output in outputs]
+
+
+@lower.register
+def _(op: tt.RearrangeOp, lanes: Lanes) -> Values:
+    """Fetches the source's elements in the result's layout, whatever the two layouts are."""
+    result, shape = lanes.layout(op.result), shape_of(op.source)
+    if not is_tensor(op.source):
+        return [lanes.b.splat(lanes[op.source], result.length)]
+    dims = source_dims(op)
+
+    def in_source(layout: Layout) -> Layout:
+        if dims is None:
+            return layout.reshaped(shape)
+        return layout.moved(shape, lambda at: [0 if dim is None else at[dim] for dim in dims])
+
+    wanted = in_source(result)
+    value = exchange(lanes, lanes[op.source], lanes.layout(op.source), wanted)
+    bits = [sum(in_source(Layout(result.shape, (bit,))).registers) for bit in result.registers]
+    return [lanes.b.pick(value, [wanted.register_at[offset] for offset in span(bits)])]
+
+
+@lower.register
+def _(op: tt.JoinOp | ttg.Fp4ToFpOp, lanes: Lanes) -> Values:
+    b, parts = lanes.b, [lanes[value] for value in op.operands]
+    if isinstance(op, ttg.Fp4ToFpOp):
+        pairs = b.value(xe.UnpackFp4Op(parts[0], element_of(op.result)))
+    else:
+        length = length_of(parts[0])
+        pairs = b.pick(parts, [n + half for n in range(length) for half in (0, length)])
+    natural = paired(lanes.layout(op.operands[0]), shape_of(op.result), pair_bit(op))
+    return [exchange(lanes, pairs, natural, lanes.layout(op.result))]
+
+
+@lower.register
+def _(op: tt.SplitOp, lanes: Lanes) -> Values:
+    wanted = paired(lanes.layout(op.lhs), shape_of(op.source), 1)
+    pairs = exchange(lanes, lanes[op.source], lanes.layout(op.source), wanted)
+    return [lanes.b.pick(pairs, range(half, wanted.length, 2)) for half in (0, 1)]

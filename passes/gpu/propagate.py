@@ -1,0 +1,269 @@
+"""Gives every tile a layout, with as few conversions as a greedy choice can.
+
+Tiles that must share a layout are one node. Seeds, the strongest first, flood their layouts along
+the ties between nodes. Where two floods meet, a conversion goes in. A formula needs none: it is
+built again in each layout that is asked of it.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import arith, scf, tt, ttg, ttig
+from ...dialects.builder import Builder
+from ...dialects.encodings import Slice, SliceAttr
+from ...dialects.layouts import layout_for
+from ...dialects.types import Shape, encoding_of, is_tensor, length_of, shape_of, with_encoding
+from ..rewriting import blocks_of, remove_dead, replace
+from .anchors import after, retype
+from .coalesce import MemoryOp, blocked
+from .select_dpas import DotOp
+from .ties import SAME, Tie, formulas_in, tie_of
+
+#: A tile, or an op that has no result in the layout of its operands.
+Node = SSAValue | Operation
+Use = tuple[Operation, int]
+#: A scan is cheapest when each lane has a stretch of its axis, up to this long.
+_SCAN_RUN = 16
+
+
+class _Link(NamedTuple):
+    use: Use
+    node: Node  # whose layout decides what the use wants
+    tie: Tie
+
+
+class _Solver:
+    def __init__(self, module: ModuleOp, keep_stated: bool) -> None:
+        self.module = module
+        self.chosen: dict[Node, Attribute] = {}
+        self.strong: set[Node] = set()  # reached from a dot or from a stated layout
+        self.preferred: dict[Operation, Attribute] = {}  # by accesses, which may yield
+        self.demands: dict[Use, Attribute] = {}
+        self.leaders: dict[SSAValue, SSAValue] = {}
+        self.links: list[_Link] = []
+        self.edges: dict[Node, list[tuple[Node, _Link, bool]]] = defaultdict(list)
+        self.versions: dict[tuple[SSAValue, Attribute], SSAValue] = {}
+        self._open(keep_stated)
+        self.formulas = formulas_in(module)
+        self.tiles = [value for value in _tiles(module) if value not in self.formulas]
+        for op in module.walk():
+            self._connect(op)
+        for link in self.links:
+            if (operand := self._operand(link.use)) is not None:
+                self.edges[operand].append((link.node, link, True))
+                self.edges[link.node].append((operand, link, False))
+
+    def _open(self, keep_stated: bool) -> None:
+        """Notes what the anchors want, then removes the conversions that are ours to choose."""
+        for op in list(self.module.walk()):
+            if isinstance(op, ttig.PrefetchOp):
+                replace(op)  # `prefetch` places its own
+            elif isinstance(op, DotOp):
+                wanted = enumerate(map(encoding_of, op.operands))
+                self.demands |= {(op, n): encoding for n, encoding in wanted if encoding}
+            elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
+                if not keep_stated or _is_open(op.pointer.owner):
+                    self.preferred[op] = encoding
+        conversions = [op for op in self.module.walk() if isinstance(op, ttg.ConvertLayoutOp)]
+        for op in [op for op in conversions if not keep_stated or _is_open(op)]:
+            replace(op, [op.source])
+        for value in _tiles(self.module):
+            owner = value.owner
+            if owner in self.preferred or not (keep_stated or isinstance(owner, DotOp)):
+                retype(value, None)
+
+    def _node(self, value: SSAValue) -> SSAValue:
+        return self.leaders.get(value, value)
+
+    def _operand(self, use: Use) -> SSAValue | None:
+        value = use[0].operands[use[1]]
+        return None if value in self.formulas else self._node(value)
+
+    def _connect(self, op: Operation) -> None:
+        results = [value for value in op.results if is_tensor(value)]
+        uses = [(op, n) for n, value in enumerate(op.operands) if is_tensor(value)]
+        if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
+            for setters, values in scf.flows(op):
+                if is_tensor(values[0]):
+                    self.leaders |= dict.fromkeys(values, values[0])
+                    self.links += [_Link(use, values[0], SAME) for use in setters]
+            return
+        self.leaders |= dict.fromkeys(results, results[0]) if results else {}
+        if isinstance(op, DotOp | tt.GatherOp):
+            uses = uses[2:3] if isinstance(op, DotOp) else uses[1:]
+        elif isinstance(op, scf.YieldOp | scf.ConditionOp | ttg.ConvertLayoutOp):
+            uses = []
+        own = results and not isinstance(op, tt.ReduceOp | tt.HistogramOp)
+        if not (results and results[0] in self.formulas):
+            self.links += [_Link(use, results[0] if own else op, tie_of(op)) for use in uses]
+
+    # ---- Choosing ----
+
+    def solve(self) -> None:
+        stated = [(self._node(v), found) for v in self.tiles if (found := encoding_of(v))]
+        self.chosen |= dict(stated)
+        self.strong |= set(self.chosen)
+        for node, _ in stated:
+            self._flood(node)
+        for use, encoding in self.demands.items():
+            self._seed(self._operand(use), encoding, strong=True)
+        nodes: list[Node] = [*map(self._node, self.tiles), *(link.node for link in self.links)]
+        nodes.sort(key=lambda node: (-length_of(_sample(node)), self._rank(node)))
+        for node in nodes:
+            if node not in self.chosen:
+                self._seed(node, self._preference(node) or self._default(node), strong=False)
+
+    def _rank(self, node: Node) -> int:
+        if isinstance(node, SSAValue) and isinstance(node.owner, tt.ScanOp):
+            return 0
+        return 1 if self._preference(node) else 2
+
+    def _preference(self, node: Node) -> Attribute | None:
+        owner = node if isinstance(node, Operation) else node.owner
+        return self.preferred.get(owner) if isinstance(owner, Operation) else None
+
+    def _default(self, node: Node) -> Attribute:
+        shape = shape_of(_sample(node))
+        owner = node.owner if isinstance(node, SSAValue) else node
+        scans_rows = isinstance(owner, tt.ScanOp) and owner.axis == len(shape) - 1
+        return blocked(self.module, shape, run=_SCAN_RUN if scans_rows else 1)
+
+    def _seed(self, node: Node | None, encoding: Attribute, strong: bool) -> None:
+        if node is not None and node not in self.chosen:
+            self.chosen[node] = encoding
+            if strong:
+                self.strong.add(node)
+            self._flood(node)
+
+    def _flood(self, start: Node) -> None:
+        queue = deque([start])
+        while queue:
+            node = queue.popleft()
+            for other, encoding in self._neighbours(node):
+                if other not in self.chosen and (
+                    node in self.strong or self._suits(other, encoding)
+                ):
+                    self.chosen[other] = encoding
+                    if node in self.strong:
+                        self.strong.add(other)
+                    queue.append(other)
+
+    def _neighbours(self, node: Node) -> list[tuple[Node, Attribute]]:
+        encoding, found = self.chosen[node], list[tuple[Node, Attribute]]()
+        if isinstance(node, tt.ReduceOp) and is_tensor(node.results[0]):
+            found.append((node.results[0], SliceAttr(Slice(node.axis, encoding))))
+        for other, link, forward in self.edges[node]:
+            follow = link.tie.to_result if forward else link.tie.to_operand
+            if other not in self.chosen and (implied := follow(encoding)) is not None:
+                found.append((other, implied))
+        return found
+
+    def _suits(self, node: Node, encoding: Attribute) -> bool:
+        """An access yields unless its lanes would lie across the grain of memory."""
+        preferred, shape = self._preference(node), shape_of(_sample(node))
+        if preferred is None or layout_for(preferred, shape).length == 1:
+            return True
+        return _lane_dim(encoding, shape) in (None, _lane_dim(preferred, shape))
+
+    # ---- Rewriting ----
+
+    def rewrite(self) -> None:
+        wanted = dict(self.demands)
+        for link in self.links:
+            if encoding := link.tie.to_operand(self.chosen[link.node]):
+                wanted[link.use] = encoding
+        for value in self.tiles:
+            self._retype(value)
+        for op in list(self.module.walk()):
+            if op.results and op.results[0] in self.formulas:
+                continue
+            for n, value in enumerate(op.operands):
+                if is_tensor(value):
+                    encoding = wanted.get((op, n)) or encoding_of(value) or self._default(value)
+                    op.operands[n] = self._version(value, encoding)
+        remove_dead(self.module)
+
+    def _retype(self, value: SSAValue) -> None:
+        encoding, owner = self.chosen[self._node(value)], value.owner
+        if isinstance(owner, tt.ReduceOp):
+            natural = SliceAttr(Slice(owner.axis, self.chosen[owner]))
+            if encoding != natural:
+                value = retype(value, natural)
+                uses = list(value.uses)
+                converted = self._version(value, encoding)
+                for use in uses:
+                    use.operation.operands[use.index] = converted
+                return
+        retype(value, encoding)
+
+    def _version(self, value: SSAValue, encoding: Attribute) -> SSAValue:
+        """The tile in this encoding, made once, as early as it can be."""
+        if encoding_of(value) == encoding:
+            return value
+        if (value, encoding) not in self.versions:
+            op = value.owner
+            if value in self.formulas and isinstance(op, Operation):
+                made = self._rebuilt(op, encoding)
+            else:
+                made = after(value).insert(ttg.ConvertLayoutOp(value, encoding))
+            self.versions[value, encoding] = made.results[0]
+        return self.versions[value, encoding]
+
+    def _rebuilt(self, op: Operation, encoding: Attribute) -> Operation:
+        result, b = with_encoding(op.results[0], encoding), Builder.before(op)
+        if isinstance(op, arith.ConstantOp):
+            return b.insert(arith.ConstantOp(op.bits, result))
+        inner = tie_of(op).to_operand(encoding) or encoding
+        operands = [self._version(v, inner) if is_tensor(v) else v for v in op.operands]
+        return b.insert(
+            op.create(
+                operands=operands,
+                result_types=[result],
+                properties=op.properties,
+                attributes=op.attributes,
+            )
+        )
+
+
+def _tiles(module: ModuleOp) -> list[SSAValue]:
+    found: list[SSAValue] = []
+    for op in module.walk():
+        found += [argument for block in blocks_of(op) for argument in block.args]
+        found += op.results
+    return [value for value in found if is_tensor(value)]
+
+
+def _sample(node: Node) -> SSAValue:
+    """A tile with the node's shape."""
+    return node if isinstance(node, SSAValue) else next(filter(is_tensor, node.operands))
+
+
+def _is_open(op: object) -> bool:
+    """Whether this is a conversion from or to a tile that has no layout yet."""
+    return isinstance(op, ttg.ConvertLayoutOp) and not (
+        encoding_of(op.source) and encoding_of(op.result)
+    )
+
+
+def _lane_dim(encoding: Attribute, shape: Shape) -> int | None:
+    layout = layout_for(encoding, shape)
+    return next((layout.dim_of(bit) for bit in layout.lanes if bit), None)
+
+
+@dataclass(frozen=True)
+class PropagateLayouts(ModulePass):
+    """Spreads the layouts of dots and accesses to all tiles, and converts only where they meet."""
+
+    name = "propagate-layouts"
+    keep_stated: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        solver = _Solver(op, self.keep_stated)
+        solver.solve()
+        solver.rewrite()

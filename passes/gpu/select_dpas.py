@@ -1,0 +1,140 @@
+"""Chooses how each dot is split over the warps, and the layouts that the matrix engine needs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...core.engines import Engine
+from ...dialects import arith, scf, tt, ttg
+from ...dialects.encodings import Blocked, BlockedAttr, DotOperand, DotOperandAttr, Dpas, DpasAttr
+from ...dialects.layouts import layout_for, linear_encoding, whole_k_layout
+from ...dialects.linear import Layout, dim_bits
+from ...dialects.module import lanes_of, warps_of
+from ...dialects.types import Shape, bits_of, shape_of
+from ..tile.dots import engine_of
+from .anchors import anchor, has_layout
+
+DotOp = tt.DotOp | tt.DotScaledOp
+#: Rows and 32-bit words of K in one instruction.
+ROWS, DEPTH = 8, 8
+
+
+def scale_layout(result: Layout, index: int, groups: int) -> Layout:
+    """Lane m has the scales of the instruction's row m of A; lane n those of column n of B."""
+    layout = whole_k_layout(result, index, groups)
+    rank = len(layout.shape)
+    if index == 1:
+        return layout.permuted([*range(rank - 2), rank - 1, rank - 2])
+    rows = [bit for bit in dim_bits(layout.shape, rank - 2) if bit in layout.registers][:3]
+    lanes = (*rows, *[0] * (len(layout.lanes) - len(rows)))
+    registers = tuple(bit for bit in layout.registers if bit not in rows)
+    return Layout(layout.shape, registers, lanes, layout.warps)
+
+
+def _producers(value: SSAValue) -> Iterator[Operation]:
+    """The ops that make a tile, as far back as it keeps its shape."""
+    pending, seen = [value], {value}
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, Operation):
+            yield op
+            sources: list[SSAValue] = []
+            if isinstance(op, arith.ElementwiseOp | ttg.ConvertLayoutOp):
+                sources = list(op.operands)
+            elif isinstance(op, scf.ForOp | scf.IfOp):
+                sources = [end.operands[n] for setters, _ in scf.flows(op) for end, n in setters]
+            fresh = [s for s in sources if s not in seen and shape_of(s) == shape_of(value)]
+            pending += fresh
+            seen.update(fresh)
+
+
+def _cost(operand: SSAValue) -> int:
+    """Roughly what each warp that needs an element pays for it: a load, and any arithmetic."""
+    ops = list(_producers(operand))
+    return 1 + sum(isinstance(op, arith.ElementwiseOp | ttg.Fp4ToFpOp) for op in ops)
+
+
+def _split(dot: DotOp, by_rows: bool) -> Shape:
+    """Warps for each dimension, so that each warp fetches as little of A and B as it can."""
+    shape, lanes = shape_of(dot.c), lanes_of(dot)
+    warps = [1] * len(shape)
+    warps[0] = min(warps_of(dot), shape[0]) if len(shape) == 3 else 1
+    a_cost, b_cost = _cost(dot.a), _cost(dot.b)
+    for _ in range((warps_of(dot) // warps[0]).bit_length() - 1):
+        rows, columns = shape[-2] // warps[-2], shape[-1] // warps[-1]
+        if by_rows:
+            along_rows = rows > (ROWS if isinstance(dot, tt.DotScaledOp) else 1)
+        else:
+            along_rows = rows > ROWS and rows * a_cost >= columns * b_cost
+        warps[-2 if along_rows or columns <= lanes else -1] *= 2
+    return tuple(warps)
+
+
+def _select(dot: DotOp, engine: Engine, by_rows: bool) -> None:
+    shape, lanes, warps = shape_of(dot.c), lanes_of(dot), _split(dot, by_rows)
+    share = [max(size // count, 1) for size, count in zip(shape, warps, strict=True)]
+    rows = min(share[-2], ROWS)
+    cluster = (*[1] * (len(shape) - 2), share[-2] // rows, max(share[-1] // lanes, 1))
+    per_word = 32 // bits_of(dot.a)
+    result = DpasAttr(Dpas(rows, DEPTH, lanes, per_word, lanes, warps, cluster))
+    k_width = max(DEPTH * per_word // lanes, 1)
+    if any(isinstance(op, ttg.Fp4ToFpOp) and op.axis == len(shape) - 1 for op in _producers(dot.a)):
+        # A lane then decodes whole bytes, and loads two at once.
+        k_width = max(min(4, shape_of(dot.a)[-1] // lanes), k_width)
+    operands: list[Attribute] = [
+        DotOperandAttr(DotOperand(0, result, k_width)),
+        DotOperandAttr(DotOperand(1, result, per_word)),
+        result,
+    ]
+    for index, scale in enumerate(dot.operands[3:]):
+        layout = scale_layout(layout_for(result, shape), index, shape_of(scale)[-1])
+        operands.append(linear_encoding(layout))
+    anchor(dot, operands, result)
+    dot.attributes["xe.remark"] = StringAttr(f"DPAS on {' x '.join(engine.formats)}")
+
+
+def _select_fma(dot: DotOp) -> None:
+    """A lane takes a small square of the result, which reuses most of what it reads."""
+    shape = shape_of(dot.c)
+    left, shares = list(shape), [[1] * len(shape) for _ in range(3)]
+    for counts, total in zip(shares[:0:-1], (warps_of(dot), lanes_of(dot)), strict=True):
+        for _ in range(total.bit_length() - 1):
+            dim = max(range(len(shape)), key=lambda dim: (left[dim], dim))
+            counts[dim] *= 2
+            left[dim] = max(left[dim] // 2, 1)
+    per_thread = tuple(min(size, 4) for size in left)
+    order = tuple(reversed(range(len(shape))))
+    result = BlockedAttr(Blocked(per_thread, tuple(shares[1]), tuple(shares[2]), order))
+    anchor(dot, [None, None, result], result)
+    why = "the matrix engine takes neither these types, nor so short a K, on this target"
+    dot.attributes["xe.remark"] = StringAttr(f"FMA through local memory: {why}")
+
+
+@dataclass(frozen=True)
+class SelectDpas(ModulePass):
+    """Gives each dot that the matrix engine takes the DPAS layout, and the others one for FMA."""
+
+    name = "select-dpas"
+    keep_stated: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        dots = [inner for inner in op.walk() if isinstance(inner, DotOp)]
+        # When one dot feeds another's A, a warp that keeps whole rows needs no other warp's data.
+        chained = {
+            link
+            for dot in dots
+            for producer in _producers(dot.a)
+            if isinstance(producer, DotOp)
+            for link in (dot, producer)
+        }
+        for dot in dots:
+            if self.keep_stated and has_layout(dot):
+                continue
+            if (engine := engine_of(dot)) is None:
+                _select_fma(dot)
+            else:
+                _select(dot, engine, dot in chained)
