@@ -28,7 +28,7 @@ class Literal(NamedTuple):
 
 @irdl_attr_definition
 class LiteralAttr(Spelled, Data[Literal]):
-    """A constant as raw bits, so that NaN payloads and signed zeros survive and splats are small."""
+    """A constant as raw bits, so NaN payloads and signed zeros survive and splats are small."""
 
     name = "arith.literal"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from enum import Flag, auto
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import (
@@ -185,6 +185,13 @@ class Op(IRDLOperation):
     def effects(self) -> Effect:
         """The op's own effects, without those of its regions."""
         return self.EFFECT
+
+
+@cache
+def props_of(kind: type[Operation]) -> dict[str, Prop[Any]]:
+    """An op's plain properties, by the names that Python gives them."""
+    members: dict[str, Any] = {k: v for base in kind.__mro__[::-1] for k, v in vars(base).items()}
+    return {name: member for name, member in members.items() if isinstance(member, Prop)}
 
 
 def family(base: type[OpT], dialect: str, names: str) -> dict[str, type[OpT]]:

@@ -80,6 +80,7 @@ class BlockLoadFromPtrOp(BlockIoOp):
 
     name = "ttig.2d_block_load_from_ptr"
     pointer = operand_def()
+    pitch = opt_operand_def(i32)  # earlier versions have it as an attribute
     mask = opt_operand_def()
     other = opt_operand_def()
     irdl_options = SEGMENTS

@@ -128,7 +128,8 @@ def encoding_of(item: Typed) -> Attribute | None:
 
 def with_element(item: Typed, element: Attribute) -> Attribute:
     if is_tensor(item):
-        return tensor(shape_of(item), element, encoding_of(item))
+        shape = shape_of(item)  # only a file has a tensor with no dimensions
+        return tensor(shape, element, encoding_of(item)) if shape else TensorType(element, ())
     return vector(length_of(item), element)
 
 
@@ -159,6 +160,12 @@ def is_pointer(item: Typed) -> bool:
 
 def pointee_of(item: Typed) -> Attribute:
     return cast(PointerType, element_of(item)).pointee
+
+
+def loaded_type(pointer: Typed) -> Attribute:
+    """The type of what a pointer, a tile of pointers or a block pointer gives."""
+    pointee = pointee_of(pointer) if is_pointer(pointer) else element_of(pointer)
+    return pointee if is_tensor(pointee) else with_element(pointer, pointee)
 
 
 def bits_of(item: Typed) -> int:

@@ -170,7 +170,7 @@ class WarpReduceOp(CollectiveOp):
 
 @irdl_op_definition
 class WarpScanOp(CollectiveOp):
-    """An inclusive scan of each register over the whole warp, of a kind that `xe.warp_reduce` has."""
+    """An inclusive scan of each register over the whole warp, of a kind of `xe.warp_reduce`."""
 
     name = "xe.warp_scan"
     source = operand_def()
@@ -292,7 +292,7 @@ class StoreOp(PlainAccessOp):
 
 @irdl_op_definition
 class WarpLoadOp(AccessOp, CollectiveOp):
-    """A sub-group block read of 1, 2, 4 or 8 integers: register j of lane l is element j * lanes + l.
+    """A block read of 1, 2, 4 or 8 integers: register j of lane l is element j * lanes + l.
 
     The address is the same in every lane, and a multiple of 4.
     """

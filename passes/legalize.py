@@ -1,1 +1,190 @@
-"""Brings IR from a file down to what the front end would have made."""
+"""Brings IR from a file down to what the front end would have made, or says what stands in the way.
+
+Reading accepts more than can be compiled, so that any of upstream's IR can be looked at.
+"""
+
+import math
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    FunctionType,
+    IndexType,
+    IntegerAttr,
+    ModuleOp,
+    NoneAttr,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from ..core.errors import CompilationError, UnsupportedError
+from ..core.limits import MAX_TILE_ELEMENTS
+from ..dialects import arith, module, rare, scf, tt, types
+from ..dialects.base import Op
+from ..dialects.builder import Builder
+from ..dialects.locations import error_at
+from ..dialects.text.vocabulary import ForeignType
+from ..dialects.types import PointerType, bits_of, element_of, i1, i8, i64, shape_of, with_element
+from ..dialects.verify.encodings import lanes_and_warps
+from .rewriting import Replacement, Rules, blocks_of
+
+_PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
+_SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
+_NO_MEANING_HERE = {
+    "tt.elementwise_inline_asm": "inline assembly is not supported",
+    "tt.reinterpret_tensor_descriptor": "a descriptor cannot be made of raw bytes here",
+    "math.ipowi": "math.ipowi is not supported",
+}
+
+rules = Rules()
+
+
+@dataclass(frozen=True)
+class Legalize(ModulePass):
+    """Rewrites the rare ops and types that files hold, and refuses what cannot be compiled."""
+
+    name = "legalize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if module.setting(op, "ttg.num-ctas", 1) != 1:
+            raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
+        plain: dict[Attribute, Attribute] = {}
+        for inner in op.body.walk():
+            if not isinstance(inner, Op) or inner.name in _NO_MEANING_HERE:
+                message = _NO_MEANING_HERE.get(inner.name, f"{inner.name} cannot stand in a kernel")
+                raise error_at(inner, UnsupportedError, message)
+            for value in [*inner.results, *(a for block in blocks_of(inner) for a in block.args)]:
+                if value.type not in plain:
+                    if fault := _fault_of(value.type):
+                        raise error_at(inner, UnsupportedError, f"{fault}: {value.type}")
+                    _adopt_program_size(inner, value.type)
+                    plain[value.type] = _plain(value.type)
+                if plain[value.type] != value.type:
+                    Rewriter.replace_value_with_new_type(value, plain[value.type])
+            if isinstance(inner, tt.FuncOp):
+                sides = inner.function_type.inputs, inner.function_type.outputs
+                inner.function_type = FunctionType.from_lists(*([*map(_plain, s)] for s in sides))
+            elif isinstance(inner, arith.ConstantOp):
+                inner.value = arith.LiteralAttr(arith.Literal(inner.bits, inner.result.type))
+        rules.apply(op)
+
+
+def _fault_of(kind: Attribute) -> str | None:
+    if types.is_tensor(kind):
+        shape, encoding = shape_of(kind), types.encoding_of(kind)
+        if not shape or any(size.bit_count() != 1 for size in shape):
+            return "a tile must have sizes, and each must be a power of two"
+        if math.prod(shape) > MAX_TILE_ELEMENTS:
+            return f"a tile may have at most {MAX_TILE_ELEMENTS} elements"
+        if encoding is not None and lanes_and_warps(encoding) is None:
+            return "this layout is not supported"
+    element = element_of(kind)
+    if isinstance(element, PointerType):
+        plain = element.space in _PLAIN_SPACES
+        return _fault_of(element.pointee) if plain else "only global memory can be pointed to"
+    ours = element.name.startswith(("tt.", "ttg.", "xe.")) and type(element) is not ForeignType
+    return None if ours or element in _SCALARS else "this type is not supported"
+
+
+def _plain(kind: Attribute) -> Attribute:
+    element = element_of(kind)
+    if isinstance(element, PointerType):
+        return with_element(kind, PointerType(_plain(element.pointee)))
+    return with_element(kind, i64) if isinstance(element, IndexType) else kind
+
+
+def _adopt_program_size(op: Operation, kind: Attribute) -> None:
+    """A module that does not state its lanes and warps gets those of its layouts."""
+    tile = kind.pointee if isinstance(kind, PointerType) else kind
+    counts = lanes_and_warps(types.encoding_of(tile)) or ()
+    for key, count in zip((module.THREADS_PER_WARP, module.NUM_WARPS), counts, strict=False):
+        if (stated := module.setting(op, key, count)) != count:
+            message = f"{key} is {stated} in this module, but {count} in {kind}"
+            raise error_at(op, CompilationError, message)
+        module.set_setting(op, key, count)
+
+
+@rules.rule
+def index_cast(op: arith.CastOp, build: Builder) -> Replacement:
+    if not op.name.startswith("arith.index_cast"):
+        return None
+    return build.resize(op.source, element_of(op.result), not op.name.endswith("ui"))
+
+
+@rules.rule
+def unsigned_ceiling(op: arith.BinaryOp, build: Builder) -> Replacement:
+    if op.name != "arith.ceildivui":
+        return None
+    above = build.add(build.binary("divui", build.sub(op.lhs, 1), op.rhs), 1)
+    return build.select(build.compare("eq", op.lhs, 0), op.lhs, above)
+
+
+@rules.rule
+def extended(op: rare.ExtendedOp, build: Builder) -> Replacement:
+    if op.name == "arith.addui_extended":
+        total = build.add(op.lhs, op.rhs)
+        return total, build.compare("ult", total, op.lhs)
+    high = build.binary("mulhiui", op.lhs, op.rhs)
+    if op.name == "arith.mulsi_extended":
+        # A negative factor, read as unsigned, adds the other factor to the high half.
+        for factor, other in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
+            high = build.sub(high, build.select(build.compare("slt", factor, 0), other, 0))
+    return build.mul(op.lhs, op.rhs), high
+
+
+@rules.rule
+def classify(op: rare.ClassifyOp, build: Builder) -> Replacement:
+    wide = build.convert(op.source, types.f32) if bits_of(op.source) < 32 else op.source
+    if op.name == "math.isnan":
+        return build.compare("uno", wide, wide)
+    predicate = "oeq" if op.name == "math.isinf" else "olt"
+    return build.compare(predicate, build.math("absf", wide), math.inf)
+
+
+@rules.rule
+def clamp(op: rare.ClampOp, build: Builder) -> Replacement:
+    return build.value(tt.ClampFOp(op.source, op.low, op.high, nan=True))
+
+
+@rules.rule
+def grid_dependency(op: rare.GridDependencyOp, build: Builder) -> Replacement:
+    """Launches never overlap here."""
+    return ()
+
+
+@rules.rule
+def boolean_access(op: tt.LoadOp | tt.StoreOp, build: Builder) -> Replacement:
+    """A bool takes a byte in memory."""
+    if types.pointee_of(op.pointer) != i1:
+        return None
+    pointer = build.value(tt.BitcastOp(op.pointer, PointerType(i8)))
+    if isinstance(op, tt.StoreOp):
+        build.insert(tt.StoreOp(pointer, build.cast("extui", op.value, i8), op.mask))
+        return ()
+    other = None if op.other is None else build.cast("extui", op.other, i8)
+    load = build.insert(tt.LoadOp(pointer, op.mask, other))
+    load.volatile = op.volatile
+    return build.compare("ne", load.result, 0)
+
+
+@rules.rule
+def unsigned_loop(op: scf.ForOp, build: Builder) -> Replacement:
+    """With their top bits flipped, unsigned numbers are in the order of signed ones."""
+    if not op.unsigned:
+        return None
+    lower, upper, step = (build.resize(bound, i64, False) for bound in op.operands[:3])
+    flip = -(1 << 63) if bits_of(op.lower) == 64 else 0
+
+    def body(counter: SSAValue, *carried: SSAValue) -> list[SSAValue]:
+        own = build.resize(build.xor(counter, flip), op.lower.type)
+        for argument, value in zip(op.body.block.args, [own, *carried], strict=True):
+            argument.replace_all_uses_with(value)
+        *inner, end = op.body.block.ops
+        for moved in inner:
+            moved.detach()
+            build.insert(moved)
+        return list(end.operands)
+
+    return build.loop(build.xor(lower, flip), build.xor(upper, flip), step, op.inits, body)

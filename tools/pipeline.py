@@ -79,7 +79,7 @@ def _stages_up_to(last: str, choices: _Choices) -> list[ModulePass]:
     from ..compiler.pipelines import stages
 
     options = parse_options({k: v for k, v in vars(choices).items() if k in _OPTIONS})
-    passes: list[ModulePass] = []
+    passes = make_passes("legalize", "")
     for stage in stages(find_target(choices.target), options, choices.emulated):
         passes += stage.passes
         if stage.name == last:

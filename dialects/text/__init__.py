@@ -27,12 +27,15 @@ def parse_module(
     allow_unregistered: bool = False,
 ) -> ModuleOp:
     """Reads and verifies IR. An op that states no location gets its place in the text."""
+    from ..verify import verify as check
     from .parser import ModuleParser
 
     if len(text) > MAX_IR_BYTES:
         raise _too_large(name)
     parser = ModuleParser(text.removeprefix("\ufeff"), name, first_line, allow_unregistered)
     module = parser.module()
+    if verify:
+        check(module, lambda op: parser.span(parser.positions[op]))
     return module
 
 

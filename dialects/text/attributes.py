@@ -42,6 +42,8 @@ from .. import types
 from ..arith import Literal, LiteralAttr
 from ..encodings import Bases, Sizes
 from ..types import DescriptorType, MemDesc, MemDescType, PointerType, Shape, bits_of
+from ..verify.encodings import check_encoding
+from ..verify.rules import Invalid
 from .scanner import NAME, STRING, SUFFIX, Scanner
 from .vocabulary import (
     FLOATS,
@@ -313,7 +315,12 @@ class AttributeReader(Scanner):
             trivial = key in _TRIVIAL and _depth(value) != -1
             if key not in _DERIVED and not (trivial and _TRIVIAL[key](value or ())):
                 return None
-        return record.attribute(record.fields(*values))
+        encoding = record.attribute(record.fields(*values))
+        try:
+            check_encoding(encoding)
+        except Invalid as error:
+            self.fail(f"#{name} {error}", start)
+        return encoding
 
     def _record_entry(self) -> tuple[str, Any]:
         key = self.take(NAME, "a key")

@@ -26,13 +26,13 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 from xdsl.parser import ForwardDeclaredValue
 
-from .. import arith, scf, tt
-from ..base import EnumProp
+from .. import arith, scf, tt, ttig
+from ..base import EnumProp, props_of
 from ..types import bits_of, i32
 from .attributes import AttributeReader
 from .scanner import NAME, SUFFIX
 from .syntax import FLAGS, KEYWORDS, Piece, Syntax, syntax_of
-from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops, props_of
+from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops
 
 _VALUE = re.compile(f"%{SUFFIX}")
 _USE = re.compile(rf"(%{SUFFIX})(?:#([0-9]{{1,9}}))?")
@@ -127,9 +127,9 @@ class ModuleParser(AttributeReader):
         if index >= len(values):
             self.fail(f"{name} has {len(values)} results, so there is no {name}#{index}", position)
         value = values[index]
-        if operand.type is not None and operand.type is not value.type:
-            if operand.type != value.type:
-                self.fail(f"{name} has the type {value.type}, not {operand.type}", position)
+        stated = value.type if operand.type is None else operand.type
+        if stated is not value.type and stated != value.type:
+            self.fail(f"{name} has the type {value.type}, not {stated}", position)
         return value
 
     def _define(self, name: str, position: int, values: Sequence[SSAValue]) -> None:
@@ -280,6 +280,9 @@ class ModuleParser(AttributeReader):
             attributes["value"] = arith.LiteralAttr(arith.Literal((bits,), kind))
         if draft.kind is tt.BarrierOp and not isinstance(attributes.get("addrSpace"), StringAttr):
             attributes.pop("addrSpace", None)
+        if draft.kind is ttig.BlockLoadFromPtrOp and "base_pitch" in attributes:
+            count = len(draft.operands)
+            attributes[_SEGMENTS] = DenseArrayBase.from_list(i32, [1, 0, count > 1, count > 2])
         for prop in props.values():
             optional = prop.default not in (None, prop.REQUIRED) and prop.kind is not UnitAttr
             if optional and attributes.get(prop.key) == prop.encode(prop.default):

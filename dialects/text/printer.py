@@ -9,11 +9,11 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region
 from xdsl.irdl import IRDLOperation
 
 from .. import arith, scf, tt
-from ..base import EnumProp
+from ..base import EnumProp, props_of
 from ..types import bits_of, is_integer, shape_of
 from .spelling import Speller, bare_or_quoted, quoted
 from .syntax import FLAGS, KEYWORDS, WITH_CACHE_POLICY, Piece, Syntax, syntax_of
-from .vocabulary import Foreign, ForeignAttr, props_of
+from .vocabulary import Foreign, ForeignAttr
 
 _SEGMENTS = "operandSegmentSizes"
 

@@ -46,9 +46,9 @@ class Scanner:
         if not self.text.startswith(token, self.position):
             return False
         end = self.position + len(token)
-        if token[0].isalpha() and (word := NAME.match(self.text, self.position)):
-            if word.end() != end:
-                return False
+        word = token[0].isalpha() and NAME.match(self.text, self.position)
+        if word and word.end() != end:
+            return False
         self.seek(end)
         return True
 

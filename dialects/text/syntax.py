@@ -18,12 +18,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
 
 from .. import arith, cf, rare, scf, tt, ttg, ttig
-from ..types import PointerType, element_of, i1, is_tensor, shape_of, with_element
+from ..types import element_of, i1, loaded_type, with_element
 
 #: The results' types, from the types that are written.
 Infer = Callable[[Mapping[str, Attribute]], Sequence[Attribute]]
@@ -43,20 +42,6 @@ class Syntax(NamedTuple):
     results: tuple[str, ...]
 
 
-def like(model: Attribute, element: Attribute) -> Attribute:
-    """`with_element`, which also keeps a tensor that has no dimensions."""
-    if is_tensor(model) and not shape_of(model):
-        return TensorType(element, ())
-    return with_element(model, element)
-
-
-def loaded(pointer: Attribute) -> Attribute:
-    """The type of what a pointer, a tile of pointers or a block pointer gives."""
-    element = element_of(pointer)
-    pointee = element.pointee if isinstance(element, PointerType) else element
-    return pointee if is_tensor(pointee) else like(pointer, pointee)
-
-
 _TO = "$source{} : @source -> @result"
 _VALUES = "{}` $operands : @operands`"
 _CACHE = "`!cacheModifier = $cache``!evictionPolicy = $evict``!cacheModifier = $cache`"
@@ -68,9 +53,12 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     arith.BinaryOp: "$lhs, $rhs&flags{} : @result",
     arith.MathOp: "$arguments&flags{} : @result",
     arith.CastOp: "$source&flags{} : @source to @result",
-    arith.CompareOp: ("$predicate, $lhs, $rhs&flags{} : @lhs", lambda t: [like(t["lhs"], i1)]),
+    arith.CompareOp: (
+        "$predicate, $lhs, $rhs&flags{} : @lhs",
+        lambda t: [with_element(t["lhs"], i1)],
+    ),
     arith.SelectOp: "$condition, $if_true, $if_false{} : `@condition, `@result",
-    rare.ClassifyOp: ("$source&flags{} : @source", lambda t: [like(t["source"], i1)]),
+    rare.ClassifyOp: ("$source&flags{} : @source", lambda t: [with_element(t["source"], i1)]),
     rare.ClampOp: "$source to [$low, $high]&flags{} : @result",
     rare.ExtendedOp: ("$lhs, $rhs{} : @low", lambda t: [t["low"]] * 2),
     rare.RARE["addui_extended"]: "$lhs, $rhs{} : @low, @high",
@@ -104,7 +92,7 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     tt.AddPtrOp: "$pointer, $offset{} : @result, @offset",
     tt.LoadOp: (
         "$pointer`, $mask``, $other`" + _CACHE + "{} : @pointer",
-        lambda t: [loaded(t["pointer"])],
+        lambda t: [loaded_type(t["pointer"])],
     ),
     tt.StoreOp: "$pointer, $value`, $mask`" + _CACHE + "{} : @pointer",
     tt.AtomicRmwOp: "$kind, " + _ORDER + ", $value`, $mask`{} : @function",
@@ -146,7 +134,7 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     ttig.ExtractDescOp: "$descriptor[$index]{} : @descriptor~tt.tensordesc -> @result",
     ttig.BlockLoadOp: "$base, $width, $height, $pitch[$x, $y] {$layout`, $pad_nan``, $pad_zero`}"
     "{} : @base -> @result",
-    ttig.BlockLoadFromPtrOp: "$pointer`, $mask``, $other` {$layout}{} : @function",
+    ttig.BlockLoadFromPtrOp: "$pointer`, $pitch``, $mask``, $other` {$layout}{} : @function",
     ttig.UpcastMxfpOp: "$source, $scale fp_type = $format{} : @source, @scale -> @result",
 }
 

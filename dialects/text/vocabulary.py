@@ -16,11 +16,11 @@ from xdsl.irdl import (
 )
 
 from .. import encodings
-from ..base import Op, Prop, Spelled
+from ..base import Op, Spelled
 
 T = TypeVar("T")
 
-_DIALECTS = "arith cf plan rare scf tt ttg ttig xe".split()
+_DIALECTS = ("arith", "cf", "plan", "rare", "scf", "tt", "ttg", "ttig", "xe")
 _OLD_DIALECTS = {"triton_gpu": "ttg", "triton_intel_gpu": "ttig"}
 _OLD_NAMES = {
     "module": "builtin.module",
@@ -28,6 +28,8 @@ _OLD_NAMES = {
     "ttg.local_barrier": "ttg.barrier",
     "cf.assert": "tt.assert",
     "ttg.upcast_mxfp": "ttig.upcast_mxfp",
+    "ttig.descriptor_gather": "tt.descriptor_gather",
+    "ttig.descriptor_scatter": "tt.descriptor_scatter",
     "ttg.shared": "ttg.swizzled_shared",
     **{
         f"tt.experimental_descriptor_{verb}": f"tt.descriptor_{verb}"
@@ -36,11 +38,7 @@ _OLD_NAMES = {
 }
 
 FLOATS: dict[str, Attribute] = {
-    name: getattr(builtin, name)
-    for name in (
-        "f16 bf16 f32 f64 tf32 f8E5M2 f8E4M3 f8E4M3FN f8E5M2FNUZ f8E4M3FNUZ f8E4M3B11FNUZ "
-        "f8E3M4 f8E8M0FNU f6E2M3FN f6E3M2FN f4E2M1FN"
-    ).split()
+    name: value for name, value in vars(builtin).items() if isinstance(value, builtin.AnyFloat)
 }
 
 
@@ -154,10 +152,3 @@ def private_attribute(name: str) -> type[Attribute] | None:
         return None
     _load(name.startswith("spirv."))
     return _named_subclasses(Attribute).get(name)
-
-
-@cache
-def props_of(kind: type[Operation]) -> dict[str, Prop[Any]]:
-    """An op's plain properties, by the names that Python gives them."""
-    members: dict[str, Any] = {k: v for base in kind.__mro__[::-1] for k, v in vars(base).items()}
-    return {name: member for name, member in members.items() if isinstance(member, Prop)}

@@ -176,7 +176,7 @@ class ReduceOp(CombiningOp):
 
 @irdl_op_definition
 class ScanOp(CombiningOp):
-    """Inclusive. The combiner is associative. Reversed, it is a scan of the flipped tile, flipped."""
+    """Inclusive. The combiner is associative. Reversed, it runs from the last element down."""
 
     name = "tt.scan"
     reverse = bool_prop()

@@ -19,7 +19,7 @@ from ..base import SEGMENTS, Effect, EnumProp, Op, bool_prop, ints_prop
 from ..types import (
     DescriptorType,
     PointerType,
-    is_tensor,
+    loaded_type,
     pointee_of,
     tensor,
     with_element,
@@ -42,11 +42,6 @@ class AddPtrOp(ElementwiseOp):
 
     def __init__(self, pointer: SSAValue, offset: SSAValue) -> None:
         self._init([pointer, offset], [pointer.type])
-
-
-def loaded_type(pointer: SSAValue) -> Attribute:
-    pointee = pointee_of(pointer)
-    return pointee if is_tensor(pointee) else with_element(pointer, pointee)
 
 
 class CachedOp(Op):
@@ -234,7 +229,7 @@ class AdvanceOp(Op):
 
 @irdl_op_definition
 class MakeDescriptorOp(Op):
-    """The shape is i32 and the strides are i64. Accesses outside the shape are padded or dropped."""
+    """The shape is i32 and the strides i64. Accesses outside the shape are padded or dropped."""
 
     name = "tt.make_tensor_descriptor"
     base = operand_def()
