@@ -1,0 +1,35 @@
+"""What `tt.print` shows. Scalars look as on the devices; a tile is one array."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ..dialects import tt
+from ..dialects.types import format_of, shape_of
+from .values import Array, Pointers, unsigned, widen
+
+
+def _shown(held: Any, value: SSAValue, is_signed: bool, in_hex: bool) -> str:
+    x: Array = np.asarray(held.addresses if type(held) is Pointers else held)
+    formatter: Any = None
+    if in_hex or type(held) is Pointers:
+        x, formatter = unsigned(x), {"int": f"0x{{:0{2 * x.itemsize}x}}".format}
+    elif fmt := format_of(value):
+        x, formatter = widen(x, fmt), None if x.ndim else {"float": "{:f}".format}
+    elif not is_signed or x.dtype == bool:
+        x = unsigned(x)
+    return np.array2string(x, threshold=sys.maxsize, floatmode="unique", formatter=formatter)
+
+
+def printed(op: tt.PrintOp, program: Sequence[int], values: Sequence[Any]) -> str:
+    signs = op.signed or (1,) * len(values)
+    shown = [
+        _shown(held, value, bool(sign), op.hex)
+        for held, value, sign in zip(values, op.values, signs, strict=True)
+    ]
+    index = " idx ()" if values and not any(map(shape_of, op.values)) else ""
+    separator = "\n" if any("\n" in text for text in shown) else ""
+    return f"pid {program}{index}{op.prefix}{separator}" + (separator or ", ").join(shown)
