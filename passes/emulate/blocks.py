@@ -10,11 +10,12 @@ from xdsl.ir import SSAValue
 from ...core.targets import Feature
 from ...dialects import xe
 from ...dialects.builder import Builder, Values
-from ...dialects.types import bytes_of, element_of, i64, integer, length_of
+from ...dialects.types import bytes_of, element_of, i64, integer, length_of, vector
 from .library import Library, Rule, multiple_of, rolled
 
 _LANES = 16
 _MOST = 1 << 24
+_MOST_REGISTERS = 16
 
 
 def _within(b: Builder, value: SSAValue, least: int, most: int) -> SSAValue:
@@ -110,28 +111,56 @@ def emulate_block(op: xe.BlockOp, b: Builder, library: Library) -> Values:
         raise library.refusal(op, what)
     rules = _rules(size)
     report = library.report(b, f"2D block {action}", rules)
-    kept = library.check(b, f"check_surface.{size}", report, op.operands[:6], rules)
-    if not loads and not stores:
-        return ()
+    arguments = [*report, *op.operands[:6]]
 
+    def check(b: Builder, arguments: Values) -> SSAValue:
+        return library.check(b, f"check_surface.{size}", arguments[:2], arguments[2:8], rules)
+
+    if not loads and not stores:
+        check(b, arguments)
+        return ()
     order, data = _Order(kind, block), op.result if loads else op.operands[6]
     if (total := order.accesses * order.access) != length_of(data) * bytes_of(data):
         raise library.refusal(op, f"{what} whose registers are {data.type}")
-    buffer, zero = b.value(xe.AllocOp(xe.PRIVATE, total)), b.constant(0)
-    if stores:
-        b.insert(xe.StoreOp(buffer, zero, data, bytes_of(data)))
-    base, width, height, pitch, x, y = op.operands[:6]
-    arguments = [buffer, base, width, b.select(kept, height, 0), pitch, x, y]
-    library.call(b, f"block.{kind}.{shape}", arguments, lambda b, *x: _move(b, order, stores, *x))
-    return [b.value(xe.LoadOp(buffer, zero, data.type, bytes_of(data)))] if loads else ()
+    # A function gives at most one vector. Registers that pass through the caller's memory
+    # would be simpler, but the CPU driver builds each such access slowly.
+    step = min(total, _MOST_REGISTERS * bytes_of(data))
+    piece = vector(step // bytes_of(data), element_of(data))
+
+    def body(b: Builder, *given: SSAValue) -> Values:
+        base, width, height, pitch, x, y, first, *value = given[2:]
+        surface = base, width, b.select(check(b, given), height, 0), pitch, x, y
+        buffer, zero = b.value(xe.AllocOp(xe.PRIVATE, step)), b.constant(0)
+        if stores:
+            b.insert(xe.StoreOp(buffer, zero, value[0], bytes_of(piece)))
+        _move(b, order, stores, buffer, surface, first, step // order.access)
+        return [b.value(xe.LoadOp(buffer, zero, piece, bytes_of(piece)))] if loads else ()
+
+    parts: list[SSAValue] = []
+    for n in range(total // step):
+        registers = range(n * length_of(piece), (n + 1) * length_of(piece))
+        rest = [
+            b.constant(n * step // order.access),
+            *([b.pick(data, registers)] if stores else []),
+        ]
+        parts += library.call(b, f"{kind}.{shape}.{element_of(data)}", [*arguments, *rest], body)
+    return [b.concat(parts)] if loads else ()
 
 
-def _move(b: Builder, order: _Order, stores: bool, buffer: SSAValue, *surface: SSAValue) -> None:
+def _move(
+    b: Builder,
+    order: _Order,
+    stores: bool,
+    buffer: SSAValue,
+    surface: Values,
+    first: SSAValue,
+    accesses: int,
+) -> None:
     base, width, height, pitch, x, y = (b.resize(value, i64) for value in surface)
     unit = integer(8 * order.access)
 
     def step(access: SSAValue) -> None:
-        row, column, used = order.locate(b, access)
+        row, column, used = order.locate(b, b.add(first, access))
         row = b.add(y, b.resize(row, i64))
         byte = b.mul(b.add(x, b.resize(column, i64)), order.block.element_bytes)
         inside = b.all(used, b.compare("ult", row, height), b.compare("ult", byte, width))
@@ -143,7 +172,7 @@ def _move(b: Builder, order: _Order, stores: bool, buffer: SSAValue, *surface: S
             load = xe.LoadOp(base, offset, unit, order.access, inside, b.constant(0, unit))
             b.insert(xe.StoreOp(buffer, slot, b.value(load), order.access))
 
-    rolled(b, order.accesses, [], step)
+    rolled(b, accesses, [], step)
 
 
 def emulate_warp_access(op: xe.WarpLoadOp | xe.WarpStoreOp, b: Builder, library: Library) -> Values:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import scf, spirv, tt, xe
+from ...dialects import scf, spirv, tt
 from ...dialects.arith import constant_int
 from ...dialects.types import is_float, is_pointer
 from .code import Code, Cuts, lower, type_of
@@ -17,9 +17,6 @@ def lower_function(function: tt.FuncOp) -> spirv.FunctionOp:
     code.location = function.location
     kernel = function.visibility == "public"
     for argument in function.body.block.args:
-        if argument.type == xe.PRIVATE:
-            code.pointers[argument] = code.parameter(I8.pointer("Function"))
-            continue
         given = type_of(argument)
         node = _kernel_parameter(argument, code) if kernel else code.parameter(given)
         code.values[argument] = registers_of(node, given.width)
@@ -43,7 +40,7 @@ def _kernel_parameter(argument: SSAValue, code: Code) -> Node:
 @lower.register
 def call(op: tt.CallOp, code: Code) -> Registers | None:
     result = type_of(op.results[0]) if op.results else VOID
-    arguments = [code.pointers.get(value) or code.whole(value) for value in op.operands]
+    arguments = map(code.whole, op.operands)
     node = code.effect("FunctionCall", result, *arguments, literals=(op.symbol,))
     return registers_of(node) if op.results else None
 
