@@ -296,7 +296,7 @@ class Builder:
             self.constant(n, typed) if isinstance(n, int) else n for n in (lower, upper, step)
         ]
         loop = self.insert(scf.ForOp(bounds[0], bounds[1], bounds[2], inits))
-        self._fill(loop.body.block, body)
+        self.fill(loop.body.block, body)
         return loop.results
 
     def branch(
@@ -311,9 +311,9 @@ class Builder:
             taken = then if known else otherwise
             return (taken and taken()) or ()
         blocks = Block(), Block() if otherwise else None
-        types = [value.type for value in self._fill(blocks[0], then)]
+        types = [value.type for value in self.fill(blocks[0], then)]
         if otherwise and blocks[1]:
-            self._fill(blocks[1], otherwise)
+            self.fill(blocks[1], otherwise)
         return self.insert(scf.IfOp(condition, types, *blocks)).results
 
     def repeat(self, inits: Values, body: Callable[..., tuple[SSAValue, Values]]) -> Values:
@@ -323,10 +323,11 @@ class Builder:
             again, values = body(*before.args)
             self.insert(scf.ConditionOp(again, *values))
         after = Block(arg_types=before.arg_types)
-        self._fill(after, lambda *carried: carried)
+        self.fill(after, lambda *carried: carried)
         return self.insert(scf.WhileOp(inits, before, after)).results
 
-    def _fill(self, block: Block, body: Callable[..., Values | None]) -> Values:
+    def fill(self, block: Block, body: Callable[..., Values | None]) -> Values:
+        """Builds `body(*arguments)` in an empty block, and yields what it gives."""
         with self.inside(block):
             values = body(*block.args) or ()
             self.insert(scf.YieldOp(*values))

@@ -57,6 +57,13 @@ class Access:
         tests = [*self.conditions, *(bound.slack for bound in self.bounds)]
         return min([self.shape[dim], *(_same_sign_run(test, dim) for test in tests)])
 
+    def widest(self, most_bytes: int) -> int:
+        """How many elements one aligned vector of at most so many bytes can take."""
+        dim = self.contiguous_dim
+        if dim is None:
+            return 1
+        return min(self.run(dim), min(self.alignment(dim), most_bytes) // self.element_bytes)
+
     def step(self, at: Sequence[int]) -> Poly | None:
         """The bytes that setting one bit of one coordinate adds to any address, if that is certain."""
         dim, distance = next((dim, n) for dim, n in enumerate(at) if n)

@@ -13,12 +13,15 @@ from ...dialects import tt
 from ...dialects.encodings import Blocked, BlockedAttr
 from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import Shape, is_tensor
-from ..analysis.accesses import access_of
+from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from .anchors import anchor, has_layout
 
 #: The most that one lane moves in one message.
 MESSAGE_BYTES = 16
+#: With more registers than this in a dot's layout, a load lane by lane is slower than a coalesced
+#: one and a conversion, and it spills.
+MAX_DIRECT_REGISTERS = 32
 MemoryOp = tt.LoadOp | tt.StoreOp | tt.AtomicOp
 
 
@@ -46,6 +49,14 @@ def blocked(
     return BlockedAttr(Blocked(per_thread, lane_shares, share(warps, order[::-1]), order))
 
 
+def coalesced(op: MemoryOp, access: Access) -> BlockedAttr:
+    dims, fastest = range(len(access.shape)), access.contiguous_dim
+    run = 1
+    if fastest is not None and not isinstance(op, tt.AtomicOp):
+        run = min(access.alignment(fastest), MESSAGE_BYTES) // access.element_bytes
+    return blocked(op, access.shape, sorted(dims, key=lambda dim: (dim != fastest, -dim)), run)
+
+
 @dataclass(frozen=True)
 class Coalesce(ModulePass):
     """Gives each load, store and atomic the blocked layout that suits its addresses."""
@@ -61,14 +72,6 @@ class Coalesce(ModulePass):
                 continue
             if self.keep_stated and has_layout(inner):
                 continue
-            access = access_of(analysis, inner.pointer, None)
-            dims, fastest = range(len(access.shape)), access.contiguous_dim
-            order = sorted(dims, key=lambda dim: (dim != fastest, -dim))
-            run = 1
-            if fastest is not None and not isinstance(inner, tt.AtomicOp):
-                # A lane's word is worth keeping together even where only a guard can tell.
-                aligned = max(access.alignment(fastest), 4)
-                run = min(aligned, MESSAGE_BYTES) // access.element_bytes
-            wanted[inner] = blocked(op, access.shape, order, run)
+            wanted[inner] = coalesced(inner, access_of(analysis, inner.pointer, None))
         for inner, encoding in wanted.items():
             anchor(inner, [encoding] * len(inner.operands), encoding)

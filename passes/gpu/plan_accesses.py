@@ -13,13 +13,17 @@ from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.encodings import BlockedAttr
+from ...dialects.layouts import layout_of
 from ...dialects.module import target_of
 from ...dialects.spirv import ROLLED
 from ...dialects.types import encoding_of, is_tensor
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from ..rewriting import remove_dead, replace
+from . import anchors
 from .block_messages import best_message
+from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced
+from .ties import formulas_in
 from .windows import NoWindow, axes_of, emit_window, matrix_of
 
 Plain = tt.LoadOp | tt.StoreOp
@@ -42,7 +46,7 @@ def _anchors(op: Operation) -> list[Operation]:
 
 def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     tile = op.result if isinstance(op, tt.LoadOp) else op.value
-    if isinstance(encoding_of(tile), BlockedAttr):
+    if _is_blocked(op):
         raise NoWindow("")
     if not target_of(op).has(Feature.BLOCK_IO):
         raise NoWindow("the target has none")
@@ -71,9 +75,7 @@ def _version(anchor: Operation, plans: list[_Plan]) -> None:
     assert guard is not None
     fallback, fast = anchor.clone(), Block()
     for op in fallback.walk():
-        # Only the planned accesses have no remark yet. Here small code matters more than speed.
-        if op.attributes.pop(REMARK, None) is None and isinstance(op, Plain):
-            op.attributes[ROLLED] = UnitAttr()
+        op.attributes.pop(REMARK, None)
     slow = Block([fallback, scf.YieldOp(*fallback.results)])
     branch = b.insert(scf.IfOp(guard, anchor.result_types, fast, slow))
     for result, merged in zip(anchor.results, branch.results, strict=True):
@@ -101,15 +103,30 @@ def _rewrite(planned: _Plan, guarded: str) -> None:
     replace(op, results)
 
 
-def _lane_by_lane(access: Access, why_not: str) -> StringAttr:
-    dim = access.contiguous_dim
-    run = 1 if dim is None else min(access.run(dim), access.alignment(dim) // access.element_bytes)
-    text = f"lane by lane, up to {min(run * access.element_bytes, 16)} bytes at a time"
-    if dim is None:
-        text += " (no dimension is known to be contiguous)"
-    elif run * access.element_bytes < 16 <= access.shape[dim] * access.element_bytes:
-        text += " (addresses or the mask's edge are not known to fall on multiples of 16)"
-    return StringAttr(text + (f"; no 2D block IO, because {why_not}" if why_not else ""))
+def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue]) -> None:
+    """Plans an access that has no window. One without a remark is in a fallback."""
+    why_not, text = op.attributes.get(REMARK), "lane by lane"
+    free = formulas.issuperset(filter(None, [op.pointer, op.mask]))
+    if free and not _is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
+        if isinstance(op, tt.LoadOp):
+            encoding, text = coalesced(op, access), "coalesced and then through local memory"
+            anchors.anchor(op, [encoding] * len(op.operands), encoding)
+        elif why_not is None:
+            op.attributes[ROLLED] = UnitAttr()
+    if isinstance(why_not, StringAttr):
+        text += f", up to {access.widest(MESSAGE_BYTES) * access.element_bytes} bytes at a time"
+        if access.contiguous_dim is None:
+            text += " (no dimension is known to be contiguous)"
+        elif access.widest(MESSAGE_BYTES) < min(
+            MESSAGE_BYTES // access.element_bytes, access.shape[access.contiguous_dim]
+        ):
+            text += " (the addresses or the mask's edge are not known to be multiples of 16)"
+        because = f"; no 2D block IO, because {why_not.data}" if why_not.data else ""
+        op.attributes[REMARK] = StringAttr(text + because)
+
+
+def _is_blocked(op: Plain) -> bool:
+    return isinstance(encoding_of(op.pointer), BlockedAttr)
 
 
 @dataclass(frozen=True)
@@ -119,18 +136,22 @@ class PlanAccesses(ModulePass):
     name = "plan-accesses"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        hopeful, certain = IndexAnalysis(op), IndexAnalysis(op, speculative=False)
+        analysis, order = IndexAnalysis(op), list(op.walk())
         plans: dict[Operation, list[_Plan]] = defaultdict(list)
-        order = list(op.walk())
         for inner in order:
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
                 try:
-                    anchor, planned = _plan(inner, access_of(hopeful, inner.pointer, inner.mask))
+                    anchor, planned = _plan(inner, access_of(analysis, inner.pointer, inner.mask))
                     plans[anchor].append(planned)
                 except NoWindow as refusal:
-                    access = access_of(certain, inner.pointer, inner.mask)
-                    inner.attributes[REMARK] = _lane_by_lane(access, str(refusal))
+                    inner.attributes[REMARK] = StringAttr(str(refusal))
         for anchor in order:
             if anchor in plans:
                 _version(anchor, plans[anchor])
         remove_dead(op)
+        analysis, formulas = IndexAnalysis(op, speculative=False), formulas_in(op)
+        rest = [
+            inner for inner in op.walk() if isinstance(inner, Plain) and is_tensor(inner.pointer)
+        ]
+        for inner, access in [(a, access_of(analysis, a.pointer, a.mask)) for a in rest]:
+            _lane_by_lane(inner, access, formulas)

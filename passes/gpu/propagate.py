@@ -21,7 +21,7 @@ from ...dialects.layouts import layout_for
 from ...dialects.types import Shape, encoding_of, is_tensor, length_of, shape_of, with_encoding
 from ..rewriting import blocks_of, remove_dead, replace
 from .anchors import after, retype
-from .coalesce import MemoryOp, blocked
+from .coalesce import MAX_DIRECT_REGISTERS, MemoryOp, blocked
 from .select_dpas import DotOp
 from .ties import SAME, Tie, formulas_in, tie_of
 
@@ -146,9 +146,7 @@ class _Solver:
         while queue:
             node = queue.popleft()
             for other, encoding in self._neighbours(node):
-                if other not in self.chosen and (
-                    node in self.strong or self._suits(other, encoding)
-                ):
+                if other not in self.chosen and self._suits(other, encoding, node in self.strong):
                     self.chosen[other] = encoding
                     if node in self.strong:
                         self.strong.add(other)
@@ -164,12 +162,18 @@ class _Solver:
                 found.append((other, implied))
         return found
 
-    def _suits(self, node: Node, encoding: Attribute) -> bool:
-        """An access yields unless its lanes would lie across the grain of memory."""
+    def _suits(self, node: Node, encoding: Attribute, strong: bool) -> bool:
+        """Whether an access gives up its own layout for this one."""
         preferred, shape = self._preference(node), shape_of(_sample(node))
-        if preferred is None or layout_for(preferred, shape).length == 1:
+        if preferred is None:
             return True
-        return _lane_dim(encoding, shape) in (None, _lane_dim(preferred, shape))
+        if strong:
+            # Access planning finds the best way for the rest, in whatever layout.
+            load = node.owner if isinstance(node, SSAValue) else None
+            gathers = isinstance(load, tt.LoadOp) and not self.formulas.issuperset(load.operands)
+            return not gathers or layout_for(encoding, shape).length <= MAX_DIRECT_REGISTERS
+        along_memory = _lane_dim(encoding, shape) in (None, _lane_dim(preferred, shape))
+        return along_memory or layout_for(preferred, shape).length == 1
 
     # ---- Rewriting ----
 

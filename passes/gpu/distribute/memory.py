@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ....dialects import scf, tt, xe
 from ....dialects.builder import Values
-from ....dialects.linear import Layout, dim_bits, span, unflatten
+from ....dialects.linear import Layout, dim_bits, powers, span, unflatten
 from ....dialects.spirv import ROLLED
-from ....dialects.types import bytes_of, element_of, vector
+from ....dialects.types import bytes_of, element_of, length_of, vector
 from ...analysis.accesses import access_of
 from ...analysis.guards import Emitter
 from ...analysis.polynomials import ZERO
+from ...elementwise import lane_element
 from ..coalesce import MESSAGE_BYTES, MemoryOp
 from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
-#: A rolled access moves 2^this registers in a trip, so that several messages are in flight.
-_ROLLED_BITS = 2
+#: A rolled store moves 2^this registers in a trip.
+_ROLLED_BITS = 3
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ def _messages(
     access = access_of(lanes.analysis, op.pointer, mask)
     run: list[int] = []
     if (dim := access.contiguous_dim) is not None and not isinstance(op, tt.AtomicOp):
-        widest = min(access.alignment(dim), MESSAGE_BYTES) // access.element_bytes
-        for bit in dim_bits(layout.shape, dim)[: min(widest, access.run(dim)).bit_length() - 1]:
+        for bit in dim_bits(layout.shape, dim)[: access.widest(MESSAGE_BYTES).bit_length() - 1]:
             if bit not in layout.registers:
                 break
             run.append(bit)
@@ -63,55 +63,21 @@ def _writer(lanes: Lanes, op: MemoryOp) -> SSAValue | None:
     return lanes.is_owner(lanes.layout(op.pointer))
 
 
-def _rolled(lanes: Lanes, op: Operation, layout: Layout) -> Layout | None:
-    """The registers of one trip, if the access is to be a loop."""
-    inputs = [value for value in op.operands if value is not getattr(op, "value", None)]
-    if ROLLED in op.attributes and layout.length > 2 << _ROLLED_BITS:
-        if all(value in lanes.formulas for value in inputs):
-            return layout.with_registers(layout.registers[:_ROLLED_BITS])
-    return None
-
-
-def _keep_rolled(lanes: Lanes) -> None:
-    loop = lanes.b.block.last_op
-    assert isinstance(loop, scf.ForOp)
-    loop.attributes[ROLLED] = UnitAttr()
-
-
-def _load(lanes: Lanes, op: tt.LoadOp, layout: Layout, origin: SSAValue | None = None) -> SSAValue:
-    b, parts, order = lanes.b, list[SSAValue](), list[int]()
-    for message in _messages(lanes, op, layout, origin):
-        part = vector(len(message.offsets), element_of(lanes.type(op.result)))
+@lower.register
+def _(op: tt.LoadOp, lanes: Lanes) -> Values:
+    b, layout, parts, order = lanes.b, lanes.layout(op.result), list[SSAValue](), list[int]()
+    for message in _messages(lanes, op, layout):
+        part = vector(len(message.offsets), lane_element(op.result))
         other = None
         if message.mask is not None:
-            other = (
-                lanes.part(op.other, message.offsets, origin) if op.other else b.constant(0, part)
-            )
+            other = lanes.part(op.other, message.offsets) if op.other else b.constant(0, part)
         size = len(message.offsets) * bytes_of(part)
         load = xe.LoadOp(message.base, message.displacement, part, size, message.mask, other)
         load.cache, load.volatile = op.cache, op.volatile
         parts.append(b.value(load))
         order += message.offsets
-    return assemble(b, parts, order, layout)
-
-
-@lower.register
-def _(op: tt.LoadOp, lanes: Lanes) -> Values:
-    b, layout = lanes.b, lanes.layout(op.result)
-    chunk = _rolled(lanes, op, layout)
-    if chunk is None:
-        value = _load(lanes, op, layout)
-        return [from_owner(lanes, value, layout) if op.volatile else value]
-
-    def trip(first: SSAValue, tile: SSAValue) -> Values:
-        part = _load(lanes, op, chunk, lanes.apply(layout.registers, first))
-        for n, scalar in enumerate(b.scalars(part)):
-            tile = b.value(xe.InsertOp(tile, scalar, b.add(first, n)))
-        return [tile]
-
-    results = b.loop(0, layout.length, chunk.length, [b.constant(0, lanes.type(op.result))], trip)
-    _keep_rolled(lanes)
-    return results
+    value = assemble(b, parts, order, layout)
+    return [from_owner(lanes, value, layout) if op.volatile else value]
 
 
 def _store(
@@ -127,16 +93,23 @@ def _store(
 @lower.register
 def _(op: tt.StoreOp, lanes: Lanes) -> None:
     b, layout, value = lanes.b, lanes.layout(op.value), lanes[op.value]
-    chunk = _rolled(lanes, op, layout)
-    if chunk is None:
+    if ROLLED not in op.attributes:
         return _store(lanes, op, value, layout)
+    chunk = layout.with_registers(layout.registers[:_ROLLED_BITS])
+    outer = layout.registers[_ROLLED_BITS:]
 
-    def trip(first: SSAValue) -> None:
-        part = [b.value(xe.ExtractOp(value, b.add(first, n))) for n in range(chunk.length)]
-        _store(lanes, op, b.concat(part), chunk, lanes.apply(layout.registers, first))
+    def trip(counter: SSAValue) -> None:
+        # Selects find the trip's registers, since indexing them at run time makes the tile spill.
+        part = value
+        for bit in reversed(powers(1 << len(outer))):
+            half = length_of(part) // 2
+            low, high = (b.pick(part, range(start, start + half)) for start in (0, half))
+            part = b.select(b.compare("ne", b.and_(counter, bit), 0), high, low)
+        _store(lanes, op, part, chunk, lanes.apply(outer, counter))
 
-    b.loop(0, layout.length, chunk.length, [], trip)
-    _keep_rolled(lanes)
+    loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(outer)), b.constant(1)))
+    loop.attributes[ROLLED] = UnitAttr()
+    b.fill(loop.body.block, trip)
 
 
 @lower.register
