@@ -141,7 +141,7 @@ def _pieces(b: Builder, value: SSAValue, piece: str, count: int) -> list[SSAValu
 
 @_RULES.rule
 def widen(op: tt.DotOp, b: Builder) -> Replacement:
-    """Operands that the engine does not take get one type that holds both, and a wide accumulator."""
+    """What the engine does not take gets one type that holds both operands, and a wide sum."""
     if is_integer(op.a) or engine_of(op):
         return None
     pair, k = _operand_formats(op), shape_of(op.a)[-1]
@@ -237,7 +237,7 @@ def _swapped(b: Builder, tile: SSAValue) -> SSAValue:
 
 
 def _packed_along_k(b: Builder, side: _Side) -> SSAValue:
-    """Two bytes that are neighbours along K hold a 2x2 square of nibbles: transposes each square."""
+    """Transposes each 2x2 square of nibbles, which two neighbouring bytes hold."""
     values = _plain(b, side.values)
     if side.k_pack:
         return values
