@@ -5,3 +5,5 @@ MAX_IR_BYTES = 64 << 20  # of one file of IR
 MAX_IR_NESTING = 100  # of regions, types, attributes and locations within each other
 MAX_ALIAS_CHARACTERS = 1 << 20  # that one alias brings in through other aliases
 MAX_IR_TENSOR_ELEMENTS = 1 << 31  # of a type that is read; compiling allows MAX_TILE_ELEMENTS
+MAX_CALL_DEPTH = 64
+MAX_INLINED_OPS = 200_000  # that the calls in a file of IR bring into one kernel
