@@ -37,7 +37,7 @@ def _is_address(value: SSAValue) -> bool:
 
 
 def _keeping_origins(op: Operation, function: Function) -> Function:
-    """Lets a function of addresses work on pointers: its results may be from any of its operands."""
+    """Lets a function of addresses work on pointers: a result may be from any of its operands."""
     points = [_is_address(result) for result in op.results]
     if not any(points) and not any(map(_is_address, op.operands)):
         return function

@@ -151,7 +151,7 @@ class Memory:
             inside |= (holds := buffer.holds(addresses, size))
             writable |= holds & buffer.array.flags.writeable
         if pointers.origins is None:
-            # A table of pointers may name arrays that are no arguments, and whose sizes are unknown.
+            # A table of pointers may name other arrays than the arguments, of unknown sizes.
             pages = addresses // mmap.PAGESIZE
             for page in np.unique(pages[~inside & mask]).tolist():
                 here = (pages == page) & ~inside & mask

@@ -4,17 +4,20 @@ from xdsl.passes import ModulePass
 
 from . import dots
 from .blocks import LowerBlocks
+from .calls import Inline
 from .canonicalize import Canonicalize
 from .expand import Expand
 from .induction import CarryOffsets
+from .local import PromoteBuffers
 from .redundancy import Cse, Dce, Licm
 
 __all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm"]
 
 #: These come first, and need no target.
-CLEAN_UP: tuple[ModulePass, ...] = (Canonicalize(), Licm(), Cse())
+CLEAN_UP: tuple[ModulePass, ...] = (Inline(), Canonicalize(), Licm(), Cse())
 #: The stage's passes, in the order in which they run.
 PIPELINE: tuple[ModulePass, ...] = (
+    PromoteBuffers(),
     LowerBlocks(),
     Expand(),
     Canonicalize(),

@@ -20,7 +20,7 @@ from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
 from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
-from ...dialects import arith, scf, tt, ttig
+from ...dialects import arith, cf, scf, tt, ttig
 from ...dialects.base import Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
@@ -30,6 +30,7 @@ from ...dialects.types import (
     Shape,
     Typed,
     bits_of,
+    bytes_of,
     element_of,
     encoding_of,
     i1,
@@ -43,7 +44,7 @@ from ...dialects.types import (
     type_of,
 )
 from ..rewriting import Replacement, Rules, remove_dead
-from .tiles import filled, inherit, laid_out
+from .tiles import filled, inherit, laid_out, zero_of
 from .variables import control_flow, operand_at, redefine, refill
 
 
@@ -175,6 +176,19 @@ def select(op: arith.SelectOp, b: Builder) -> Replacement:
 
 
 @lower.rule
+def poison(op: cf.PoisonOp, b: Builder) -> Replacement:
+    if _block_of(op.result) is None:
+        return None
+    return _joined([zero_of(t, b) for t in _scalar_types(op.result)], op.result.type, b)
+
+
+@lower.rule
+def extract(op: ttig.ExtractDescOp, b: Builder) -> Replacement:
+    matrix = _Matrix.of(op.descriptor)
+    return [*(b.resize(n, i64) for n in matrix.sizes), *matrix.strides, matrix.base][op.index]
+
+
+@lower.rule
 def take_apart(op: _RegroupOp, b: Builder) -> Replacement:
     return _scalars(op.operands[0]) if len(op.results) > 1 else None
 
@@ -204,6 +218,27 @@ def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Re
         b.insert(inherit(tt.StoreOp(pointers, op.value, mask), op))
     else:
         b.insert(inherit(ttig.PrefetchOp(pointers, mask), op))
+    return ()
+
+
+@lower.rule
+def window_load(op: ttig.BlockLoadOp, b: Builder) -> Replacement:
+    columns, stride = (b.binary("divsi", n, bytes_of(op.result)) for n in (op.width, op.pitch))
+    way = 1 if op.layout == "row_major" else -1
+    sizes, strides = [op.height, columns][::way], [stride, b.constant(1)][::way]
+    base = b.value(tt.BitcastOp(op.base, PointerType(element_of(op.result))))
+    matrix = _Matrix(base, sizes, strides, (), shape_of(op.result)[-2:])
+    access = matrix.access(matrix.indices([op.y, op.x][::way], b), (0, 1), op.result, b)
+    return _load(op, *access, b.constant(op.pad_nan, i1), b)
+
+
+@lower.rule
+def descriptor_prefetch(op: ttig.DescriptorPrefetchOp, b: Builder) -> Replacement:
+    matrix = _Matrix.of(op.descriptor)
+    indices = matrix.indices(op.offsets, b)
+    b.insert(
+        inherit(ttig.PrefetchOp(*matrix.access(indices, range(len(indices)), op.block, b)), op)
+    )
     return ()
 
 

@@ -8,12 +8,18 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
-from ...dialects import tt
+from ...dialects import cf, tt, ttig
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
-from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
+from ...dialects.types import (
+    bits_of,
+    encoding_of,
+    integer,
+    is_tensor,
+    shape_of,
+)
 from ..rewriting import Replacement, Rules
-from .tiles import all_of, laid_out
+from .tiles import all_of, inherit, laid_out, zero_of
 
 expand = Rules()
 
@@ -52,6 +58,16 @@ def assert_all(op: tt.AssertOp, b: Builder) -> Replacement:
         return None
     b.insert(tt.AssertOp(all_of(op.condition, b), op.message))
     return ()
+
+
+@expand.rule
+def plain_load(op: ttig.BlockLoadFromPtrOp, b: Builder) -> Replacement:
+    return b.value(inherit(tt.LoadOp(op.pointer, op.mask, op.other), op))
+
+
+@expand.rule
+def any_value(op: cf.PoisonOp, b: Builder) -> Replacement:
+    return zero_of(op.result.type, b)
 
 
 @expand.rule

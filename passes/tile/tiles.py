@@ -7,7 +7,16 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects import arith, tt, ttg
 from ...dialects.builder import Builder
-from ...dialects.types import element_of, encoding_of, i1, is_tensor, shape_of
+from ...dialects.types import (
+    element_of,
+    encoding_of,
+    i1,
+    i64,
+    is_pointer,
+    is_tensor,
+    shape_of,
+    with_element,
+)
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -32,6 +41,14 @@ def filled(scalar: SSAValue, result_type: Attribute, b: Builder) -> SSAValue:
     if not is_tensor(result_type):
         return scalar
     return b.value(tt.SplatOp(scalar, shape_of(result_type), encoding_of(result_type)))
+
+
+def zero_of(result_type: Attribute, b: Builder) -> SSAValue:
+    if not is_pointer(result_type):
+        return b.from_bits(0, result_type)
+    return b.value(
+        tt.IntToPtrOp(b.constant(0, with_element(result_type, i64)), element_of(result_type))
+    )
 
 
 def laid_out(value: SSAValue, encoding: Attribute | None, b: Builder) -> SSAValue:

@@ -65,3 +65,20 @@ def drop(variable: Variable) -> None:
         refill(slot, ())
     for value in variable[1]:
         redefine(value, (), None)
+
+
+def carry(op: Operation, inits: Values, through: Callable[[Block, Values], Values]) -> Values:
+    """Adds variables. `through` gets each block with their values on entry, and gives the next."""
+    is_loop = not isinstance(op, scf.IfOp)
+    if is_loop:
+        op.operands = (*op.operands, *inits)
+    for region in op.regions:
+        if not region.blocks:
+            region.add_block(Block([scf.YieldOp()]))
+        block, end = region.block, scf.terminator(region)
+        entering = [block.insert_arg(x.type, len(block.args)) if is_loop else x for x in inits]
+        leaving = through(block, entering)
+        end.operands = (*end.operands, *leaving)
+    results = [OpResult(x.type, op, len(op.results) + n) for n, x in enumerate(inits)]
+    op.results = SSAValues((*op.results, *results))
+    return results

@@ -1,0 +1,133 @@
+"""Buffers in local memory, which IR from a file may have, become the tiles that they hold.
+
+The GPU stage then decides for itself which changes of layout need local memory.
+"""
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...core.errors import UnsupportedError
+from ...dialects import scf, tt, ttg
+from ...dialects.builder import Builder, Values
+from ...dialects.locations import error_at
+from ...dialects.types import MemDescType, Shape, encoding_of, shape_of, tensor
+from ..rewriting import blocks_of, remove_dead, replace
+from .tiles import laid_out
+from .variables import carry
+
+_Contents = dict[SSAValue, SSAValue]
+
+
+def _shape(buffer: SSAValue) -> Shape:
+    return cast(MemDescType, buffer.type).data.shape
+
+
+def _along(axis: int, shape: Shape, start: SSAValue | int, b: Builder) -> SSAValue:
+    """A tile of each element's coordinate along one axis, plus `start`."""
+    steps = b.add(b.value(tt.MakeRangeOp(0, shape[axis])), start)
+    line = tuple(n if dim == axis else 1 for dim, n in enumerate(shape))
+    return b.value(tt.BroadcastOp(b.value(tt.ReshapeOp(steps, line)), shape))
+
+
+def _read(buffer: SSAValue, contents: _Contents, b: Builder) -> SSAValue:
+    if not isinstance(view := buffer.owner, ttg.ViewOp):
+        return contents[buffer]
+    tile = _read(view.buffer, contents, b)
+    if isinstance(view, ttg.MemDescTransOp):
+        return b.value(tt.TransOp(tile, view.order))
+    if not isinstance(view, ttg.MemDescReshapeOp):
+        starts = view.offsets if isinstance(view, ttg.MemDescSubsliceOp) else view.operands[1:]
+        sizes = (1,) * (len(shape_of(tile)) - len(_shape(buffer))) + _shape(buffer)
+        for axis, start in enumerate(starts):
+            if (shape := sizes[: axis + 1] + shape_of(tile)[axis + 1 :]) != shape_of(tile):
+                tile = b.value(tt.GatherOp(tile, _along(axis, shape, start, b), axis))
+    return b.value(tt.ReshapeOp(tile, _shape(buffer)))
+
+
+def _rewrite(block: Block, contents: _Contents) -> None:
+    for op in block.ops:
+        b = Builder.before(op)
+        match op:
+            case ttg.LocalAllocOp():
+                described = cast(MemDescType, op.result.type).data
+                if any(size & size - 1 for size in described.shape):
+                    raise error_at(op, UnsupportedError, "a buffer's sizes must be powers of two")
+                held = op.source or b.from_bits(0, tensor(described.shape, described.element))
+                contents[op.result] = laid_out(held, None, b)
+            case ttg.LocalLoadOp():
+                replace(op, [laid_out(_read(op.buffer, contents, b), encoding_of(op.result), b)])
+            case ttg.LocalGatherOp():
+                indices = laid_out(op.indices, None, b)
+                found = b.value(tt.GatherOp(_read(op.buffer, contents, b), indices, op.axis))
+                replace(op, [laid_out(found, encoding_of(op.result), b)])
+            case ttg.LocalStoreOp():
+                contents[op.buffer] = laid_out(op.value, None, b)
+                replace(op)
+            case ttg.LocalDeallocOp():
+                replace(op)
+            case _ if op.regions:
+                _rewrite_regions(op, contents)
+            case _:
+                pass
+
+
+def _rewrite_regions(op: Operation, contents: _Contents) -> None:
+    stored = {inner.buffer for inner in op.walk() if isinstance(inner, ttg.LocalStoreOp)}
+    changing = [buffer for buffer in contents if buffer in stored]
+
+    def through(block: Block, values: Values) -> Values:
+        inside = contents | dict(zip(changing, values, strict=True))
+        _rewrite(block, inside)
+        return [inside[buffer] for buffer in changing]
+
+    if changing:
+        contents.update(
+            zip(changing, carry(op, [contents[x] for x in changing], through), strict=True)
+        )
+    else:
+        for block in blocks_of(op):
+            _rewrite(block, contents)
+
+
+def _check(op: Operation) -> None:
+    """Refuses the uses of a buffer that a tile cannot stand for."""
+    buffers = [x for x in op.operands if isinstance(x.type, MemDescType)]
+    if not buffers:
+        return
+    known = ttg.LocalLoadOp | ttg.LocalGatherOp | ttg.LocalStoreOp | ttg.LocalDeallocOp | ttg.ViewOp
+    if not isinstance(op, known):
+        raise error_at(op, UnsupportedError, f"{op.name} cannot take a buffer in local memory")
+    source = buffers[0].owner
+    if not isinstance(source, ttg.LocalAllocOp | ttg.ViewOp):
+        raise error_at(op, UnsupportedError, "a buffer must come from a ttg.local_alloc")
+    if isinstance(op, ttg.LocalStoreOp) and isinstance(source, ttg.ViewOp):
+        raise error_at(op, UnsupportedError, "ttg.local_store must write a whole buffer")
+    around = op.parent_op()
+    while around is not None and not around.is_ancestor(source):
+        if not isinstance(around, scf.ForOp | scf.WhileOp | scf.IfOp):
+            raise error_at(op, UnsupportedError, f"local memory is out of reach in {around.name}")
+        around = around.parent_op()
+
+
+@dataclass(frozen=True)
+class PromoteBuffers(ModulePass):
+    """Replaces the buffers of `ttg.local_alloc` with the tiles that they hold."""
+
+    name = "promote-buffers"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        ops = list(op.walk())
+        if not any(inner.name.startswith(("ttg.local_", "ttg.memdesc_")) for inner in ops):
+            return
+        for inner in ops:
+            _check(inner)
+        _rewrite(op.body.block, {})
+        for inner in reversed(ops):
+            if isinstance(inner, ttg.LocalAllocOp | ttg.ViewOp):
+                cast(Block, inner.parent).erase_op(inner)
+        remove_dead(op)
