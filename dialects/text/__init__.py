@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from ...core.errors import CompilationError, Span
 from ...core.limits import MAX_IR_BYTES
@@ -37,6 +37,27 @@ def parse_module(
     if verify:
         check(module, lambda op: parser.span(parser.positions[op]))
     return module
+
+
+def parse_type(text: str, name: str, within: tuple[str, str] | None = None) -> Attribute:
+    """One type. It may use the aliases of the module whose text and name are `within`."""
+    from ..verify.encodings import check_type
+    from ..verify.rules import Invalid
+    from .parser import ModuleParser
+
+    parser = ModuleParser(text, name, 1, False)
+    if within:
+        outer = ModuleParser(*within, 1, True)
+        outer.module()
+        parser.aliases = outer.aliases
+    kind = parser.type()
+    if not parser.at_end():
+        parser.expected("the end of the type")
+    try:
+        check_type(kind)
+    except Invalid as error:
+        parser.fail(f"this type {error}", 0)
+    return kind
 
 
 def read_module(path: str | os.PathLike[str]) -> ModuleOp:

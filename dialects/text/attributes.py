@@ -125,7 +125,7 @@ def _depth(value: Any) -> int | None:
 class AttributeReader(Scanner):
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         super().__init__(text, file, first_line)
-        self._aliases: dict[str, _Alias] = {}
+        self.aliases: dict[str, _Alias] = {}
         self._expanded = 0  # characters that aliases have stood for
 
     # ---- Aliases ----
@@ -133,7 +133,7 @@ class AttributeReader(Scanner):
     def define_alias(self) -> None:
         start = self.position
         name = self.take(SIGILED, "an alias")
-        if name in self._aliases and self._aliases[name].position != start:
+        if name in self.aliases and self.aliases[name].position != start:
             self.fail(f"the alias {name} is defined twice", start)
         self.expect("=")
         outer = self._expanded, self.deepest
@@ -143,7 +143,7 @@ class AttributeReader(Scanner):
             most = limits.MAX_ALIAS_CHARACTERS
             self.fail(f"the aliases in {name} stand for more than {most} characters", start)
         size = self._expanded + self.position - start
-        self._aliases[name] = _Alias(value, start, size, self.deepest - self.depth)
+        self.aliases[name] = _Alias(value, start, size, self.deepest - self.depth)
         self._expanded, self.deepest = outer
 
     @cached_property
@@ -151,15 +151,15 @@ class AttributeReader(Scanner):
         return {found[1]: found.start(1) for found in _DEFINITION.finditer(self.text)}
 
     def _resolve(self, name: str, position: int) -> Attribute:
-        if name not in self._aliases and name in self._definitions:
+        if name not in self.aliases and name in self._definitions:
             # Locations are defined after the module that uses them.
             resume, self.position = self.position, self._definitions[name]
             with self.nested():
                 self.define_alias()
             self.position = resume
-        if name not in self._aliases:
+        if name not in self.aliases:
             self.fail(f"the alias {name} is not defined", position)
-        alias = self._aliases[name]
+        alias = self.aliases[name]
         self._expanded += alias.size
         with self.nested(alias.depth):
             return alias.value
@@ -341,7 +341,7 @@ class AttributeReader(Scanner):
         position = self.position
         while found := _FOREIGN_TOKEN.match(self.text, position):
             token, position = found[0], found.end()
-            if token[0] in "#!" and "." not in token and token in self._aliases:
+            if token[0] in "#!" and "." not in token and token in self.aliases:
                 parts += ["".join(words), self._resolve(token, found.start())]
                 words = []
                 continue

@@ -18,7 +18,7 @@ from .. import module as settings
 from .. import tt
 from ..base import EnumProp, Op, props_of
 from ..locations import error_at
-from ..types import PointerType, encoding_of, loaded_type, with_element
+from ..types import PointerType, encoding_of, loaded_type
 from . import common, lanes, memory, tiles
 from .dominance import dominator_tree
 from .encodings import check_type, lanes_and_warps
@@ -31,7 +31,7 @@ _COUNTS = settings.THREADS_PER_WARP, settings.NUM_WARPS
 
 
 def verify(root: Operation, place: Callable[[Operation], Span] | None = None) -> None:
-    """Raises a CompilationError for the first fault, at `place(op)` or else at the op's location."""
+    """Raises a CompilationError for the first fault, at `place(op)` or at the op's location."""
     verifier = _Verifier()
     try:
         verifier.op(root, set())
