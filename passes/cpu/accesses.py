@@ -9,15 +9,21 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i64, vector
 from .buffers import Buffer
-from .positions import LANE, Position, counted, lane_count, lane_places, replaced
+from .positions import LANE, Position, counted, lane_count, lane_places, replaced, rolled_loop
 from .reach import Evaluate, Piece, Reach
 
 REMARK = "xe.remark"
 
 
 def load(
-    b: Builder, evaluate: Evaluate, op: tt.LoadOp, reach: Reach | None, position: Position
+    b: Builder,
+    evaluate: Evaluate,
+    op: tt.LoadOp,
+    reach: Reach | None,
+    position: Position,
+    is_whole: bool | None,
 ) -> SSAValue:
+    """`is_whole` is False if all is known to be masked off, and None if nothing is known."""
     element, size = element_of(op.result), bytes_of(op.result)
 
     def other(at: Position) -> SSAValue:
@@ -31,6 +37,8 @@ def load(
         made.volatile = op.volatile
         return b.value(made)
 
+    if is_whole is False:
+        return other(position)
     if reach is None or LANE not in position:
         return one(position)
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
@@ -52,7 +60,7 @@ def load(
 
     if op.volatile or not piece.is_regular:
         return in_lanes()[0]
-    return b.branch(piece.is_whole(), in_runs, at_edge)[0]
+    return b.branch(None if is_whole else piece.is_whole(), in_runs, at_edge)[0]
 
 
 def store(
@@ -62,6 +70,7 @@ def store(
     reach: Reach | None,
     position: Position,
     value: SSAValue,
+    is_whole: bool | None,
 ) -> None:
     size = bytes_of(value)
 
@@ -85,7 +94,7 @@ def store(
         _each_lane(b, position, lambda at, lane: one(at, scratch.read(lane)))
 
     if piece.is_regular:
-        b.branch(piece.is_whole(), in_runs, in_lanes)
+        b.branch(None if is_whole else piece.is_whole(), in_runs, in_lanes)
     else:
         in_lanes()
 
@@ -98,4 +107,4 @@ def _each_lane(b: Builder, position: Position, body: Callable[[Position, Positio
         lane = counted(counter, len(places))
         body(replaced(position, places, lane), lane)
 
-    b.loop(0, b.constant(1 << len(places), i64), 1, (), trip)
+    rolled_loop(b, 0, 1 << len(places), 1, (), trip)

@@ -88,12 +88,15 @@ class Buffer:
         """Whether, since this was made, `old` was read only just before the same place was set."""
         if list(self.layout) != list(old.layout) or self.element != old.element:
             return False
-        waiting: set[Position] = set()
+        waiting, written = set[Position](), set[Position]()
         for buffer, position, writes in self.history[self._born :]:
             if buffer is old:
+                if position in written:
+                    return False
                 waiting.add(position)
             elif buffer is self and writes:
                 waiting.discard(position)
+                written.add(position)
             elif buffer is self and waiting:
                 return False
         return not waiting

@@ -7,7 +7,8 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import arith, tt
 from ...dialects.builder import Builder, Values
-from ...dialects.types import bits_of, format_of, i64, is_tensor, length_of, vector
+from ...dialects.types import bits_of, format_of, is_tensor, length_of, vector
+from ..elementwise import elementwise, lane_element
 from .nests import Leaf, Nest
 from .positions import (
     Position,
@@ -18,9 +19,10 @@ from .positions import (
     places_by_dimension,
     rank_in_bits,
     replaced,
+    rolled_loop,
     sweep,
 )
-from .tiles import Tiles, apply, lane_element
+from .tiles import Tiles
 
 #: Lowers a block of scalars, given its arguments, and returns what its terminator takes.
 Inline = Callable[[Block, Values], Values]
@@ -76,7 +78,9 @@ class _Combiner:
 
         for inner in self._body:
             if isinstance(inner, arith.ElementwiseOp):
-                known[inner.result] = apply(b, inner, [get(value) for value in inner.operands])
+                known[inner.result] = elementwise(
+                    b, inner, [get(value) for value in inner.operands]
+                )
             else:
                 self.tiles.scalars[inner.results[0]] = self.tiles.compute(inner.results[0], ())
         return [get(value) for value in self._end.operands]
@@ -113,7 +117,7 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
         return combine.extend(totals, combine.sources(position), done)
 
     def in_registers(position: Position) -> None:
-        totals = sweep(b, position, nest.over(axis), step, combine.initial(position))
+        totals = tiles.sweep(op.sources, position, nest.over(axis), step, combine.initial(position))
         for n, place in reversed(list(enumerate(lane_places(position)))):
             if place in axis:
                 lanes = range(length_of(totals[0]))
@@ -132,11 +136,11 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
             set_result(kept(position), start)
 
     across = nest.over(axis, inside=False)
-    streams = any(leaf.access for leaf in tiles.leaves(op.sources))
+    streams = any(leaf.is_global for leaf in tiles.leaves(op.sources))
     if streams and across and across[-1] == nest.loops[-1] and not set(axis) & set(nest.lanes):
         # Memory runs across the axis, so walking along the axis would jump from row to row.
         sweep(b, nest.start, across, clear)
-        nest.run(b, in_buffers)
+        tiles.sweep(op.sources, nest.start, nest.loops, in_buffers)
     else:
         sweep(b, nest.start, across, in_registers)
 
@@ -178,8 +182,7 @@ def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
         return combine.extend(carried, last, counter) if length > 1 else results
 
     def line(position: Position) -> None:
-        trips = b.constant(1 << len(steps), i64)
-        b.loop(0, trips, 1, combine.initial(position), partial(step, position))
+        rolled_loop(b, 0, 1 << len(steps), 1, combine.initial(position), partial(step, position))
 
     sweep(b, nest.start, nest.over(axis, inside=False), line)
 
@@ -188,7 +191,7 @@ def _scan_nest(combine: _Combiner) -> Nest:
     """Along the axis, a vector must hold neighbours."""
     sources, axis = combine.op.sources, combine.axis
     rank = rank_in_bits(sources[0])
-    results = Leaf(None, rank, list(range(rank)))
+    results = Leaf(False, rank, list(range(rank)))
     nest = combine.tiles.nest(sources, results, registers=1 if axis.start == 0 else 2)
     gap = next((place for place in axis if place not in nest.lanes), axis.stop)
     lanes = [place for place in nest.lanes if not gap <= place < axis.stop]

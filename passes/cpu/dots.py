@@ -19,14 +19,13 @@ from ...dialects.types import (
     f32,
     f64,
     i32,
-    i64,
     is_float,
     shape_of,
     vector,
 )
 from ..rewriting import Replacement, Rules
 from .accesses import REMARK
-from .positions import LANE, Position, counted, log2, places_by_dimension
+from .positions import LANE, Position, counted, log2, places_by_dimension, rolled_loop
 from .tiles import Tiles
 
 #: Six rows of two registers fill AVX2's 16, with two for B and two for A; AVX-512 has 32.
@@ -86,20 +85,20 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
             return [_fma(b, x, across, total) for x, total in zip(factors, sums, strict=True)]
 
         zeros = [b.constant(0, vector(columns, element))] * count
-        sums = b.loop(0, b.constant(depth, i64), 1, zeros, step)
+        sums = rolled_loop(b, 0, depth, 1, zeros, step)
         for row, total in zip(rows, sums, strict=True):
             set_result(panel + row, _add_to(b, total, tiles.at(op.c, panel + row)))
 
     def column(matrix: Position, counter: SSAValue) -> None:
         panel = lanes + counted(counter, log2(width // columns))
         for start, stop, count in _row_blocks(height):
-            b.loop(start, b.constant(stop, i64), count, (), partial(block, matrix, panel, count))
+            rolled_loop(b, start, stop, count, (), partial(block, matrix, panel, count))
 
     def product(counter: SSAValue) -> None:
         matrix = counted(counter, log2(batches))
-        b.loop(0, b.constant(width // columns, i64), 1, (), partial(column, matrix))
+        rolled_loop(b, 0, width // columns, 1, (), partial(column, matrix))
 
-    b.loop(0, b.constant(batches, i64), 1, (), product)
+    rolled_loop(b, 0, batches, 1, (), product)
 
 
 def _fma(b: Builder, x: SSAValue, y: SSAValue, total: SSAValue) -> SSAValue:

@@ -15,6 +15,7 @@ from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.types import i1, i64, is_pointer, is_tensor
 from ..analysis.indices import IndexAnalysis
+from ..elementwise import lane_element
 from ..rewriting import remove_dead
 from . import elements
 from .accesses import store
@@ -23,9 +24,10 @@ from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
 from .fusion import is_fusible
 from .nests import Leaf
-from .positions import LANE, Position, rank_in_bits
+from .positions import LANE, Position, rank_in_bits, sweep
 from .reach import Piece, Reach
-from .tiles import Tiles, copy_of, lane_element
+from .stretches import Visit
+from .tiles import Tiles
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,7 @@ class _Lowering:
             case tt.SplitOp():
                 self._bind(op.results, [tiles.compute(result, ()) for result in op.results])
             case tt.GridOp() | tt.AssertOp():
-                types = [result.type for result in op.results]
-                made = b.insert(copy_of(op, self._scalars(op.operands), types))
-                self._bind(op.results, made.results)
+                self._bind(op.results, b.insert(op.clone(tiles.scalars)).results)
             case tt.StoreOp():
                 self._store(op, reach)
             case tt.ReduceOp():
@@ -139,28 +139,34 @@ class _Lowering:
         tiles, b = self.tiles, self.b
         put = partial(store, b, tiles.at, op, reach)
         if reach is None:
-            return put((), tiles.scalar(op.value))
-        target = Leaf(op, rank_in_bits(op.value), reach.order)
-        nest = tiles.nest([op.value], target)
-        loads = [tiles.reaches[leaf.access] for leaf in tiles.leaves([op.value]) if leaf.access]
+            return put((), tiles.scalar(op.value), None)
+        nest = tiles.nest([op.value], Leaf(True, rank_in_bits(op.value), reach.order))
+        loads = [load for load, _ in tiles.loads([op.value], nest.start)]
         is_apart = self._is_apart(reach, loads) if nest.loops else b.constant(1, i1)
         staged = tiles.allocate(op.value)
 
-        def unless_empty(position: Position, body: Callable[[], None]) -> None:
-            b.branch(b.not_(Piece(reach, b, tiles.at, position).is_empty()), body)
+        def unless_empty(position: Position, body: Callable[[Position], None]) -> None:
+            is_empty = Piece(reach, b, tiles.at, position).is_empty()
+            b.branch(b.not_(is_empty), lambda: body(position))
 
-        def produce(position: Position) -> None:
-            value = tiles.at(op.value, position)
-            b.branch(is_apart, lambda: put(position, value), lambda: staged.write(position, value))
+        def produce(at: Position) -> None:
+            value = tiles.at(op.value, at)
+            b.branch(is_apart, lambda: put(at, value, None), lambda: staged.write(at, value))
 
-        def deliver(position: Position) -> None:
-            put(position, staged.read(position))
+        def first(position: Position) -> None:
+            if tiles.stretches.known.get((reach, position)):
+                put(position, tiles.at(op.value, position), True)
+            else:
+                unless_empty(position, produce)
 
-        def run(body: Callable[[Position], None]) -> None:
-            nest.run(b, lambda position: unless_empty(position, lambda: body(position)))
+        def second(position: Position) -> None:
+            unless_empty(position, lambda at: put(at, staged.read(at), None))
 
-        run(produce)
-        b.branch(b.not_(is_apart), lambda: run(deliver))
+        def visits(position: Position) -> list[Visit]:
+            return [(reach, position), *tiles.loads([op.value], position)]
+
+        tiles.stretches.sweep(visits, nest.start, nest.loops, first, is_plain=is_apart)
+        b.branch(b.not_(is_apart), lambda: sweep(b, nest.start, nest.loops, second))
 
     def _is_apart(self, store: Reach, loads: Sequence[Reach]) -> SSAValue:
         """True only if the store touches nothing that the loads do."""

@@ -1,21 +1,17 @@
 """Chooses which bits of a tile become a vector's lanes, and orders the loops over the rest."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ...dialects import tt
-from ...dialects.builder import Builder
 from ...dialects.types import Typed
 from .positions import (
     LANE,
     SQUARE,
     ZERO,
-    Places,
     Position,
     log2,
     places_by_dimension,
     rank_in_bits,
-    sweep,
 )
 
 #: More dimensions than this share one loop.
@@ -23,21 +19,12 @@ _MAX_LOOPS = 3
 
 
 class Leaf(NamedTuple):
-    """Memory that a loop touches: through an access, or else a buffer."""
+    """Memory that a loop touches."""
 
-    access: tt.LoadOp | tt.StoreOp | None
+    is_global: bool  # else it is a buffer
     size: int  # how many of the loop's bits select its elements
     order: list[int]  # the loop's places, from the one between the closest neighbours on
     merged: int = 0  # how many of the first places choose among tiles that were joined
-
-    @staticmethod
-    def of(
-        access: tt.LoadOp | None, places: Sequence[int | None], merged: Places, order: Places
-    ) -> "Leaf":
-        """`places` has the loop's place for each of the tile's own, which `order` speaks of."""
-        size = len(merged) + sum(place is not None for place in places)
-        moved = [place for own in order if (place := places[own]) is not None]
-        return Leaf(access, size, [*merged, *moved], len(merged))
 
 
 class Nest(NamedTuple):
@@ -59,9 +46,6 @@ class Nest(NamedTuple):
         dropped = [place for place in self.lanes if place not in lanes]
         kept = [place for place in self.lanes if place in lanes]
         return Nest(kept, [*self.loops, dropped] if dropped else self.loops)
-
-    def run(self, b: Builder, body: Callable[[Position], None]) -> None:
-        sweep(b, self.start, self.loops, body)
 
 
 def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int) -> Nest:
@@ -86,6 +70,6 @@ def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int)
     if len(loops) > _MAX_LOOPS:
         loops = [[place for place in everything if place not in lanes]]
     # Global memory is walked in its own order, for the sake of the hardware's prefetching.
-    walked = next((leaf.order for leaf in largest if leaf.access), first)
+    walked = next((leaf.order for leaf in largest if leaf.is_global), first)
     ahead = next((place for place in walked if place not in lanes), None)
     return Nest(sorted(lanes), sorted(loops, key=lambda loop: ahead in loop))

@@ -13,10 +13,13 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
-from ...dialects import xe
+from ...dialects import scf, xe
+from ...dialects.arith import constant_int
 from ...dialects.builder import Builder, Values
+from ...dialects.spirv import KEPT, ROLLED
 from ...dialects.types import Typed, bytes_of, i64, length_of, shape_of
 
 
@@ -64,6 +67,11 @@ def fixed(number: int, width: int) -> Position:
     return tuple([ONE if number >> n & 1 else ZERO for n in range(width)])
 
 
+def markers(count: int) -> Position:
+    """Bits that read as zero and can be told apart, to see where shape ops take them."""
+    return tuple([Bit(None, 2 + n) for n in range(count)])
+
+
 def replaced(position: Position, places: Iterable[int], bits: Iterable[Bit]) -> Position:
     changed = dict(zip(places, bits, strict=True))
     return tuple([changed.get(place, bit) for place, bit in enumerate(position)])
@@ -102,6 +110,27 @@ def number(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     return b.add(total, sum(1 << place for place, bit in enumerate(bits) if bit is ONE))
 
 
+def rolled_loop(
+    b: Builder,
+    start: SSAValue | int,
+    stop: SSAValue | int,
+    step: int,
+    inits: Values,
+    body: Callable[..., Values | None],
+) -> Values:
+    """A loop with an i64 counter that the driver may not unroll, which would slow its build."""
+    stride = b.constant(step, i64)
+    lower, upper = b.like(start, stride), b.like(stop, stride)
+    first, end = constant_int(lower), constant_int(upper)
+    if first is not None and end is not None and first + step >= end:
+        return (body(lower, *inits) or ()) if first < end else inits
+    loop = b.insert(scf.ForOp(lower, upper, stride, inits))
+    loop.attributes[ROLLED] = UnitAttr()
+    with b.inside(loop.body.block):
+        b.insert(scf.YieldOp(*(body(*loop.body.block.args) or ())))
+    return loop.results
+
+
 def sweep(
     b: Builder,
     position: Position,
@@ -118,7 +147,7 @@ def sweep(
         inner = replaced(position, places, counted(counter, len(places)))
         return sweep(b, inner, groups[1:], body, carried)
 
-    return b.loop(0, b.constant(1 << len(places), i64), 1, inits, trip)
+    return rolled_loop(b, 0, 1 << len(places), 1, inits, trip)
 
 
 def arrange(
@@ -146,7 +175,7 @@ def _transpose(
     """Brings `incoming` to the lowest places, by steps that each mix two rows as the hardware can.
 
     It interleaves within 16 bytes, and swaps whole halves beyond. The driver does not find these
-    steps for itself, and `Builder.pick` would merge them, so they are inserted as they are.
+    steps for itself.
     """
     side = 1 << SQUARE
     near = min(SQUARE, log2(16 // bytes_of(vector)))
@@ -160,16 +189,22 @@ def _transpose(
             after[step], after[place] = have[place], have[step]
         lanes, partner = _sources(have, after), 1 << place - SQUARE
         rows = [
-            b.insert(
-                xe.PickOp(
-                    [rows[row & ~partner], rows[row | partner]],
-                    [
-                        lane % side + side * bool(lane // side & partner)
-                        for lane in lanes[row * side : (row + 1) * side]
-                    ],
-                )
-            ).result
+            shuffle(
+                b,
+                [rows[row & ~partner], rows[row | partner]],
+                [
+                    lane % side + side * bool(lane // side & partner)
+                    for lane in lanes[row * side : (row + 1) * side]
+                ],
+            )
             for row in range(len(rows))
         ]
         have = after
     return b.insert(xe.PickOp(rows, range(length_of(vector)))).result, have
+
+
+def shuffle(b: Builder, sources: Values, lanes: Sequence[int]) -> SSAValue:
+    """A pick that stays one instruction, where others are merged with those before them."""
+    pick = b.insert(xe.PickOp(sources, lanes))
+    pick.attributes[KEPT] = UnitAttr()
+    return pick.result

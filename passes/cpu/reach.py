@@ -15,7 +15,7 @@ from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Atom, Coordinate, Poly, Sample
 from .buffers import Runs
-from .positions import LANE, ZERO, Position, first_lane, number, places_by_dimension
+from .positions import LANE, ZERO, Position, first_lane, log2, number, places_by_dimension
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
 Evaluate = Callable[[SSAValue, Position], SSAValue]
@@ -38,6 +38,7 @@ class Reach:
         self.plain = _guess_unit_stride(access_of(analysis, op.pointer, None))
         self.masked = access_of(analysis, op.pointer, op.mask)
         self.size = self.plain.element_bytes
+        self.is_store = isinstance(op, tt.StoreOp)
 
     @cached_property
     def samples(self) -> list[SSAValue]:
@@ -122,29 +123,33 @@ class Piece:
         }
         #: Whether the addresses are evenly spaced along each dimension. If not, ask no more.
         self.is_regular = self._are_linear(reach.plain.address, *reach.plain.conditions)
-        self._has_bounds = self._are_linear(
+        self.has_bounds = self._are_linear(
             *reach.masked.conditions, *(bound.slack for bound in reach.masked.bounds)
         )
 
-    def _slopes(self, poly: Poly) -> dict[int, Poly] | None:
+    def slopes(self, poly: Poly) -> dict[int, Poly] | None:
         parts = poly.linear(lambda atom: not atom.dims.isdisjoint(self._steps))
         if parts is None or not all(isinstance(atom, Coordinate) for atom in parts[1]):
             return None
         return {min(atom.dims): slope for atom, slope in parts[1].items()}
 
     def _are_linear(self, *polys: Poly) -> bool:
-        return all(self._slopes(poly) is not None for poly in polys)
+        return all(self.slopes(poly) is not None for poly in polys)
 
     def _over_lanes(self, poly: Poly) -> Poly:
-        for dim, slope in (self._slopes(poly) or {}).items():
+        for dim, slope in (self.slopes(poly) or {}).items():
             poly += slope * Poly.of(_Offset((3, dim), (0, sum(self._steps[dim].values())), 1, dim))
         return poly
 
-    def _holds_in_all_lanes(self, poly: Poly) -> SSAValue:
-        return self.b.compare("sge", self._emitter.lowest(self._over_lanes(poly), _is_offset), 0)
+    def lowest(self, poly: Poly) -> SSAValue:
+        """The least value in any lane."""
+        return self._emitter.lowest(self._over_lanes(poly), _is_offset)
 
-    def _is_exact(self) -> SSAValue:
-        reach, with_mask = self.reach, self._has_bounds
+    def holds(self, poly: Poly) -> SSAValue:
+        return self.b.compare("sge", self.lowest(poly), 0)
+
+    def is_exact(self) -> SSAValue:
+        reach, with_mask = self.reach, self.has_bounds
         conditions = reach.plain.conditions + (reach.masked.conditions if with_mask else ())
         rest = [self._over_lanes(poly) for poly in conditions if not _is_affine(poly)]
         guard = reach.guard(self.b, self.evaluate, with_mask)
@@ -153,24 +158,24 @@ class Piece:
     def is_whole(self) -> SSAValue:
         """True only if no element is masked off, and `runs` tells where they are."""
         b, mask = self.b, self.reach.op.mask
-        if self._has_bounds or mask is None:
-            tests = [self._holds_in_all_lanes(bound.slack) for bound in self.reach.masked.bounds]
+        if self.has_bounds or mask is None:
+            tests = [self.holds(bound.slack) for bound in self.reach.masked.bounds]
         else:
             tests = [_all_lanes(b, self.evaluate(mask, self.position))]
-        return reduce(b.and_, tests, self._is_exact())
+        return reduce(b.and_, tests, self.is_exact())
 
     def is_empty(self) -> SSAValue:
         """True only if every element is masked off."""
         b, bounds = self.b, self.reach.masked.bounds
-        if not (self.is_regular and self._has_bounds):
+        if not (self.is_regular and self.has_bounds):
             return b.constant(0, i1)
-        tests = [self._holds_in_all_lanes(-bound.slack - 1) for bound in bounds]
-        return b.and_(self._is_exact(), reduce(b.or_, tests, b.constant(0, i1)))
+        tests = [self.holds(-bound.slack - 1) for bound in bounds]
+        return b.and_(self.is_exact(), reduce(b.or_, tests, b.constant(0, i1)))
 
     def runs(self) -> tuple[Runs, SSAValue, list[SSAValue]]:
         """The runs, the address of the first, and the offset of each from there."""
         b, address = self.b, self.reach.plain.address
-        slopes = self._slopes(address) or {}
+        slopes = self.slopes(address) or {}
         strides = {
             place: slopes.get(dim, Poly.of(0)) * step
             for dim, steps in reversed(self._steps.items())
@@ -181,13 +186,71 @@ class Piece:
         while (place := by_constant.get(self.reach.size << len(along))) is not None:
             along.append(place)
         # A load reads once what all lanes along a place share.
-        repeats = isinstance(self.reach.op, tt.StoreOp)
+        repeats = self.reach.is_store
         across = [p for p in strides if p not in along and (repeats or strides[p] != 0)]
         offsets = [b.constant(0, i64)]
         for place in across:
             stride = self._emitter.emit(strides[place])
             offsets += [b.add(offset, stride) for offset in offsets]
         return Runs(along, across), self._emitter.emit(address), offsets
+
+
+class Line:
+    """The pieces that a loop goes through. Its counter's bits are `marks` in the position."""
+
+    def __init__(
+        self, reach: Reach, b: Builder, evaluate: Evaluate, position: Position, marks: Position
+    ) -> None:
+        self.reach, self.b, self._position, self._marks = reach, b, position, marks
+        self._first = Piece(reach, b, evaluate, position)
+        self._all = Piece(reach, b, evaluate, self.at((LANE,) * len(marks)))
+        self._trips = 1 << len(marks)
+        #: Whether scalar code before the loop can tell which pieces are whole or empty.
+        self.is_predictable = self._all.is_regular and self._all.has_bounds
+
+    def at(self, counter: Position) -> Position:
+        bits = dict(zip(self._marks, counter, strict=True))
+        return tuple([bits.get(bit, bit) for bit in self._position])
+
+    def _fall(self, slack: Poly) -> int | None:
+        """The n for which each trip takes 2 ** n off a bound's slack, if there is one."""
+        for dim, places in enumerate(self.reach.places):
+            bits = self._position[places.start : places.stop]
+            for start in range(len(bits)):
+                if bits[start : start + len(self._marks)] == self._marks:
+                    slope = (self._all.slopes(slack) or {}).get(dim, Poly.of(0)).constant or 0
+                    return start + log2(-slope) if slope < 0 and slope.bit_count() == 1 else None
+        return None
+
+    def _trips_within(self, room: SSAValue, fall: int) -> SSAValue:
+        """For how many trips a falling number stays at least zero."""
+        b = self.b
+        last = b.binary("shrsi", b.resize(room, i64), fall)
+        return b.add(b.binary("maxsi", b.binary("minsi", last, self._trips - 1), -1), 1)
+
+    def whole_until(self) -> SSAValue:
+        """The pieces of all trips before this one are whole."""
+        b, count = self.b, self.b.constant(self._trips, i64)
+        throughout = self._all.is_exact()
+        for slack in (bound.slack for bound in self.reach.masked.bounds):
+            if (fall := self._fall(slack)) is None:
+                throughout = b.and_(throughout, self._all.holds(slack))
+            else:
+                count = b.binary(
+                    "minsi", count, self._trips_within(self._first.lowest(slack), fall)
+                )
+        return b.select(throughout, count, 0)
+
+    def empty_from(self) -> SSAValue:
+        """The pieces of this trip and all later ones are masked off."""
+        b, count = self.b, self.b.constant(self._trips, i64)
+        for slack in (bound.slack for bound in self.reach.masked.bounds):
+            if (fall := self._fall(slack)) is None:
+                count = b.select(self._all.holds(-slack - 1), 0, count)
+            else:
+                highest = b.sub(0, b.resize(self._first.lowest(-slack), i64))
+                count = b.binary("minsi", count, self._trips_within(highest, fall))
+        return b.select(self._all.is_exact(), count, self._trips)
 
 
 class _Offset(Coordinate):

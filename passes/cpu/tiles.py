@@ -1,28 +1,25 @@
 """Computes any vector of any tile, from the ops that define it or from its buffer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects import arith, tt, ttg, xe
-from ...dialects.base import Op
-from ...dialects.builder import Builder
+from ...dialects.builder import Builder, Values
 from ...dialects.module import target_of
 from ...dialects.types import (
     Typed,
-    bytes_of,
     element_of,
     i32,
-    i64,
-    is_pointer,
     is_tensor,
     length_of,
-    pointee_of,
     shape_of,
     tensor,
     vector,
 )
+from ..elementwise import elementwise, lane_element
 from .accesses import load
 from .buffers import Buffer, Touch
 from .fusion import Fusion
@@ -37,20 +34,17 @@ from .positions import (
     lane_count,
     lane_places,
     lane_steps,
+    markers,
     number,
     places_by_dimension,
     rank_in_bits,
     sweep,
 )
 from .reach import Reach
+from .stretches import Stretches, Visit
 
 #: Up to this many lanes, both halves of a split come from one vector.
 _WIDEST_SPLIT = 32
-
-
-def lane_element(item: Typed) -> Attribute:
-    """A lane holds a pointer as its address."""
-    return i64 if is_pointer(item) else element_of(item)
 
 
 class Tiles:
@@ -62,6 +56,7 @@ class Tiles:
         self.fusion = Fusion(function, reaches)
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
+        self.stretches = Stretches(b, self.at)
         self._history: list[Touch] = []
 
     # ---- Vectors ----
@@ -85,10 +80,14 @@ class Tiles:
 
     def compute(self, value: SSAValue, position: Position) -> SSAValue:
         b, op, lanes = self.b, value.owner, lane_places(position)
+        if isinstance(op, tt.LoadOp):
+            reach = self.reaches.get(op)
+            is_whole = reach and self.stretches.known.get((reach, position))
+            return load(b, self.at, op, reach, position, is_whole)
+        inputs = [self.at(*source) for source in _sources(value, position)]
         match op:
             case arith.ElementwiseOp():
-                operands = [self.at(operand, position) for operand in op.operands]
-                return apply(b, op, operands)
+                return elementwise(b, op, inputs)
             case arith.ConstantOp():
                 return b.from_bits(op.bits, vector(lane_count(position), element_of(value)))
             case tt.MakeRangeOp():
@@ -96,26 +95,15 @@ class Tiles:
                 first = b.resize(number(b, position), i32)
                 return b.add(b.from_bits(steps, vector(len(steps), i32)), first)
             case tt.RearrangeOp():
-                places = source_places(op)
-                source = self.at(op.source, tuple([position[place] for place in places]))
-                return arrange(b, source, [place for place in places if place in lanes], lanes)
+                return arrange(b, inputs[0], [p for p in _source_places(op) if p in lanes], lanes)
             case tt.SplitOp():
-                half = value is op.rhs
-                if not 1 < lane_count(position) <= _WIDEST_SPLIT:
-                    return self.at(op.source, (ONE if half else ZERO, *position))
-                both = self.at(op.source, (LANE, *position))
-                return b.pick(both, range(half, length_of(both), 2))
-            case tt.JoinOp():
-                halves = [self.at(half, position[1:]) for half in op.operands]
-                return self._merge(halves, position, 0)
+                has_both = length_of(inputs[0]) > lane_count(position)
+                return _halves(b, inputs[0])[value is op.rhs] if has_both else inputs[0]
             case ttg.Fp4ToFpOp():
-                place = places_by_dimension(value)[op.axis].start
-                packed = self.at(op.source, position[:place] + position[place + 1 :])
-                both = b.value(xe.UnpackFp4Op(packed, element_of(value)))
-                halves = [b.pick(both, range(half, length_of(both), 2)) for half in (0, 1)]
-                return self._merge(halves, position, place)
+                both = b.value(xe.UnpackFp4Op(inputs[0], element_of(value)))
+                return self._merge(_halves(b, both), position, _merged_place(op))
             case _:
-                return load(b, self.at, cast(tt.LoadOp, op), self.reaches.get(op), position)
+                return self._merge(inputs, position, _merged_place(cast(tt.JoinOp, op)))
 
     def _merge(self, halves: Sequence[SSAValue], position: Position, place: int) -> SSAValue:
         """Chooses between two vectors by the bit at a place, which they lack."""
@@ -127,33 +115,60 @@ class Tiles:
 
     # ---- Loops ----
 
-    def leaves(self, values: Sequence[SSAValue]) -> list[Leaf]:
-        """The loads and buffers that a loop over these tiles, of one shape, reads."""
-        found: list[Leaf] = []
-        places: tuple[int | None, ...] = tuple(range(rank_in_bits(values[0])))
-        pending = [(value, places, cast(tuple[int, ...], ())) for value in values]
-        seen: set[SSAValue] = set()
+    def _reads(
+        self, values: Values, position: Position
+    ) -> Iterator[tuple[SSAValue, Position, Position]]:
+        """The stored and the loaded tiles under these, each with the position that is read.
+
+        Last come the bits that chose among joined tiles on the way there. What only addresses or
+        masks a load is left out: any load in that has been stored.
+        """
+        pending: list[tuple[SSAValue, Position, Position]] = [(v, position, ()) for v in values]
+        seen: set[tuple[SSAValue, Position]] = set()
         while pending:
-            value, places, merged = pending.pop()
-            if value in seen or not is_tensor(value):
+            value, position, merged = pending.pop()
+            if (value, position) in seen or not is_tensor(value):
                 continue
-            seen.add(value)
-            op = cast(Operation, value.owner)
-            if value in self.buffers:
-                found.append(Leaf.of(None, places, merged, self.buffers[value].layout))
-                continue
-            if isinstance(op, tt.LoadOp):
-                found.append(Leaf.of(op, places, merged, self.reaches[op].order))
-            elif isinstance(op, tt.RearrangeOp):
-                places = tuple([places[place] for place in source_places(op)])
-            elif isinstance(op, tt.SplitOp):
-                places = (None, *places)
-            elif isinstance(op, tt.JoinOp | ttg.Fp4ToFpOp):
-                place = places_by_dimension(value)[getattr(op, "axis", -1)].start
-                merged += () if (dropped := places[place]) is None else (dropped,)
-                places = places[:place] + places[place + 1 :]
-            pending += [(operand, places, merged) for operand in op.operands]
+            seen.add((value, position))
+            op = value.owner
+            if value in self.buffers or isinstance(op, tt.LoadOp):
+                yield value, position, merged
+            if value not in self.buffers:
+                if isinstance(op, tt.JoinOp | ttg.Fp4ToFpOp):
+                    merged += (position[_merged_place(op)],)
+                pending += [(*source, merged) for source in _sources(value, position)]
+
+    def _reach(self, value: SSAValue) -> Reach | None:
+        return None if value in self.buffers else self.reaches[cast(Operation, value.owner)]
+
+    def loads(self, values: Values, position: Position) -> list[Visit]:
+        """The loads that are fused into these tiles."""
+        reads = self._reads(values, position)
+        return [(reach, at) for value, at, _ in reads if (reach := self._reach(value))]
+
+    def leaves(self, values: Values) -> list[Leaf]:
+        """The memory that a loop over these tiles, of one shape, reads."""
+        marks = markers(rank_in_bits(values[0]))
+        places = {mark: place for place, mark in enumerate(marks)}
+        found: list[Leaf] = []
+        for value, at, merged in self._reads(values, marks):
+            reach = self._reach(value)
+            own = reach.order if reach else self.buffers[value].layout
+            order = [places[bit] for bit in (*merged, *(at[p] for p in own)) if bit in places]
+            size = sum(bit in places for bit in merged + at)
+            found.append(Leaf(reach is not None, size, order if own else [], len(merged)))
         return found
+
+    def sweep(
+        self,
+        values: Values,
+        position: Position,
+        loops: Sequence[Places],
+        body: Callable[..., Values | None],
+        inits: Values = (),
+    ) -> Values:
+        """Loops around a body that computes these tiles."""
+        return self.stretches.sweep(partial(self.loads, values), position, loops, body, inits)
 
     def nest(
         self, values: Sequence[SSAValue], target: Leaf | None = None, registers: int = 2
@@ -181,14 +196,18 @@ class Tiles:
         value: SSAValue,
         convert: Callable[[SSAValue], SSAValue] = lambda same: same,
     ) -> Buffer:
-        nest = self.nest([value], Leaf(None, len(buffer.layout), list(buffer.layout)))
-        nest.run(self.b, lambda at: buffer.write(at, convert(self.at(value, at))))
+        nest = self.nest([value], Leaf(False, len(buffer.layout), list(buffer.layout)))
+
+        def put(position: Position) -> None:
+            buffer.write(position, convert(self.at(value, position)))
+
+        self.sweep([value], nest.start, nest.loops, put)
         return buffer
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         flat = tensor((1 << len(source.layout),), source.element)
         nest = nest_for(flat, (), self.register_bytes // 4, registers=2)
-        nest.run(self.b, lambda at: target.write(at, source.read(at)))
+        sweep(self.b, nest.start, nest.loops, lambda at: target.write(at, source.read(at)))
 
     def stored(self, value: SSAValue) -> Buffer:
         """A buffer that holds the tile: its own, or else a new one."""
@@ -202,7 +221,35 @@ class Tiles:
         return lambda _, element: self.scalars.__setitem__(value, element)
 
 
-def source_places(op: tt.RearrangeOp) -> list[int]:
+def _sources(value: SSAValue, position: Position) -> list[tuple[SSAValue, Position]]:
+    """The elements of its operands from which a fusible op makes those at a position."""
+    op = cast(Operation, value.owner)
+    match op:
+        case tt.LoadOp():
+            return [(op.other, position)] if op.other else []
+        case tt.RearrangeOp():
+            position = tuple([position[place] for place in _source_places(op)])
+        case tt.SplitOp() if 1 < lane_count(position) <= _WIDEST_SPLIT:
+            position = (LANE, *position)
+        case tt.SplitOp():
+            position = (ONE if value is op.rhs else ZERO, *position)
+        case tt.JoinOp() | ttg.Fp4ToFpOp():
+            position = position[: _merged_place(op)] + position[_merged_place(op) + 1 :]
+        case _:
+            pass
+    return [(operand, position) for operand in op.operands]
+
+
+def _merged_place(op: tt.JoinOp | ttg.Fp4ToFpOp) -> int:
+    """The place that the result has and the operands lack."""
+    return 0 if isinstance(op, tt.JoinOp) else places_by_dimension(op.result)[op.axis].start
+
+
+def _halves(b: Builder, pairs: SSAValue) -> list[SSAValue]:
+    return [b.pick(pairs, range(half, length_of(pairs), 2)) for half in (0, 1)]
+
+
+def _source_places(op: tt.RearrangeOp) -> list[int]:
     """For each place of the source, the result's that holds the same bit."""
     by_dim = places_by_dimension(op.result)
     if isinstance(op, tt.TransOp):
@@ -212,18 +259,3 @@ def source_places(op: tt.RearrangeOp) -> list[int]:
     elif isinstance(op, tt.SplatOp):
         by_dim = []
     return [place for places in reversed(by_dim) for place in places]
-
-
-def apply(b: Builder, op: arith.ElementwiseOp, operands: Sequence[SSAValue]) -> SSAValue:
-    """An elementwise op on vectors of one length."""
-    if isinstance(op, tt.AddPtrOp):
-        offset = b.mul(b.resize(operands[1], i64), bytes_of(pointee_of(op.pointer)))
-        return b.add(operands[0], offset)
-    if isinstance(op, arith.CastOp) and (is_pointer(op.source) or is_pointer(op.result)):
-        return b.resize(operands[0], lane_element(op.result), is_signed=False)
-    result = vector(max(map(length_of, operands)), lane_element(op.result))
-    return b.value(copy_of(op, operands, [result]))
-
-
-def copy_of(op: Op, operands: Sequence[SSAValue], results: Sequence[Attribute]) -> Op:
-    return op.create(operands=operands, result_types=results, properties=dict(op.properties))
