@@ -1,1 +1,77 @@
 """A Triton-compatible compiler for Intel XPUs."""
+
+from typing import TYPE_CHECKING
+
+from .core.lazy import lazy_names
+from .core.system import register_cpu_runtime
+
+if TYPE_CHECKING:
+    from . import compiler, language, ops, runtime, testing, tools
+    from .compat.imports import as_triton
+    from .compiler.source import ASTSource
+    from .core.errors import (
+        CompilationError,
+        DeviceError,
+        InternalError,
+        InterpreterError,
+        KernelAssertionError,
+        LaunchError,
+        OutOfResources,
+        TritonError,
+        UnsupportedError,
+    )
+    from .language import aggregate, constexpr_function, must_use_result
+    from .runtime.arrays import DeviceArray, empty, memory_stats, set_allocator, to_device, zeros
+    from .runtime.autotuner import Config, autotune, heuristics
+    from .runtime.descriptors import TensorDescriptor
+    from .runtime.device import Device, profile
+    from .runtime.devices import get_device, list_devices, set_device, synchronize, use_device
+    from .runtime.dumps import dump_launches
+    from .runtime.foreign import MockTensor, TensorWrapper, reinterpret
+    from .runtime.jit import JITFunction, KernelInterface, cdiv, jit, next_power_of_2
+    from .runtime.kernel import CompiledKernel, compile
+    from .runtime.mx import dequantize_mx, quantize_mx
+    from .runtime.search import exhaustive_search
+
+#: The release of Triton that kernels and libraries may count on. `xpu-info` shows our own.
+__version__ = "3.9.0"
+
+# fmt: off
+__all__ = [
+    "ASTSource", "CompilationError", "CompiledKernel", "Config", "Device", "DeviceArray",
+    "DeviceError", "InternalError", "InterpreterError", "JITFunction", "KernelAssertionError",
+    "KernelInterface", "LaunchError", "MockTensor", "OutOfResources", "TensorDescriptor",
+    "TensorWrapper", "TritonError", "UnsupportedError", "aggregate", "as_triton", "autotune",
+    "cdiv", "compile", "compiler", "constexpr_function", "dequantize_mx", "dump_launches", "empty",
+    "exhaustive_search", "get_device", "heuristics", "jit", "language", "list_devices",
+    "memory_stats", "must_use_result", "next_power_of_2", "ops", "profile", "quantize_mx",
+    "reinterpret", "runtime", "set_allocator", "set_device", "synchronize", "testing", "to_device",
+    "tools", "use_device", "zeros",
+]
+# fmt: on
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_names(
+        __name__,
+        {
+            **dict.fromkeys([".compiler", ".ops", ".runtime", ".testing", ".tools"], "."),
+            ".compat.imports": "as_triton",
+            ".compiler.source": "ASTSource",
+            ".core.errors": "CompilationError DeviceError InternalError InterpreterError "
+            "KernelAssertionError LaunchError OutOfResources TritonError UnsupportedError",
+            ".language": ". aggregate constexpr_function must_use_result",
+            ".runtime.arrays": "DeviceArray empty memory_stats set_allocator to_device zeros",
+            ".runtime.autotuner": "Config autotune heuristics",
+            ".runtime.descriptors": "TensorDescriptor",
+            ".runtime.device": "Device profile",
+            ".runtime.devices": "get_device list_devices set_device synchronize use_device",
+            ".runtime.dumps": "dump_launches",
+            ".runtime.foreign": "MockTensor TensorWrapper reinterpret",
+            ".runtime.jit": "JITFunction KernelInterface cdiv jit next_power_of_2",
+            ".runtime.kernel": "CompiledKernel compile",
+            ".runtime.mx": "dequantize_mx quantize_mx",
+            ".runtime.search": "exhaustive_search",
+        },
+    )
+
+register_cpu_runtime()  # before any other library lists the devices

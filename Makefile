@@ -1,0 +1,44 @@
+# Every target sets up what it needs, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= auto
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# Without the toolchain, tests use ocloc and spirv-val from PATH, or skip and say why.
+WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
+PYTEST := $(WITH_TOOLS) $(BIN)/pytest
+
+.PHONY: demo test test-all lint gpu-report clean
+
+demo: $(VENV)/.package
+	$(BIN)/python examples/matmul.py
+
+test: $(VENV)/.test
+	$(PYTEST) -q -n $(JOBS) $(ARGS)
+
+# Also the wide matrices, and dpnp, which brings 2 GB of oneMKL.
+test-all: $(VENV)/.test $(VENV)/.test-all
+	$(PYTEST) -q -n $(JOBS) --wide $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright --pythonpath $(BIN)/python
+
+gpu-report: $(VENV)/.test
+	$(WITH_TOOLS) scripts/gpu-report
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info .pytest_cache .ruff_cache .hypothesis
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.package: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e ".[$*]"
+	@touch $@

@@ -1,0 +1,59 @@
+"""`as_triton()`: from then on, `import triton` and its submodules give this package."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+class _Aliases(MetaPathFinder, Loader):
+    """Gives our module for Triton's name. It also keeps a real Triton's modules from loading."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        top, _, rest = fullname.partition(".")
+        if top == "triton" and rest and find_spec(f"{_PACKAGE}.{rest}"):
+            return ModuleSpec(fullname, self)
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # The import system hands out what is in sys.modules afterwards, and leaves that untouched.
+        sys.modules[module.__name__] = import_module(_PACKAGE + module.__name__[len("triton") :])
+
+
+def as_triton() -> None:
+    """Makes `import triton` give this package, in this process. Call it before that import."""
+    package, present = sys.modules[_PACKAGE], sys.modules.get("triton")
+    if present is package:
+        return
+    if present is not None:
+        raise ImportError(
+            f"the real Triton is already imported, from {getattr(present, '__file__', None)}, and "
+            "kernels made with it cannot be taken over. Call xdsl_xpu.as_triton() before importing "
+            "anything that uses Triton, or start the program with `python -m xdsl_xpu`"
+        )
+    from .paths import MODULES
+
+    sys.modules["triton"] = package
+    sys.meta_path.insert(0, _Aliases())
+    for path, names in MODULES.items():
+        _provide(f"triton.{path}", names)
+
+
+def _provide(name: str, contents: dict[str, Any]) -> None:
+    """Adds names to one of our modules, or makes a module of them."""
+    parent, _, child = name.rpartition(".")
+    if hasattr(import_module(parent), "__file__") and find_spec(name):
+        module = import_module(name)
+    else:
+        module = sys.modules[name] = ModuleType(name)
+        module.__path__, module.__spec__ = [], ModuleSpec(name, None, is_package=True)
+    setattr(sys.modules[parent], child, module)
+    vars(module).update(contents)

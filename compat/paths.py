@@ -1,0 +1,47 @@
+"""Where libraries look for things in Triton, beyond the places that we have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import language
+from ..compiler.cache import compiler_digest
+from ..compiler.source import ASTSource, IRSource
+from ..core import errors
+from ..runtime.autotuner import Config
+from ..runtime.descriptors import TensorDescriptor
+from ..runtime.driver import GPUTarget
+from ..runtime.foreign import MockTensor, TensorWrapper, reinterpret
+from ..runtime.kernel import CompiledKernel, compile
+from ..runtime.search import AutotunerError
+
+
+class PTXASError(errors.TritonError):
+    """Libraries catch this. Nothing here raises it."""
+
+
+def _named(*things: Callable[..., Any]) -> dict[str, Any]:
+    return {thing.__name__: thing for thing in things}
+
+
+_COMPILER = _named(ASTSource, IRSource, CompiledKernel, compile, errors.CompilationError)
+_FAILURES = _named(errors.OutOfResources, errors.InterpreterError, AutotunerError, PTXASError)
+
+#: Parents come before their children.
+MODULES: dict[str, dict[str, Any]] = {
+    "errors": _named(errors.TritonError),
+    "backends": {"backends": {}},  # empty, so that torch.compile does not take us for one
+    "backends.compiler": _named(GPUTarget),
+    "compiler": _COMPILER,
+    "compiler.compiler": {**_COMPILER, **_named(GPUTarget), "triton_key": compiler_digest},
+    "compiler.errors": {
+        "CompilationError": errors.CompilationError,
+        "CompileTimeAssertionFailure": errors.CompilationError,
+        "UnsupportedLanguageConstruct": errors.UnsupportedError,
+    },
+    "runtime": {},
+    "runtime.autotuner": {**_FAILURES, **_named(Config)},
+    "runtime.errors": {**_FAILURES, **_named(errors.TritonError)},
+    "runtime.jit": _named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
+    "tools": {},
+    "tools.tensor_descriptor": _named(TensorDescriptor),
+}

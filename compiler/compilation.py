@@ -1,0 +1,80 @@
+"""One source, compiled for one target. Nothing is made until it is asked for."""
+
+import threading
+from collections.abc import Iterator, Mapping
+
+from ..core.options import Options
+from ..core.targets import Target
+from . import cache
+from .metadata import Binary
+from .source import Source
+
+#: Held while compiling, so that threads that want the same kernel make it once.
+COMPILING = threading.RLock()
+
+
+class Compilation:
+    def __init__(
+        self, source: Source, target: Target, options: Options, emulated: bool = False
+    ) -> None:
+        self.source, self.options, self.emulated = source, options, emulated
+        self.retarget(target)
+
+    def retarget(self, target: Target) -> None:
+        self.target = target
+        self.asm = StageTexts(self)
+        self._binary: Binary | None = None
+
+    @property
+    def binary(self) -> Binary:
+        with COMPILING:
+            if self._binary is None:
+                self._binary = self._load_or_make()
+            return self._binary
+
+    def _load_or_make(self) -> Binary:
+        choices = repr((self.target.spec, self.options, self.emulated))
+        key = cache.digest(cache.compiler_digest(), self.source.hash(), choices)
+        if stored := cache.load(key):
+            return Binary.from_bytes(stored)
+        from .driver import make_binary
+
+        module = self.source.make_module(self.options.debug)
+        binary = make_binary(module, self.target, self.options, self.emulated)
+        cache.store(key, binary.to_bytes())
+        return binary
+
+
+class StageTexts(Mapping[str, str]):
+    """The IR after each stage, by the stage's name."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        self._compilation = compilation
+        self._texts: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        from .pipelines import stages
+
+        return (stage.name for stage in stages(self._compilation.target, self._compilation.options))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in iter(self)
+
+    def __getitem__(self, name: str) -> str:
+        from ..dialects.text import print_module
+        from .driver import lower
+
+        if name not in self:
+            raise KeyError(f"there is no stage {name!r}; there are {', '.join(self)}")
+        with COMPILING:
+            if name not in self._texts:
+                of = self._compilation
+                module = of.source.make_module(of.options.debug)
+                for stage in lower(module, of.target, of.options, of.emulated):
+                    if stage == name:
+                        break
+                self._texts[name] = print_module(module)
+            return self._texts[name]

@@ -1,0 +1,49 @@
+"""What a launcher needs to know about a binary."""
+
+import json
+from dataclasses import astuple
+from typing import NamedTuple
+
+from ..core.errors import Span
+
+Failure = tuple[str, tuple[Span, ...]]
+
+
+class Parameter(NamedTuple):
+    type: str  # as in signatures; integers are signless, so always "i32" and never "u32"
+    divisibility: int = 1  # what the kernel assumes of the value, or of the address
+    written: bool = False  # whether the kernel may store through this pointer
+
+
+class Metadata(NamedTuple):
+    name: str
+    target: str
+    num_warps: int
+    num_stages: int
+    threads_per_warp: int
+    shared: int  # bytes of local memory, which the binary declares itself
+    build_flags: str
+    parameters: tuple[Parameter, ...]
+    prints: bool = False
+    #: Whether a last parameter points to four zeroed i32 words. A program that fails writes its
+    #: index in `failures` plus one there, then its x, y and z.
+    status_buffer: bool = False
+    failures: tuple[Failure, ...] = ()
+
+
+class Binary(NamedTuple):
+    spirv: bytes
+    metadata: Metadata
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.metadata._asdict(), default=astuple).encode() + b"\n" + self.spirv
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Binary":
+        header, _, spirv = data.partition(b"\n")
+        fields = json.loads(header)
+        fields["parameters"] = tuple(Parameter(*parameter) for parameter in fields["parameters"])
+        fields["failures"] = tuple(
+            (message, tuple(Span(*span) for span in spans)) for message, spans in fields["failures"]
+        )
+        return Binary(spirv, Metadata(**fields))

@@ -1,0 +1,60 @@
+"""What differs between operating systems."""
+
+import ctypes
+import os
+import site
+import sys
+from pathlib import Path
+
+WINDOWS = sys.platform == "win32"
+
+_LIBRARY_FOLDER = "Library/bin" if WINDOWS else "lib"
+_CPU_RUNTIME = "intelocl64.dll" if WINDOWS else "libintelocl.so"
+_LOADERS = {
+    "opencl": "OpenCL.dll" if WINDOWS else "libOpenCL.so.1",
+    "level_zero": "ze_loader.dll" if WINDOWS else "libze_loader.so.1",
+}
+
+
+def default_cache_folder() -> Path:
+    given = os.environ.get("LOCALAPPDATA" if WINDOWS else "XDG_CACHE_HOME")
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return Path(given or os.path.expanduser(usual), "xdsl-xpu")
+
+
+def cpu_runtime() -> Path | None:
+    """Intel's OpenCL CPU runtime, where pip put it."""
+    prefixes = [Path(sys.prefix), Path(site.getuserbase())]
+    # With --target or --system-site-packages, it lies at or above an entry of the module path.
+    prefixes += [
+        up for entry in sys.path if entry for up in [Path(entry), *Path(entry).parents][:4]
+    ]
+    paths = (prefix / _LIBRARY_FOLDER / _CPU_RUNTIME for prefix in prefixes)
+    return next((path for path in paths if os.path.isfile(path)), None)
+
+
+def register_cpu_runtime() -> None:
+    """Tells the OpenCL loader of the runtime. It reads the list when first asked for a device."""
+    listed = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
+    if any(_CPU_RUNTIME in path and os.path.isfile(path) for path in listed):
+        return
+    if runtime := cpu_runtime():
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*listed, str(runtime)])
+
+
+def driver_library(backend: str) -> ctypes.CDLL:
+    """The loader of "opencl" or "level_zero". Raises OSError if there is none."""
+    return ctypes.CDLL(_LOADERS[backend])
+
+
+def sycl_library(dpctl_folder: Path) -> ctypes.CDLL:
+    """A handle that finds the C++ symbols of the SYCL runtime that dpctl is linked with."""
+    if WINDOWS:
+        raise OSError("the SYCL runtime's C++ symbols are known only on Linux")
+    return ctypes.CDLL(str(dpctl_folder / "libDPCTLSyclInterface.so"))
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,331 @@
+"""Triton's `autotune` and `heuristics`."""
+
+import json
+import math
+import os
+import threading
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..compiler import cache as disk
+from ..compiler.options import switch
+from ..core.errors import CompilationError, DeviceError, LaunchError, OutOfResources
+from . import testing
+from .device import Device
+from .devices import get_device
+from .foreign import view_of
+from .jit import JITFunction, KernelInterface
+from .search import AutotunerError, exhaustive_search
+from .staging import on_host, read_block, write_span
+from .views import BadArgument, View, blocks_of
+
+RESULTS_VERSION = 1
+Arguments = dict[str, Any]
+_dtype_name: Callable[[Any], str] = cache(str)  # NumPy takes microseconds for one
+
+
+@dataclass
+class Config:
+    """Values for a kernel's constant arguments, and the options to compile it with."""
+
+    kwargs: Arguments
+    num_warps: int = 4
+    num_stages: int = 3
+    num_ctas: int = 1
+    maxnreg: int | None = None
+    pre_hook: Callable[[Arguments], object] | None = None
+    ir_override: str | None = None
+
+    def all_kwargs(self) -> Arguments:
+        names = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
+        return self.kwargs | {n: value for n in names if (value := getattr(self, n)) is not None}
+
+    def __str__(self) -> str:
+        shown = {
+            n: v.fn.__name__ if isinstance(v, JITFunction) else v
+            for n, v in self.all_kwargs().items()
+        }
+        return ", ".join(f"{name}: {value}" for name, value in shown.items())
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.kwargs), self.num_warps, self.num_stages))
+
+
+class Heuristics(KernelInterface):
+    def __init__(
+        self, fn: Any, arg_names: Sequence[str], values: Mapping[str, Callable[[Arguments], Any]]
+    ) -> None:
+        self.fn, self.arg_names, self.values = fn, arg_names, values
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(self.arg_names, args, strict=False)) | kwargs
+        for name, choose in self.values.items():
+            named[name] = kwargs[name] = choose(named)
+        return self.fn.run(*args, **kwargs)
+
+
+class Autotuner(KernelInterface):
+    def __init__(
+        self,
+        fn: Any,
+        arg_names: Sequence[str],
+        configs: Sequence[Config],
+        key: Sequence[str],
+        reset_to_zero: Sequence[str] | None = None,
+        restore_value: Sequence[str] | None = None,
+        pre_hook: Callable[..., object] | None = None,
+        post_hook: Callable[..., object] | None = None,
+        prune_configs_by: Mapping[str, Any] | None = None,
+        warmup: float | None = None,
+        rep: float | None = None,
+        use_cuda_graph: bool = False,
+        do_bench: Callable[..., Any] | None = None,
+        cache_results: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        self.fn, self.arg_names, self.keys = fn, arg_names, key
+        self.configs = list(configs or [Config({})])
+        self.reset_to_zero, self.restore_value = (
+            list(reset_to_zero or ()),
+            list(restore_value or ()),
+        )
+        self._kernel: Any = fn
+        while not isinstance(self._kernel, JITFunction):
+            self._kernel = self._kernel.fn
+        self.base_fn = self._kernel.fn
+        for name in (*key, *self.reset_to_zero, *self.restore_value):
+            if name not in arg_names:
+                message = (
+                    f"autotune names {name!r}, which is no parameter of {self.base_fn.__name__}"
+                )
+                raise ValueError(f"{message}: it has {', '.join(arg_names)}")
+        self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
+        self.pre_hook: Callable[..., object] = pre_hook or self._reset_and_save
+        self.post_hook: Callable[..., object] = post_hook or self._restore
+        pruning = prune_configs_by or {}
+        self.perf_model = pruning.get("perf_model")
+        self.configs_top_k = pruning.get("top_k", 1.0)
+        self.early_config_prune = pruning.get("early_config_prune")
+        self.num_warmups, self.num_reps, self.use_cuda_graph = warmup, rep, use_cuda_graph
+        budget = {"warmup": 25 if warmup is None else warmup, "rep": 100 if rep is None else rep}
+        self._usual_bench = partial(testing.do_bench, **budget)
+        self.do_bench: Callable[..., Any] = do_bench or self._usual_bench
+        self.cache_results, self.timeout = cache_results, timeout
+        self.nargs: Arguments | None = None  # the positional arguments, while tuning
+        self.configs_timings: dict[Config, Any] = {}  # of the last search, in milliseconds
+        self._caches: defaultdict[Device, dict[tuple[Any, ...], Config]] = defaultdict(dict)
+        self._saved: list[Callable[[], None]] = []
+        self._tuning = threading.RLock()
+
+    @property
+    def cache(self) -> dict[tuple[Any, ...], Config]:
+        """The winner for each key, on the current device."""
+        return self._caches[get_device()]
+
+    @cache.setter
+    def cache(self, winners: dict[tuple[Any, ...], Config]) -> None:
+        self._caches[get_device()] = winners
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        named = dict(zip(self.arg_names, args, strict=False)) | kwargs
+        config = self.configs[0]
+        if len(self.configs) > 1:
+            key = [named[name] for name in self.keys if name in named]
+            key += [_dtype_name(value.dtype) for value in named.values() if hasattr(value, "dtype")]
+            config = self.cache.get(tuple(key)) or self._tune(tuple(key), args, kwargs)
+        self.best_config = config
+        chosen = _merged(kwargs, config)
+        if self.reset_to_zero and not self.user_defined_pre_hook:
+            self.pre_hook(named, reset_only=True)  # whether or not this call tuned
+        if config.pre_hook:
+            config.pre_hook(named | chosen)
+        return self.fn.run(*args, **chosen)
+
+    def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> list[Any]:
+        """Compiles every config that pruning leaves."""
+        with self._tuning:
+            self.nargs = dict(zip(self.arg_names, args, strict=False))
+            configs, self.nargs = self.prune_configs(kwargs), None
+        return [self.fn.warmup(*args, grid=grid, **_merged(kwargs, config)) for config in configs]
+
+    def prune_configs(self, kwargs: Arguments) -> list[Config]:
+        configs = self.configs
+        if self.early_config_prune:
+            configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
+            if not configs:
+                raise AutotunerError(f"early_config_prune left {self.base_fn.__name__} no config")
+        kept = self.configs_top_k
+        kept = max(1, int(kept * len(self.configs) if isinstance(kept, float) else kept))
+        if (model := self.perf_model) and len(configs) > kept:
+            named = (self.nargs or {}) | kwargs
+            return sorted(configs, key=lambda config: model(**named | config.all_kwargs()))[:kept]
+        return configs
+
+    def _tune(self, key: tuple[Any, ...], args: Sequence[Any], kwargs: Arguments) -> Config:
+        with self._tuning:
+            if key in self.cache:
+                return self.cache[key]
+            self.nargs = dict(zip(self.arg_names, args, strict=False))
+            try:
+                configs = self.prune_configs(kwargs)
+                search = partial(self._search, key, configs, args, kwargs)
+                if len(configs) == 1 or os.environ.get("XPU_AUTOTUNE") == "first":
+                    self.cache[key] = configs[0]
+                elif self.cache_results or switch("TRITON_CACHE_AUTOTUNING"):
+                    self.check_disk_cache(key, configs, search)
+                else:
+                    search()
+            finally:
+                self.nargs = None
+            return self.cache[key]
+
+    def _search(
+        self, key: tuple[Any, ...], configs: list[Config], args: Sequence[Any], kwargs: Arguments
+    ) -> None:
+        def measure(config: Config) -> float:
+            return float(np.ravel(self._bench(*args, config=config, **kwargs))[0]) / 1e3
+
+        own_clock = (
+            self.do_bench is not self._usual_bench or type(self)._bench is not Autotuner._bench
+        )
+        name, start = self.base_fn.__name__, time.perf_counter()
+        found = exhaustive_search(
+            configs,
+            partial(self._try, args, kwargs),
+            timeout=self.timeout or float(os.environ.get("XPU_AUTOTUNE_TIMEOUT") or 0) or None,
+            measure=measure if own_clock else None,
+        )
+        self.bench_time = time.perf_counter() - start
+        if not found.successes and not isinstance(error := found.failures[0].error, DeviceError):
+            raise error  # most likely a mistake in the kernel or the call
+        best = self.cache[key] = found.best.config
+        for failure in found.failures:
+            if not isinstance(failure.error, CompilationError | OutOfResources):
+                warnings.warn(f"{name} fails with {failure.config}: {failure.cause}", stacklevel=1)
+        self.configs_timings = {config: [math.inf] * 3 for config in configs}
+        self.configs_timings |= {each.config: [each.seconds * 1e3] * 3 for each in found.successes}
+        self.pre_hook((self.nargs or {}) | _merged(kwargs, best), reset_only=True)
+        if switch("TRITON_PRINT_AUTOTUNING"):
+            print(f"tuned {name} for {key} in {self.bench_time:.2f} s; the best config is {best}")
+
+    def _try(self, args: Sequence[Any], kwargs: Arguments, config: Config) -> None:
+        chosen = _merged(kwargs, config)
+        named = dict(zip(self.arg_names, args, strict=False)) | chosen
+        if config.pre_hook:
+            config.pre_hook(named)
+        self.pre_hook(named)
+        failure = None
+        try:
+            self.fn.run(*args, **chosen)
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            self.post_hook(named, exception=failure)
+
+    def _bench(self, *args: Any, config: Config, **meta: Any) -> Any:
+        """The median and two quantiles of one config's time. Subclasses call and override this."""
+        try:
+            return self.do_bench(partial(self._try, args, meta, config), quantiles=(0.5, 0.2, 0.8))
+        except OutOfResources:
+            return [math.inf] * 3
+
+    def check_disk_cache(
+        self, tuning_key: tuple[Any, ...], configs: Sequence[Config], bench_fn: Callable[[], None]
+    ) -> bool:
+        """Fills `cache` from stored results and says so, or else calls `bench_fn` and stores them."""
+        # Nothing here depends on our release, so that the results outlive it.
+        subject = {
+            "kernel": self.base_fn.__name__,
+            "source": disk.digest(self._kernel.src),
+            "device": get_device().description,
+            "key": [str(part) for part in tuning_key],
+            "configs": [str(config) for config in configs],
+        }
+        path = disk.folder() / "tuning" / f"{disk.digest(json.dumps(subject))}.json"
+        with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):  # then tune again
+            stored = json.loads(path.read_bytes())
+            if stored["version"] == RESULTS_VERSION:
+                times = [math.inf if ms is None else float(ms) for ms in stored["milliseconds"]]
+                self.configs_timings = {c: [ms] * 3 for c, ms in zip(configs, times, strict=True)}
+                self.cache[tuning_key] = configs[times.index(min(times))]
+                return True
+        bench_fn()
+        times = [float(np.ravel(self.configs_timings[config])[0]) for config in configs]
+        results = {"milliseconds": [ms if math.isfinite(ms) else None for ms in times]}
+        disk.write(
+            path, json.dumps({"version": RESULTS_VERSION} | subject | results, indent=1).encode()
+        )
+        return False
+
+    def _reset_and_save(self, named: Arguments, reset_only: bool = False) -> None:
+        for name, view in _writable(named, self.reset_to_zero):
+            if hasattr(named[name], "zero_") and view.queue is not None:
+                getattr(
+                    named[name], "data", named[name]
+                ).zero_()  # on the device, unseen by autograd
+            else:
+                with on_host([view], [0]) as (local,):
+                    local.as_numpy().fill(0)
+        for _, view in () if reset_only else _writable(named, self.restore_value):
+            (block,) = blocks_of([(0, view)])
+            self._saved.append(partial(write_span, view, block, read_block(block)))
+
+    def _restore(self, named: Arguments, exception: Exception | None = None) -> None:
+        while self._saved:
+            self._saved.pop()()
+
+
+def _writable(named: Arguments, names: Sequence[str]) -> list[tuple[str, View]]:
+    views: list[tuple[str, View]] = []
+    for name in names:
+        if named.get(name) is not None:
+            try:
+                views.append((name, view := view_of(named[name])))
+                if view.readonly:
+                    raise BadArgument("is read-only")
+            except BadArgument as error:
+                raise LaunchError(f"argument {name!r}, which autotune resets, {error}") from None
+    return views
+
+
+def _merged(kwargs: Arguments, config: Config) -> Arguments:
+    tuned = config.all_kwargs()
+    if not kwargs.keys().isdisjoint(tuned):
+        raise ValueError(
+            f"the call gives {', '.join(kwargs.keys() & tuned)}, which autotune chooses"
+        )
+    return kwargs | tuned
+
+
+def autotune(
+    configs: Sequence[Config],
+    key: Sequence[str],
+    prune_configs_by: Mapping[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
+    pre_hook: Callable[..., object] | None = None,
+    post_hook: Callable[..., object] | None = None,
+    warmup: float | None = None,
+    rep: float | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Callable[..., Any] | None = None,
+    cache_results: bool = False,
+    timeout: float | None = None,
+) -> Callable[[Any], Autotuner]:
+    """Launches a kernel with the fastest config, searched anew for each value of `key`."""
+    settings = dict(locals())
+    return lambda fn: Autotuner(fn, fn.arg_names, **settings)
+
+
+def heuristics(values: Mapping[str, Callable[[Arguments], Any]]) -> Callable[[Any], Heuristics]:
+    """Computes some of a kernel's arguments from the others."""
+    return lambda fn: Heuristics(fn, fn.arg_names, values)

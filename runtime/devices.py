@@ -1,0 +1,193 @@
+"""Finding devices by name, and choosing the one that a launch runs on."""
+
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..compiler.options import switch
+from ..core.errors import DeviceError, LaunchError, UnsupportedError
+from ..core.targets import TARGETS, find_target
+from . import sycl
+from .device import Device, setting
+from .gpu import Gpu
+from .hardware import Hardware
+from .interpreted import Interpreter
+from .views import View
+
+_NAMES = "gpu, gpu:INDEX, cpu, emulate:TARGET, interpret and interpret:races"
+_opened: dict[str, Device] = {}
+_opening = threading.RLock()
+
+
+class _Choice(NamedTuple):
+    device: Device
+    asked: bool  # if not, arrays that lie on another device take a launch there
+
+
+class _Process:
+    choice: _Choice | None = None
+
+
+_in_thread: ContextVar[Device | None] = ContextVar("device", default=None)
+
+
+def _intel(device_type: str, backend: str) -> list[Any]:
+    found = sycl.dpctl().get_devices(backend=backend, device_type=device_type)
+    return [device for device in found if "intel" in device.sycl_platform.vendor.lower()]
+
+
+@cache
+def _gpus() -> list[Any]:
+    """Each GPU shows under both of its drivers. Level Zero's order is PyTorch's too."""
+    return _intel("gpu", "level_zero") or _intel("gpu", "opencl")
+
+
+def _missing(what: str, advice: str) -> DeviceError:
+    hiding = [
+        name for name in ("ONEAPI_DEVICE_SELECTOR", "ZE_AFFINITY_MASK") if os.environ.get(name)
+    ]
+    notes = [f"{name}={os.environ[name]} may hide it: unset that" for name in hiding]
+    return DeviceError(f"{what} was not found", notes=[*notes, advice])
+
+
+def _cpu() -> Any:
+    if found := _intel("cpu", "opencl"):
+        return found[0]
+    advice = "pip install intel-opencl-rt, and import xdsl_xpu before anything lists SYCL devices"
+    raise _missing("Intel's OpenCL CPU device", advice)
+
+
+def _canonical(name: str) -> str:
+    kind, _, detail = name.partition(":")
+    if kind in ("gpu", "xpu") and not detail:  # each rank under torchrun takes its own
+        rank = os.environ.get("LOCAL_RANK", "")
+        return f"gpu:{int(rank) % max(len(_gpus()), 1) if rank.isdecimal() else 0}"
+    if kind in ("gpu", "xpu") and detail.isdecimal():
+        return f"gpu:{int(detail)}"
+    if kind == "emulate" and detail.partition(":")[0] in TARGETS.keys() - {"cpu"}:
+        try:
+            return f"emulate:{find_target(detail).spec}"
+        except UnsupportedError as error:
+            raise DeviceError(error.message) from None
+    if name in ("cpu", "cpu:0", "interpret", "interpret:races"):
+        return name.removesuffix(":0")
+    targets = ", ".join(name for name, target in TARGETS.items() if target.is_gpu)
+    notes = [f"the devices are {_NAMES}", f"the targets to emulate are {targets}"]
+    raise DeviceError(f"there is no device {name!r}", notes=notes)
+
+
+def _open(name: str) -> Device:
+    kind, _, detail = name.partition(":")
+    if kind == "interpret":
+        return Interpreter(check_races=bool(detail))
+    if kind == "emulate":
+        return Hardware(name, _cpu(), find_target(detail), emulated=True)
+    if kind == "cpu":
+        width = 4 * _cpu().native_vector_width_float
+        return Hardware(name, _cpu(), replace(find_target("cpu"), register_bytes=width))
+    if int(detail) < len(_gpus()):
+        return Gpu.open(name, _gpus()[int(detail)])
+    if _gpus():
+        raise _missing(name, f"the GPUs are numbered 0 to {len(_gpus()) - 1}")
+    advice = "install Intel's GPU driver, or run a GPU's code on the CPU with emulate:pvc"
+    raise _missing("an Intel GPU", advice)
+
+
+def get_device(name: str | Device | None = None) -> Device:
+    """The device of that name. With no name, the one that this thread's launches run on."""
+    if name is None:
+        return _in_thread.get() or (_Process.choice or _first_choice()).device
+    if isinstance(name, Device):
+        return name
+    with _opening:
+        if (canonical := _canonical(str(name))) not in _opened:
+            _opened[canonical] = _open(canonical)
+        return _opened[canonical]
+
+
+def _first_choice() -> _Choice:
+    with _opening:
+        if _Process.choice is None:
+            asked = "interpret" if switch("TRITON_INTERPRET") else os.environ.get("XPU_DEVICE")
+            device = get_device(asked) if asked else _default_device()
+            _Process.choice = _Choice(device, bool(asked))
+        return _Process.choice
+
+
+def _default_device() -> Device:
+    try:
+        return get_device("gpu" if _gpus() else "cpu")
+    except DeviceError as error:
+        message = f"kernels will run on the slow interpreter, because {error.message}"
+        warnings.warn(f"{message}; xpu-info says more", stacklevel=1)
+        return get_device("interpret")
+
+
+def set_device(name: str | Device | None) -> None:
+    """Chooses the device for the whole process. None goes back to XPU_DEVICE, or the default."""
+    _Process.choice = None if name is None else _Choice(get_device(name), True)
+
+
+def use_device(name: str | Device) -> AbstractContextManager[Device]:
+    """Chooses the device for this thread, within a `with` block."""
+    return setting(_in_thread, get_device(name))
+
+
+def list_devices() -> list[str]:
+    """The names of the devices that this machine has."""
+    names: list[str] = []
+    with suppress(DeviceError):
+        names += [f"gpu:{index}" for index in range(len(_gpus()))]
+        _cpu()
+        names += ["cpu", *(f"emulate:{name}" for name, t in TARGETS.items() if t.is_gpu)]
+    return [*names, "interpret"]
+
+
+def synchronize(device: str | Device | None = None) -> None:
+    """Waits for the launches on a device, or on all, and raises an assertion that failed there."""
+    for opened in list(_opened.values()) if device is None else [get_device(device)]:
+        opened.synchronize()
+
+
+def device_for(arguments: Sequence[Any], name_of: Any) -> Device:
+    """Where a launch runs. `name_of` gives an argument's name from its position."""
+    chosen = get_device()
+    for value in arguments:
+        if type(value) is View and value.queue is not None and value.device is not chosen:
+            return _reconcile(chosen, arguments, name_of)
+    return chosen
+
+
+def _reconcile(chosen: Device, arguments: Sequence[Any], name_of: Any) -> Device:
+    homes: dict[Device, int] = {}
+    views = [(i, v) for i, v in enumerate(arguments) if type(v) is View and v.queue is not None]
+    near = next((view.device for _, view in views if view.device), chosen)
+    for position, view in views:
+        homes.setdefault(view.device or _device_on(view.queue.sycl_device, near), position)
+    places = [f"{name_of(position)!r} is on {home}" for home, position in homes.items()]
+    if len(places) > 1:
+        raise LaunchError(f"arrays from two devices: {places[0]}, but {places[1]}")
+    (home,) = homes
+    if isinstance(chosen, Interpreter) or home is chosen:
+        return chosen
+    if _in_thread.get() or (_first_choice().asked and not (home.is_gpu and chosen.is_gpu)):
+        note = f"move the array, or launch within use_device({home.name!r})"
+        raise LaunchError(f"argument {places[0]}, but the launch is on {chosen}", notes=[note])
+    return home
+
+
+def _device_on(hardware: Any, near: Device) -> Device:
+    """Our device for the one that another library's array lies on."""
+    if isinstance(near, Hardware) and near.hardware == hardware:
+        return near
+    if hardware in _gpus():
+        return get_device(f"gpu:{_gpus().index(hardware)}")
+    if hardware.is_cpu and hardware == _cpu():
+        return get_device("cpu")
+    raise LaunchError(f"an array is on {hardware.filter_string}, which is not one of our devices")

@@ -1,0 +1,70 @@
+"""`triton.runtime.driver.active`, through which libraries ask about the device."""
+
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from .devices import get_device
+from .testing import do_bench
+
+
+@dataclass(frozen=True)
+class GPUTarget:
+    backend: str  # "xpu" on a real GPU, and otherwise "cpu"
+    arch: Any  # the name of one of our targets
+    warp_size: int
+
+
+class Driver:
+    @property
+    def utils(self) -> "Driver":
+        return self
+
+    def is_active(self) -> bool:
+        return True
+
+    def get_current_target(self) -> GPUTarget:
+        device = get_device()
+        return GPUTarget("xpu" if device.is_gpu else "cpu", device.target.spec, device.target.lanes)
+
+    def get_current_device(self) -> int:
+        device = get_device()
+        return int(device.name.removeprefix("gpu:")) if device.is_gpu else 0
+
+    def get_current_stream(self, device: Any = None) -> int:
+        queue = get_device().queue
+        return 0 if queue is None else queue.addressof_ref()
+
+    def get_active_torch_device(self) -> Any:
+        """Where tensors should be made. Without PyTorch XPU, a GPU gets them from the host."""
+        torch = import_module("torch")
+        if get_device().is_gpu and torch.xpu.is_available():
+            return torch.device("xpu", self.get_current_device())
+        return torch.device("cpu")
+
+    def get_device_interface(self) -> Any:
+        return getattr(import_module("torch"), self.get_active_torch_device().type)
+
+    def get_benchmarker(self) -> Any:
+        return do_bench
+
+    def get_device_properties(self, device: Any = None) -> dict[str, Any]:
+        current = get_device()
+        target, hardware = current.target, getattr(current, "hardware", None)
+        units = hardware.max_compute_units if hardware else 1
+        if current.is_gpu:  # which counts vector engines, where Triton counts cores
+            info = import_module("dpctl.utils").intel_device_info(hardware)
+            units //= info.get("gpu_eu_count_per_subslice", 8)
+        return {
+            "max_shared_mem": target.local_memory,
+            "multiprocessor_count": units,
+            "sm_clock_rate": 1000 * hardware.max_clock_frequency if hardware else 0,
+            "max_work_group_size": target.max_work_group,
+            "sub_group_sizes": (target.lanes,),
+            "warpSize": target.lanes,
+        }
+
+
+active = Driver()
+driver = sys.modules[__name__]  # Triton has both a module and an object of this name

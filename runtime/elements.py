@@ -1,0 +1,98 @@
+"""Element types, as signatures, NumPy and PyTorch name them, and scalars as kernels take them."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from ..core import formats
+
+FORMATS = {
+    "fp64": formats.F64,
+    "fp32": formats.F32,
+    "fp16": formats.F16,
+    "bf16": formats.BF16,
+    "fp8e4nv": formats.E4M3,
+    "fp8e5": formats.E5M2,
+    "fp8e4b8": formats.E4M3_FNUZ,
+    "fp8e5b16": formats.E5M2_FNUZ,
+}
+_WIDTHS = (8, 16, 32, 64)
+_LIBRARY_NAMES = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in _WIDTHS},
+    **{f"u{bits}": f"uint{bits}" for bits in _WIDTHS},
+    **{element: fmt.name for element, fmt in FORMATS.items()},
+}
+_ELEMENTS = {
+    **{name: element for element, name in _LIBRARY_NAMES.items()},
+    **{element: element for element in _LIBRARY_NAMES},
+    **dict.fromkeys(("int1", "u1"), "i1"),
+    # Kernels take E8M0 scales and packed FP4 as bytes.
+    **dict.fromkeys(("float8_e8m0fnu", "float4_e2m1fn_x2"), "u8"),
+}
+SIZES = {
+    element: FORMATS[element].bits // 8 if element in FORMATS else max(int(element[1:]) // 8, 1)
+    for element in _LIBRARY_NAMES
+}
+
+
+def element_named(dtype: Any) -> str | None:
+    """The element type that a dtype of NumPy, PyTorch or `tl` stands for, if kernels have it."""
+    return _ELEMENTS.get(str(dtype).removeprefix("torch."))
+
+
+@cache
+def numpy_dtype(element: str) -> np.dtype[Any]:
+    name = _LIBRARY_NAMES[element]
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes  # slow to import
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def scalar_bits(element: str, value: Any) -> int:
+    """The bits of a number as an element, rounded once."""
+    if element == "i1":
+        return int(bool(value))
+    if element not in FORMATS:
+        return int(value) % (1 << 8 * SIZES[element])
+    if isinstance(value, np.generic) and value.dtype.name == FORMATS[element].name:
+        return int.from_bytes(np.asarray(value).tobytes(), "little")  # keeps a NaN's payload
+    return int(FORMATS[element].encode(float(value)))
+
+
+def scalar_from_bits(element: str, bits: int) -> Any:
+    return np.frombuffer(bits.to_bytes(SIZES[element], "little"), numpy_dtype(element))[0]
+
+
+# dpctl takes neither c_int8 nor c_bool. These wrap a negative number, so they serve both signs.
+_UNSIGNED: dict[int, Any] = {
+    1: ctypes.c_uint8,
+    2: ctypes.c_uint16,
+    4: ctypes.c_uint32,
+    8: ctypes.c_uint64,
+}
+
+
+def scalar_packer(element: str) -> Callable[[Any], Any]:
+    """The function that turns a number into what dpctl passes for a parameter of this type."""
+    if element == "fp32":
+        return _pack_f32
+    if element == "fp64":
+        return ctypes.c_double
+    if element in FORMATS or element == "i1":
+        return partial(_pack_bits, element)
+    return _UNSIGNED[SIZES[element]]
+
+
+def _pack_f32(value: Any) -> ctypes.c_float:
+    exact = type(value) is np.float32
+    return ctypes.c_float.from_buffer_copy(value) if exact else ctypes.c_float(value)
+
+
+def _pack_bits(element: str, value: Any) -> Any:
+    return _UNSIGNED[SIZES[element]](scalar_bits(element, value))

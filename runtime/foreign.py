@@ -1,0 +1,140 @@
+"""Reads the arrays of NumPy, PyTorch and dpnp, and any that offer a standard interface."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import c_uint64
+from dataclasses import replace
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from . import dlpack, sycl
+from .elements import SIZES, element_named
+from .views import BadArgument, View, row_major
+
+Reader = Callable[[Any], View]
+
+# NumPy's C ABI puts an array's address right after the object's header. Reading it there takes a
+# tenth of the time of `array.ctypes.data`.
+_DATA_OFFSET = object.__basicsize__
+_word_at = c_uint64.from_address
+
+
+class _Elements(dict[Any, str]):
+    def __missing__(self, dtype: Any) -> str:
+        if not getattr(dtype, "isnative", True):
+            raise BadArgument(f"has a foreign byte order ({dtype.str}); convert it with astype()")
+        if (element := element_named(dtype)) is None:
+            raise BadArgument(f"has elements of type {dtype}, which kernels do not have")
+        return self.setdefault(dtype, element)
+
+
+ELEMENTS = _Elements()
+
+
+def element_of(dtype: Any) -> str:
+    """Takes all that NumPy takes for a dtype, and those of PyTorch and the language."""
+    if isinstance(dtype, type | str):
+        with suppress(TypeError):
+            dtype = np.dtype(dtype)
+    return ELEMENTS[dtype]
+
+
+def _read_numpy(array: Any) -> View:
+    address = _word_at(id(array) + _DATA_OFFSET).value
+    element = ELEMENTS[array.dtype]
+    return View(array, address, element, array.shape, array.strides, not array.flags.writeable)
+
+
+def _read_torch(tensor: Any) -> View:
+    torch, queue = sys.modules["torch"], None
+    element = ELEMENTS[tensor.dtype]
+    if tensor.layout is not torch.strided or tensor.is_neg():
+        raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
+    if not tensor.is_cpu:
+        if tensor.device.type != "xpu":
+            raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
+        queue = sycl.queue_at(torch.xpu.current_stream(tensor.device).sycl_queue)
+    size = SIZES[element]
+    strides = [step * size for step in tensor.stride()]
+    return View(tensor, tensor.data_ptr(), element, tensor.shape, strides, False, queue)
+
+
+def _read_usm(array: Any) -> View:
+    # dpnp documents the flag in `data` as "writable", and the interface as "read-only". They agree
+    # on nothing here, so ask the array.
+    readonly = not getattr(getattr(array, "flags", None), "writable", True)
+    layout = array.__sycl_usm_array_interface__
+    element = ELEMENTS[np.dtype(layout["typestr"])]
+    size, shape = SIZES[element], layout["shape"]
+    strides = [step * size for step in layout.get("strides") or row_major(shape, 1)]
+    address = layout["data"][0] + layout.get("offset", 0) * size
+    queue = sycl.queue_of(array, layout["syclobj"])
+    return View(array, address, element, shape, strides, readonly, queue)
+
+
+def reader_for(value: Any) -> Reader | None:
+    """How to read values of this one's type, if they are arrays."""
+    torch = sys.modules.get("torch")
+    if isinstance(value, np.ndarray):
+        return _read_numpy
+    if isinstance(value, np.generic | type):
+        return None
+    if torch and isinstance(value, torch.Tensor):
+        return _read_torch
+    if hasattr(value, "__xpu_view__"):
+        return methodcaller("__xpu_view__")
+    if hasattr(value, "__sycl_usm_array_interface__"):
+        return _read_usm
+    if hasattr(value, "__array_interface__"):
+        return lambda array: _read_numpy(np.asarray(array))
+    return dlpack.read if hasattr(value, "__dlpack__") else None
+
+
+def view_of(array: Any) -> View:
+    if (reader := reader_for(array)) is None:
+        raise BadArgument(f"is of type {type(array).__name__}, which is not an array")
+    return reader(array)
+
+
+class TensorWrapper:
+    """An array whose bytes a kernel sees as another type. Other attributes are the array's."""
+
+    def __init__(self, base: Any, dtype: Any) -> None:
+        self.base, self.dtype = base, dtype
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "base":
+            raise AttributeError(name)
+        return getattr(self.base, name)
+
+    def __xpu_view__(self) -> View:
+        view = view_of(self.base)
+        element = element_of(self.dtype)
+        if SIZES[element] == SIZES[view.element]:
+            return replace(view, element=element)
+        if view.address != view.span[0] or not view.is_dense or view.nbytes % SIZES[element]:
+            raise BadArgument(f"cannot be seen as {element}: it is not a run of such elements")
+        size = SIZES[element]
+        return replace(view, element=element, shape=(view.nbytes // size,), strides=(size,))
+
+
+def reinterpret(tensor: Any, dtype: Any) -> Any:
+    """The same memory, which kernels see as elements of `dtype`."""
+    base = tensor.base if isinstance(tensor, TensorWrapper) else tensor
+    if reader_for(base) is None:
+        raise TypeError(f"only an array can be reinterpreted, not {type(base).__name__}")
+    return TensorWrapper(base, dtype)
+
+
+class MockTensor:
+    """Stands for an aligned array in `kernel.warmup`, where a bare dtype does as well."""
+
+    def __init__(self, dtype: Any, shape: Any = None) -> None:
+        self.dtype, self.shape = dtype, shape or [1]
+
+    def __xpu_view__(self) -> View:
+        element = element_of(self.dtype)
+        return View(None, 0, element, (0,), (SIZES[element],))

@@ -1,0 +1,202 @@
+"""Devices that run SPIR-V through dpctl: a GPU, the CPU, and the CPU standing in for a GPU."""
+
+import atexit
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from ctypes import c_uint64
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiler.compilation import COMPILING, Compilation
+from ..compiler.metadata import Metadata, Parameter
+from ..core.errors import KernelAssertionError, LaunchError
+from ..core.targets import Target
+from . import sycl
+from .device import Device, Grid, Launcher
+from .elements import scalar_packer
+from .native import build_kernel
+from .staging import on_device
+from .views import View
+
+_MOST_UNDER_WAY = 256  # launches, whose arguments must be kept alive
+
+
+class _Work(NamedTuple):
+    event: Any
+    keep: Any
+    status: NDArray[np.int32] | None
+    metadata: Metadata
+
+
+@cache
+def _own_queue(hardware: Any) -> Any:
+    """In the platform's default context, which other libraries' memory belongs to as well."""
+    with sycl.reporting(f"open {hardware.name}"):
+        return sycl.dpctl().SyclQueue(hardware, property="in_order")
+
+
+@cache
+def timing_queue(context: Any, hardware: Any) -> Any:
+    return sycl.dpctl().SyclQueue(context, hardware, property=("in_order", "enable_profiling"))
+
+
+class Hardware(Device):
+    def __init__(self, name: str, hardware: Any, target: Target, emulated: bool = False) -> None:
+        self.name, self.hardware, self.target, self.emulated = name, hardware, target, emulated
+        self.description = hardware.name.strip()
+        if emulated:
+            self.description = f"{target.name}'s code, emulated on {self.description}"
+        self.queue = _own_queue(hardware)
+        self._under_way: deque[_Work] = deque()
+        self._failure: KernelAssertionError | None = None
+        self._lock = threading.RLock()
+        self._complete = sycl.dpctl().event_status_type.complete
+        atexit.register(self.synchronize)
+
+    def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
+        return _BinaryLauncher(self, compilation, names)
+
+    def build(self, compilation: Compilation, queue: Any) -> Any:
+        """A dpctl kernel for the queue's context."""
+        return build_kernel(compilation.binary, queue)
+
+    def synchronize(self) -> None:
+        if self._under_way or self._failure:
+            with self._lock:
+                self._retire(0)
+                failure, self._failure = self._failure, None
+            if failure:
+                raise failure
+
+    def track(self, work: _Work) -> None:
+        with self._lock:
+            self._under_way.append(work)
+            self._retire(_MOST_UNDER_WAY)
+
+    def _retire(self, most: int) -> None:
+        """Lets go of what has finished, and waits until at most so many launches are left."""
+        queued = self._under_way
+        while queued and (len(queued) > most or queued[0].event.execution_status is self._complete):
+            queued[0].event.wait()
+            work = queued.popleft()
+            self._failure = self._failure or _failure_in(work.status, work.metadata)
+
+
+def _failure_in(
+    status: NDArray[np.int32] | None, metadata: Metadata
+) -> KernelAssertionError | None:
+    if status is None or not status[0]:
+        return None
+    number, x, y, z = status.tolist()
+    message, spans = metadata.failures[number - 1]
+    return KernelAssertionError(message, spans, [f"in program ({x}, {y}, {z}) of {metadata.name}"])
+
+
+def _address(view: View) -> c_uint64:
+    return c_uint64(view.address)
+
+
+def device_pointer(view: View) -> Any:
+    if view.nbytes:
+        return sycl.memory_at(view.queue, view.address)
+    return sycl.allocate(view.queue, 0)  # an empty array may have no address that dpctl knows
+
+
+class _BinaryLauncher(Launcher):
+    def __init__(self, device: Hardware, compilation: Compilation, names: Sequence[str]) -> None:
+        super().__init__(device, compilation, names)
+        self._hardware = device
+        self._kernels: dict[Any, Any] = {}  # by context
+
+    def _load(self) -> tuple[str, Sequence[Parameter]]:
+        device = self._hardware
+        self._kernel = self._kernel_for(device.queue)
+        self._metadata = metadata = self.compilation.binary.metadata
+        self._pointer = device_pointer if device.is_gpu else _address
+        self._packers: list[Callable[[Any], Any]] = [
+            self._pointer if given.type[0] == "*" else scalar_packer(given.type)
+            for given in metadata.parameters
+        ]
+        self._pointers = [i for i, given in enumerate(metadata.parameters) if given.type[0] == "*"]
+        self._threads = metadata.num_warps * metadata.threads_per_warp
+        self._stages = device.target.is_gpu
+        self._plain = not (self._stages or metadata.status_buffer or metadata.prints)
+        return metadata.name, metadata.parameters
+
+    def _kernel_for(self, queue: Any) -> Any:
+        if (context := queue.sycl_context) not in self._kernels:
+            with COMPILING:
+                self._kernels[context] = self._hardware.build(self.compilation, queue)
+        return self._kernels[context]
+
+    def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+        device = self._hardware
+        if self._plain and not timed:
+            for position in self._pointers:
+                if arguments[position].queue is not None:
+                    break
+            else:  # the usual launch on the CPU: host arrays, in place
+                packed = [pack(value) for pack, value in zip(self._packers, arguments)]  # noqa: B905
+                device.queue.submit(self._kernel, packed, [grid[2], grid[1], grid[0]], [1, 1, 1])
+                device.synchronize()
+                return 0.0
+        owners = self._queues_of(arguments)
+        queue = next((owner for owner in owners if owner is not device.queue), device.queue)
+        on_host = any(arguments[position].queue is None for position in self._pointers)
+        if timed:
+            queue = timing_queue(queue.sycl_context, device.hardware)
+        # One in-order queue keeps the order by itself. In any other case, the host keeps it.
+        waits = on_host or owners != [queue] or not queue.is_in_order or self._metadata.prints
+        if waits:
+            for owner in owners:
+                owner.wait()
+            if self._metadata.prints:
+                sys.stdout.flush()
+        if on_host and self._stages:
+            with on_device(queue, arguments, self.written) as staged:
+                event = self._submit(queue, grid, staged, waits)
+        else:
+            event = self._submit(queue, grid, arguments, waits)
+        if waits:
+            device.synchronize()
+        return (event.profiling_info_end - event.profiling_info_start) * 1e-9 if timed else 0.0
+
+    def _queues_of(self, arguments: Sequence[Any]) -> list[Any]:
+        """The queues that have a claim on the arguments' memory."""
+        queues: dict[Any, str] = {}
+        for position in self._pointers:
+            if (queue := arguments[position].queue) is not None:
+                queues.setdefault(queue, self.names[position])
+        found = list(queues)
+        for other in found[1:]:
+            if other.sycl_context != found[0].sycl_context:
+                both = f"{queues[found[0]]!r} and {queues[other]!r}"
+                raise LaunchError(f"arguments {both} belong to different SYCL contexts")
+        return found
+
+    def _submit(self, queue: Any, grid: Grid, arguments: Sequence[Any], wait: bool) -> Any:
+        device = self._hardware
+        kernel = self._kernel if queue is device.queue else self._kernel_for(queue)
+        packed = [pack(value) for pack, value in zip(self._packers, arguments, strict=True)]
+        status = words = None
+        if self._metadata.status_buffer:
+            status, words = np.zeros(4, np.int32), sycl.allocate(queue, 16)
+            zeroed = [queue.memcpy_async(words, status.view(np.uint8), 16)]
+            packed.append(words if device.is_gpu else c_uint64(sycl.address_of(words)))
+        else:
+            zeroed = None
+        x, y, z = grid
+        with sycl.reporting(f"launch {self.name} on the grid {grid}"):
+            ranges = [z, y, x * self._threads], [1, 1, self._threads]
+            event = last = queue.submit_async(kernel, packed, *ranges, zeroed)
+        if status is not None:
+            last = queue.memcpy_async(status.view(np.uint8), words, 16, [event])
+        device.track(_Work(last, (arguments, packed, words, kernel), status, self._metadata))
+        if wait:
+            last.wait()
+        return event

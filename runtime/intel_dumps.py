@@ -1,0 +1,134 @@
+"""The argument dumps of Intel's Triton backend: `args_data.json`, `.pt` files and their SPIR-V."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..compiler.metadata import Binary, Metadata, Parameter
+from ..compiler.options import parse_options
+from ..compiler.source import IRSource
+from . import sycl
+from .device import Grid, check_grid
+from .dumps import Dump, DumpError, member, reading
+from .elements import element_named, scalar_packer
+from .foreign import view_of
+from .hardware import Hardware, device_pointer, timing_queue
+from .native import build_kernel
+from .snapshots import Snapshot
+from .specialize import convert_scalar
+from .staging import on_device
+from .views import views_among
+
+MANIFEST = "args_data.json"
+_MAGIC, _FUNCTION_END, _VARIABLE, _WORKGROUP = 0x07230203, 56, 59, 4
+
+
+@dataclass(frozen=True)
+class IntelDump:
+    binary_file: Path
+    metadata: Metadata
+    grid: Grid
+    names: Sequence[str]
+    snapshot: Snapshot
+
+    @property
+    def ir_file(self) -> Path:
+        return self.binary_file.with_suffix(".ttir")
+
+    def from_ir(self) -> Dump:
+        """The same launch, with the kernel left to our compiler."""
+        if not self.ir_file.exists():
+            note = "copy it there from the kernel's folder in Triton's cache"
+            raise DumpError(f"off a GPU, this dump needs {self.ir_file}", notes=[note])
+        options = parse_options({"num_warps": self.metadata.num_warps})
+        return Dump(IRSource.read(self.ir_file), options, self.grid, self.names, self.snapshot)
+
+    def run_binary(self, gpu: Hardware, arguments: Sequence[Any]) -> float:
+        """Runs their SPIR-V on host arguments, and gives its seconds."""
+        metadata, queue = self.metadata, timing_queue(gpu.queue.sycl_context, gpu.hardware)
+        spirv, has_local_memory = _read_spirv(self.binary_file)
+        kernel = build_kernel(Binary(spirv, metadata), queue)
+        local: list[Any] = []
+        if metadata.shared and not has_local_memory:
+            local.append(sycl.dpctl().LocalAccessor("u1", (metadata.shared,)))
+        scratch = kernel.num_args - len(arguments) - len(local)
+        if not 0 <= scratch <= 2:
+            counts = f"takes {kernel.num_args} arguments, but the dump has {len(arguments)}"
+            raise DumpError(f"{self.binary_file} {counts}")
+        threads, (x, y, z) = metadata.num_warps * metadata.threads_per_warp, self.grid
+        with on_device(queue, arguments, dict(views_among(arguments))) as staged:
+            packed = [
+                device_pointer(value) if given.type[0] == "*" else scalar_packer(given.type)(value)
+                for given, value in zip(metadata.parameters, staged, strict=True)
+            ]
+            packed += [sycl.allocate(queue, 0)] * scratch + local
+            with sycl.reporting(f"launch {metadata.name}"):
+                event = queue.submit(kernel, packed, [z, y, x * threads], [1, 1, threads])
+        return (event.profiling_info_end - event.profiling_info_start) * 1e-9
+
+
+def _read_spirv(path: Path) -> tuple[bytes, bool]:
+    """The module, checked because a truncated one ends the process, and if it has local memory."""
+    try:
+        spirv = path.read_bytes()
+    except OSError as error:
+        raise DumpError(f"cannot read {path}: {error.strerror}") from None
+    words = struct.unpack_from(f"<{len(spirv) // 4}I", spirv)
+    at, opcode, has_local_memory = 5, 0, False
+    while at < len(words) and words[at] >> 16:
+        opcode = words[at] & 0xFFFF
+        has_local_memory |= opcode == _VARIABLE and words[at + 3 : at + 4] == (_WORKGROUP,)
+        at += words[at] >> 16
+    if at * 4 != len(spirv) or words[0] != _MAGIC or opcode != _FUNCTION_END:
+        raise DumpError(f"{path} is damaged: it is not a whole SPIR-V module")
+    return spirv, has_local_memory
+
+
+def read_intel_dump(folder: Path) -> IntelDump:
+    with reading(folder / MANIFEST) as manifest:
+        entries = manifest["argument_list"]
+        read = [_read_argument(folder, entry) for entry in entries]
+        metadata = Metadata(
+            name=str(manifest["kernel_name"]),
+            target="",
+            num_warps=int(manifest["num_warps"]),
+            num_stages=0,
+            threads_per_warp=int(manifest["threads_per_warp"]),
+            shared=int(manifest["shared_memory"]),
+            build_flags=str(manifest.get("build_flags", "")),
+            parameters=tuple(parameter for parameter, _ in read),
+        )
+        return IntelDump(
+            member(folder, manifest["spv_name"]),
+            metadata,
+            check_grid([manifest[f"grid{axis}"] for axis in "XYZ"]),
+            [str(entry["name"]) for entry in entries],
+            Snapshot.take([value for _, value in read]),
+        )
+
+
+def _read_argument(folder: Path, entry: dict[str, Any]) -> tuple[Parameter, Any]:
+    if entry["type"] == "tensor":
+        view = view_of(_load_tensor(member(folder, f"{entry['name']}.pt")))
+        return Parameter(f"*{view.element}"), view
+    if (element := element_named(entry["ctype"].replace("f32", "fp32"))) is None:
+        raise ValueError(f"{entry['name']} has the unknown type {entry['ctype']!r}")
+    value = convert_scalar(element, entry["value"], signless=True)
+    return Parameter("i32" if element == "i1" else element), value  # as their launcher passes it
+
+
+def _load_tensor(path: Path) -> Any:
+    try:
+        torch = import_module("torch")
+    except ImportError:
+        raise DumpError(f"reading {path} needs PyTorch: pip install torch") from None
+    with path.open("rb") as stream:
+        try:
+            return torch.load(stream, map_location="cpu", weights_only=True)
+        except Exception as error:  # whatever its unpickler meets
+            raise ValueError(
+                f"{path.name} is not a plain tensor ({type(error).__name__})"
+            ) from None

@@ -1,0 +1,179 @@
+"""What dpctl does not offer, taken from the drivers' C interfaces: build logs and native binaries.
+
+The native handles come through libsycl's C++ symbols. Where those are missing, kernels are built
+from SPIR-V each time and a failed build has no log.
+"""
+
+import contextlib
+import ctypes
+from collections.abc import Callable
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p, py_object
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..compiler import cache as disk
+from ..compiler.metadata import Binary
+from ..core.errors import DeviceError
+from ..core.system import driver_library, sycl_library
+from . import sycl
+
+_UNAVAILABLE = (OSError, AttributeError, KeyError)
+_DEVICE_EXTENSIONS, _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1030, 0x1165, 0x1166, 0x1183
+_MODULE_DESCRIPTION = 0x1B
+
+
+class BuildFailure(DeviceError):
+    """The driver refused a module."""
+
+
+def build_kernel(binary: Binary, queue: Any) -> Any:
+    """A dpctl kernel. Level Zero's driver keeps native binaries itself; for OpenCL's, we do."""
+    name, flags, hardware = binary.metadata.name, binary.metadata.build_flags, queue.sycl_device
+    opencl = hardware.backend.name == "opencl"
+    key = disk.digest(binary.spirv, flags, *_identity(hardware))
+    if opencl and (native := disk.load(key)):
+        with contextlib.suppress(*_UNAVAILABLE):
+            return _kernel_from_native(queue, native, name, flags)
+    programs = sycl.dpctl().program
+    try:
+        program = programs.create_program_from_spirv(queue, binary.spirv, flags)
+    except programs.SyclProgramCompilationError:
+        log = ""
+        with contextlib.suppress(*_UNAVAILABLE):
+            log = (_opencl_log if opencl else _level_zero_log)(queue, binary.spirv, flags)
+        message = f"the driver of {hardware.name} ({hardware.driver_version}) cannot build {name}"
+        raise BuildFailure(message, notes=[f"its log:\n{log.strip() or '(none)'}"]) from None
+    if not program.has_sycl_kernel(name):
+        raise DeviceError(f"the binary has no kernel named {name!r}")
+    kernel = program.get_sycl_kernel(name)
+    if opencl:
+        with contextlib.suppress(*_UNAVAILABLE):
+            disk.store(key, _native_binary(kernel))
+    return kernel
+
+
+@cache
+def _identity(hardware: Any) -> tuple[str, ...]:
+    """Virtual machines give different processors one name, so the instruction set counts too."""
+    features = ""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features = next((line for line in lines if line.startswith("flags")), "")
+    return hardware.name, hardware.driver_version, features if hardware.is_cpu else ""
+
+
+def extensions_of(hardware: Any) -> set[str] | None:
+    """A device's OpenCL extensions. For Level Zero, those of the same GPU under OpenCL."""
+    for twin in sycl.dpctl().get_devices(backend="opencl"):
+        if twin.name == hardware.name:
+            with contextlib.suppress(*_UNAVAILABLE):
+                ask = _library("opencl").clGetDeviceInfo
+                return set(_text(ask, _handle("6device", twin), _DEVICE_EXTENSIONS).split())
+    return None
+
+
+_library = cache(driver_library)
+
+
+@cache
+def _libsycl() -> ctypes.CDLL:
+    return sycl_library(Path(sycl.dpctl().__file__).parent)
+
+
+def _make(function: Any, *arguments: Any) -> c_void_p:
+    """Calls a function that returns a handle."""
+    function.restype = c_void_p
+    if not (handle := function(*arguments)):
+        raise OSError(f"{function.__name__} failed")
+    return c_void_p(handle)
+
+
+def _check(status: int) -> None:
+    if status:
+        raise OSError(f"the driver returned {status}")
+
+
+def _handle(mangled_class: str, wrapper: Any) -> c_void_p:
+    get_native = getattr(_libsycl(), f"_ZNK4sycl3_V1{mangled_class}9getNativeEv")
+    return _make(get_native, c_void_p(wrapper.addressof_ref()))
+
+
+def _text(ask: Callable[..., int], *subject: Any) -> str:
+    size = c_size_t()
+    _check(ask(*subject, c_size_t(0), None, byref(size)))
+    text = ctypes.create_string_buffer(size.value + 1)
+    _check(ask(*subject, size, text, None))
+    return text.value.decode(errors="replace")
+
+
+def _native_binary(kernel: Any) -> bytes:
+    cl, program = _library("opencl"), c_void_p()
+    handle = _handle("6kernel", kernel)
+    try:
+        _check(cl.clGetKernelInfo(handle, 0x1194, c_size_t(8), byref(program), None))
+        size = c_size_t()  # one device's: the call fails in a context of several
+        _check(cl.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(8), byref(size), None))
+        binary = ctypes.create_string_buffer(size.value)
+        into = c_void_p(ctypes.addressof(binary))
+        _check(cl.clGetProgramInfo(program, _BINARIES, c_size_t(8), byref(into), None))
+        return binary.raw
+    finally:
+        cl.clReleaseKernel(handle)
+
+
+def _kernel_from_native(queue: Any, native: bytes, name: str, flags: str) -> Any:
+    cl, context = _library("opencl"), queue.sycl_context
+    construct = _libsycl()._ZN4sycl3_V16kernelC1EP10_cl_kernelRKNS0_7contextE
+    wrap = _kernel_wrapper()
+    device = _handle("6device", queue.sycl_device)
+    image = byref(c_size_t(len(native))), byref(c_char_p(native))
+    home = _handle("7context", context)
+    program = _make(cl.clCreateProgramWithBinary, home, 1, byref(device), *image, None, None)
+    try:
+        _check(cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None))
+        handle = _make(cl.clCreateKernel, program, name.encode(), None)
+    finally:
+        cl.clReleaseProgram(program)
+    room = ctypes.create_string_buffer(64)  # a sycl::kernel is one shared pointer
+    construct(room, handle, c_void_p(context.addressof_ref()))
+    return wrap(ctypes.addressof(room), name.encode())
+
+
+@cache
+def _kernel_wrapper() -> Callable[[int, bytes], Any]:
+    """`SyclKernel_Make` of dpctl's C interface."""
+    capsule = sycl.dpctl().program._program.__pyx_capi__["SyclKernel_Make"]
+    return ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p)(sycl.capsule_contents(capsule)[1])
+
+
+def _opencl_log(queue: Any, spirv: bytes, flags: str) -> str:
+    cl, device = _library("opencl"), _handle("6device", queue.sycl_device)
+    context = _handle("7context", queue.sycl_context)
+    program = _make(cl.clCreateProgramWithIL, context, spirv, c_size_t(len(spirv)), None)
+    try:
+        cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None)
+        return _text(cl.clGetProgramBuildInfo, program, device, _BUILD_LOG)
+    finally:
+        cl.clReleaseProgram(program)
+
+
+class _ModuleDescription(ctypes.Structure):
+    _fields_ = (
+        *(("type", c_int), ("next", c_void_p), ("format", c_uint), ("size", c_size_t)),
+        *(("module", c_char_p), ("flags", c_char_p), ("constants", c_void_p)),
+    )
+
+
+def _level_zero_log(queue: Any, spirv: bytes, flags: str) -> str:
+    ze, module, log, size = _library("level_zero"), c_void_p(), c_void_p(), c_size_t()
+    description = _ModuleDescription(
+        _MODULE_DESCRIPTION, None, 0, len(spirv), spirv, flags.encode()
+    )
+    where = _handle("7context", queue.sycl_context), _handle("6device", queue.sycl_device)
+    if not ze.zeModuleCreate(*where, byref(description), byref(module), byref(log)):
+        ze.zeModuleDestroy(module)
+    _check(ze.zeModuleBuildLogGetString(log, byref(size), None))
+    text = ctypes.create_string_buffer(size.value + 1)
+    _check(ze.zeModuleBuildLogGetString(log, byref(size), text))
+    ze.zeModuleBuildLogDestroy(log)
+    return text.value.decode(errors="replace")

@@ -1,0 +1,87 @@
+"""The process in which the autotuner's candidates are compiled and run for the first time.
+
+It reads pickled jobs from its parent on standard input, and answers each with RUNNING once the
+kernels are built, and then with the seconds that they took or with the error that they raised.
+"""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ..compiler.compilation import Compilation
+from ..compiler.source import IRSource
+from ..core.errors import InternalError, TritonError
+from ..core.options import Options
+from .device import Grid
+from .devices import get_device, synchronize
+from .snapshots import Snapshot
+
+RUNNING = "running"
+
+
+class Step(NamedTuple):
+    device: str
+    source: IRSource
+    options: Options
+    grid: Grid
+    names: Sequence[str]
+
+
+class Job(NamedTuple):
+    steps: Sequence[Step]
+    snapshot: Snapshot | None  # of all steps' arguments in a row; None to compile only
+    cache_folder: str
+
+
+def try_out(job: Job, answer: Callable[[Any], None]) -> float:
+    os.environ["XPU_CACHE_DIR"] = job.cache_folder
+    launchers = [
+        (device := get_device(step.device)).launcher(
+            Compilation(step.source, device.target, step.options, device.emulated), step.names
+        )
+        for step in job.steps
+    ]
+    for launcher in launchers:
+        launcher.prepare()
+    if job.snapshot is None:
+        return 0.0
+    arguments = iter(job.snapshot.restore())
+    answer(RUNNING)
+    start = time.perf_counter()
+    for launcher, step in zip(launchers, job.steps, strict=True):
+        launcher.launch(step.grid, [next(arguments) for _ in step.names])
+    synchronize()
+    return time.perf_counter() - start
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # kernels print there
+    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)  # the parent is gone, and a kernel may never end
+
+    def answer(message: Any) -> None:
+        pickle.dump(message, answers)
+        answers.flush()
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        try:
+            answer(try_out(jobs.get(), answer))
+        except TritonError as error:
+            answer(error)
+        except Exception as error:
+            answer(InternalError(f"{type(error).__name__}: {error}"))

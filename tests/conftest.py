@@ -1,0 +1,100 @@
+import os
+import warnings
+
+import pytest
+import xdsl_xpu
+from xdsl_xpu.compiler import cache, driver
+
+DEVICES = ("interpret", "cpu", "emulate:pvc", "gpu")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--wide", action="store_true", help="also run the wide matrices")
+    parser.addoption("--device", action="append", help="run device tests on this device alone")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "wide: runs only with --wide")
+    config.addinivalue_line("markers", "devices(*names): where the `device` fixture runs a test")
+    for name in ("XPU_DEVICE", "XPU_DUMP_DIR", "TRITON_INTERPRET", "TRITON_DEBUG"):
+        os.environ.pop(name, None)
+    # Apart from the user's cache, so that every entry was verified when it was made.
+    os.environ["XPU_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "kernels")
+    driver.verifying = True
+    driver.lower = also_for_the_real_gpu(driver.lower)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--wide"):
+        wide = pytest.mark.skip(reason="needs --wide (make test-all)")
+        for item in items:
+            if item.get_closest_marker("wide"):
+                item.add_marker(wide)
+
+
+def pytest_generate_tests(metafunc):
+    if "device" not in metafunc.fixturenames:
+        return
+    marker = metafunc.definition.get_closest_marker("devices")
+    names = marker.args if marker else DEVICES
+    if "gpu" in names and "gpu:0" not in xdsl_xpu.list_devices():
+        names = [name for name in names if name != "gpu"]
+    if only := metafunc.config.getoption("--device"):
+        names = [name for name in only if name in names or not marker]
+    metafunc.parametrize("device", names, indirect=True)
+
+
+def skip_unless_in_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def device(request):
+    """Makes a device the current one, and gives its name."""
+    try:
+        chosen = xdsl_xpu.get_device(request.param)
+    except xdsl_xpu.DeviceError as error:
+        skip_unless_in_ci(str(error))
+    with xdsl_xpu.use_device(chosen):
+        yield request.param
+    chosen.synchronize()
+
+
+@pytest.fixture
+def ocloc():
+    """The driver of ocloc and spirv-val."""
+    from xdsl_xpu.compiler import ocloc
+
+    if not ocloc.available():
+        skip_unless_in_ci("ocloc and spirv-val are not on PATH (see scripts/xe-toolchain)")
+    return ocloc
+
+
+def also_for_the_real_gpu(lower):
+    """Where emulation forks from a GPU's pipeline, finishes the real binary and has it built."""
+
+    def checked(module, target, options, emulated=False):
+        for stage in lower(module, target, options, emulated):
+            if emulated and stage == "xe":
+                *_, last = driver.stages(target, options)
+                driver.run_passes(real := module.clone(), last.passes)
+                check_binary(real, target)
+            yield stage
+
+    return checked
+
+
+def check_binary(module, target):
+    from xdsl_xpu.compiler import ocloc
+    from xdsl_xpu.compiler.binary import write_binary
+
+    spirv = write_binary(module)
+    if not ocloc.available():
+        assert not os.environ.get("CI"), "ocloc and spirv-val are not on PATH"
+        warnings.warn(
+            "ocloc and spirv-val are not on PATH: GPU binaries go unchecked", stacklevel=1
+        )
+    elif not cache.load(key := cache.digest("builds", target.name, spirv)):
+        ocloc.validate(spirv)
+        ocloc.build(spirv, target)
+        cache.store(key, b"yes")
