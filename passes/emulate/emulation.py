@@ -12,6 +12,7 @@ from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, SHARED, set_setting, setting, target_of
 from ..rewriting import replace
+from .accesses import emulate_access
 from .blocks import emulate_block, emulate_warp_access
 from .dpas import emulate_dpas
 from .library import Library
@@ -41,6 +42,8 @@ class Emulate(ModulePass):
                     replace(inner, emulate_block(inner, Builder.before(inner), library))
                 case xe.WarpLoadOp() | xe.WarpStoreOp():
                     replace(inner, emulate_warp_access(inner, Builder.before(inner), library))
+                case xe.LoadOp() | xe.StoreOp() if inner.base.type != xe.PRIVATE:
+                    replace(inner, emulate_access(inner, Builder.before(inner), library))
                 case _:
                     pass
         library.failures.finish()

@@ -49,6 +49,9 @@ class Library:
             self._module.body.block.add_op(self._functions[name])
         return b.insert(tt.CallOp(self._functions[name], arguments)).results
 
+    def fail_if(self, b: Builder, broken: SSAValue, status: SSAValue, number: SSAValue) -> None:
+        b.branch(broken, lambda: self.call(b, "fail", [status, number], record_failure))
+
     def report(self, b: Builder, what: str, rules: Mapping[str, Rule]) -> Values:
         """What `check` needs to report a broken rule at the builder's location."""
         messages = [f"{what}: {rule}" for rule in (_EVERY_LANE, _SAME_OPERANDS, *rules)]
@@ -68,7 +71,7 @@ class Library:
                 broken = b.select(held, broken, number)
             broken = b.value(xe.WarpReduceOp("minsi", broken, self.lanes))
             kept = b.compare("eq", broken, len(holds))
-            b.branch(b.not_(kept), lambda: record_failure(b, status, b.add(first, broken)))
+            self.fail_if(b, b.not_(kept), status, b.add(first, broken))
             return [b.resize(kept, i32, False)]
 
         return b.compare("ne", self.call(b, name, [*report, *uniform], body)[0], 0)

@@ -74,6 +74,8 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
         return code.pure(kind, operands[0].type, *operands)
 
     def logical(*flags: Node) -> Node:
+        if kind.startswith("Shift"):  # the count is taken modulo the width
+            return flags[0]
         if name in _LOGICAL:
             return code.pure(_LOGICAL[name], flags[0].type, *flags)
         return narrow(code, build(*[widen(code, f, I8, name.endswith("si")) for f in flags]))
