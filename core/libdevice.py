@@ -6,6 +6,7 @@ instruction of OpenCL.std, or a formula of `passes.lane.library`, which are trie
 
 import math
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,9 +71,7 @@ def _remainder(x: float, y: float) -> float:
     return math.nan if math.isinf(x) or y == 0 else math.remainder(x, y)
 
 
-def _fused(x: float, y: float, z: float) -> float:
-    from fractions import Fraction
-
+def exact_fma(x: float, y: float, z: float) -> float:
     if not all(map(math.isfinite, (x, y, z))):
         return z if math.isfinite(x) and math.isfinite(y) else x * y + z
     exact = Fraction(x) * Fraction(y) + Fraction(z)
@@ -82,7 +81,7 @@ def _fused(x: float, y: float, z: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
-def _round(x: Array) -> Array:
+def round_away(x: Array) -> Array:
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
@@ -130,7 +129,7 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("exp10", "exp10", 1, lambda x: np.power(10.0, x)),
     ("fabs", "absf", 1, np.abs),
     ("fdim", "fdim", 2, lambda x, y: np.where(x <= y, 0, x - y)),
-    ("fma", "fma", 3, _each(_fused)),
+    ("fma", "fma", 3, _each(exact_fma)),
     ("fmax", "maxnumf", 2, np.fmax),
     ("fmin", "minnumf", 2, np.fmin),
     ("fmod", "remf", 2, np.fmod),
@@ -148,7 +147,7 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("rint", "roundeven", 1, np.rint),
     ("rnorm3d", "rnorm", 3, lambda *sides: 1 / _norm(*sides)),
     ("rnorm4d", "rnorm", 4, lambda *sides: 1 / _norm(*sides)),
-    ("round", "round", 1, _round),
+    ("round", "round", 1, round_away),
     ("rsqrt", "rsqrt", 1, lambda x: 1 / np.sqrt(x)),
     ("sinpi", "sinpi", 1, _sinpi),
     ("tgamma", "tgamma", 1, _each(_gamma)),
@@ -183,7 +182,7 @@ def _float_functions(kind: str) -> Iterator[Function]:
     yield Function("ilogb", "ilogb" + suffix, one, "i32", "ilogb", _ilogb)
     for name, served_by, rounding in [
         ("llrint", "roundeven", np.rint),
-        ("llround", "round", _round),
+        ("llround", "round", round_away),
     ]:
         yield Function(name, name + suffix, one, "i64", served_by, _saturated("i64", rounding))
 
@@ -196,7 +195,7 @@ def _float_functions(kind: str) -> Iterator[Function]:
         ("sqrt", "precise_sqrt", 1, np.sqrt),
     ]:
         yield Function(f"{name}_rn", f"{letter}{name}_rn", one * count, kind, served_by, meaning)
-    yield Function("fma_rn", f"fma{suffix}_rn", one * 3, kind, "fma", _each(_fused))
+    yield Function("fma_rn", f"fma{suffix}_rn", one * 3, kind, "fma", _each(exact_fma))
 
     for name, meaning in [("isnan", np.isnan), ("isinf", np.isinf), ("signbit", np.signbit)]:
         for stem in dict.fromkeys([name + letter, name + suffix]):

@@ -6,7 +6,7 @@ trace of the lost bits for the second to see.
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...core.formats import BF16, E4M3, E5M2, F16, F32, F64, FloatFormat, Specials
+from ...core.formats import BF16, E2M1, E4M3, E5M2, F16, F32, F64, FloatFormat, Specials
 from ...core.targets import Feature, Target
 from ...dialects import arith, tt, xe
 from ...dialects.builder import Builder
@@ -21,6 +21,7 @@ from ...dialects.types import (
     i8,
     i16,
     i32,
+    integer,
     length_of,
 )
 from ..rewriting import Replacement, Rules
@@ -89,18 +90,35 @@ def _widen_byte(b: Builder, value: SSAValue, element: Attribute, target: Target)
     if _is_native(source, F16, False, target):
         return b.convert(b.convert(value, f16), element)
     byte = as_integer(b, value)
-    if source is E5M2:  # the upper half of an f16
-        return b.convert(as_float(b, b.shl(b.cast("extui", byte, i16), 8), F16), element)
-    if source is E4M3:
-        fields = b.and_(b.shl(b.cast("extsi", byte, i16), 7), 0xBF80)
-        nan = b.and_(b.add(fields, 0x80), 0x4000)  # all ones carry into the fifth exponent bit
-        return _rebiased(b, b.or_(fields, nan), source.bias, element)
+    if source in (E4M3, E5M2):
+        return _widen_by_fields(b, byte, source, element, target)
     return b.convert(_widen_fnuz(b, byte, source), element)
 
 
-def _rebiased(b: Builder, half_bits: SSAValue, bias: int, element: Attribute) -> SSAValue:
-    """The value of fields that were moved into an f16 but have another bias. Subnormals line up."""
-    return b.mul(b.convert(as_float(b, half_bits, F16), element), 2.0 ** (F16.bias - bias))
+def _widen_by_fields(
+    b: Builder, packed: SSAValue, fmt: FloatFormat, element: Attribute, target: Target
+) -> SSAValue:
+    """Moves each value's fields to where a wider float has them, and multiplies to mend the bias.
+
+    Subnormals stay subnormals on the way. In f32 that is free on a GPU, but slow on some CPUs.
+    A GPU also shifts values straight out of pairs of bytes, which saves it splitting them.
+    """
+    carrier = F32 if target.is_gpu and fmt is E2M1 and element == f32 else F16
+    if target.is_gpu and length_of(packed) % 2 == 0:
+        packed = b.repack(packed, i16)
+    words = b.cast("extui", packed, integer(carrier.bits))
+    gap = carrier.exponent_bits - fmt.exponent_bits
+    magnitude = (fmt.sign_bit - 1) << (carrier.mantissa_bits - fmt.mantissa_bits)
+    parts: list[SSAValue] = []
+    for low in range(0, bits_of(packed), fmt.bits):
+        top = b.shl(words, carrier.bits - fmt.bits - low)
+        bits = b.and_(b.binary("shrsi", top, gap), carrier.sign_bit | magnitude)
+        if fmt is E4M3:  # NaN is all ones, which carry into the fifth exponent bit
+            bits = b.or_(bits, b.and_(b.add(bits, 0x80), 0x4000))
+        part = b.convert(as_float(b, bits, carrier), element)
+        parts.append(b.mul(part, 2.0 ** (carrier.bias - fmt.bias)) if gap else part)
+    count = length_of(packed)
+    return b.pick(parts, [part * count + n for n in range(count) for part in range(len(parts))])
 
 
 def _widen_fnuz(b: Builder, byte: SSAValue, fmt: FloatFormat) -> SSAValue:
@@ -115,16 +133,11 @@ def _widen_fnuz(b: Builder, byte: SSAValue, fmt: FloatFormat) -> SSAValue:
 
 @RULES.rule
 def unpack_fp4(op: xe.UnpackFp4Op, b: Builder) -> Replacement:
-    """Each nibble's fields go to where an f16 has them."""
-    count, element = length_of(op.source), element_of(op.result)
-    byte = b.cast("extsi", op.source, i16)
-    nibbles = b.binary("shrsi", b.shl(byte, 12), 3), b.shl(byte, 5)
-    work = f16 if element == f16 else f32
-    halves = [_rebiased(b, b.and_(nibble, 0x8E00), 1, work) for nibble in nibbles]
+    element, target = element_of(op.result), target_of(op)
+    found = _widen_by_fields(b, op.source, E2M1, f16 if element == f16 else f32, target)
     if _format(element) is BF16:
-        halves = [_exactly_to_bf16(b, half, target_of(op)) for half in halves]
-    halves = [b.convert(half, element) for half in halves]
-    return b.pick(halves, [n // 2 + n % 2 * count for n in range(2 * count)])
+        return _exactly_to_bf16(b, found, target)
+    return b.convert(found, element)
 
 
 # ---- Narrowing ----

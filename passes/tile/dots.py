@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core import formats
 from ...core.engines import SCALE_GROUP, Engine, common_format, engine_for
 from ...core.errors import UnsupportedError
-from ...dialects import tt, ttg
+from ...dialects import tt, ttg, ttig
 from ...dialects.builder import Builder
+from ...dialects.encodings import DotOperandAttr
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of, target_of
 from ...dialects.types import (
@@ -187,18 +188,18 @@ class _Side(NamedTuple):
         return shape_of(self.values)[self.axis(True)] << (self.format == "e2m1" and self.k_pack)
 
 
-def _sides(op: tt.DotScaledOp) -> tuple[_Side, _Side]:
-    def side(
-        values: SSAValue, name: str, scale: SSAValue | None, k_pack: bool, right: bool
-    ) -> _Side:
-        if name in ("e2m3", "e3m2"):
-            known = "the formats are e2m1, e4m3, e5m2, bf16 and fp16"
-            raise error_at(op, UnsupportedError, f"tt.dot_scaled does not take {name}", known)
-        return _Side(values, name.replace("fp16", "f16"), scale, k_pack or name != "e2m1", right)
+def _format_name(op: Operation, name: str) -> str:
+    if name in ("e2m3", "e3m2"):
+        known = "the formats are e2m1, e4m3, e5m2, bf16 and fp16"
+        raise error_at(op, UnsupportedError, f"{op.name} does not take {name}", known)
+    return name.replace("fp16", "f16")
 
+
+def _sides(op: tt.DotScaledOp) -> tuple[_Side, _Side]:
+    a, b = _format_name(op, op.a_format), _format_name(op, op.b_format)
     return (
-        side(op.a, op.a_format, op.a_scale, op.a_k_pack, False),
-        side(op.b, op.b_format, op.b_scale, op.b_k_pack, True),
+        _Side(op.a, a, op.a_scale, op.a_k_pack or a != "e2m1", is_right=False),
+        _Side(op.b, b, op.b_scale, op.b_k_pack or b != "e2m1", is_right=True),
     )
 
 
@@ -271,6 +272,15 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
     x, y = (_upcast(b, side, _TYPES[side.format if as_they_are else common]) for side in sides)
     total = b.value(tt.DotOp(x, y, _plain(b, op.c), "tf32" if common == "tf32" else "ieee"))
     return laid_out(total, encoding_of(op.result), b)
+
+
+@_RULES.rule
+def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
+    """Only its layout says which operand of a dot this is."""
+    encoding = encoding_of(op.result)
+    is_right = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
+    side = _Side(op.source, _format_name(op, op.format), op.scale, True, is_right)
+    return laid_out(_upcast(b, side, element_of(op.result)), encoding, b)
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:
