@@ -1,6 +1,7 @@
 """Every error that the package raises on purpose, and how it is shown."""
 
 import linecache
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,10 @@ class Span:
 
     def excerpt(self) -> list[str]:
         """The source line with a caret under the span, or nothing if the line is unknown."""
-        text = linecache.getline(self.file, self.line) if self.text is None else self.text
+        text = self.text or ""
+        # IR can name any path, and reading a device or a pipe would never end.
+        if self.text is None and (self.file in linecache.cache or os.path.isfile(self.file)):
+            text = linecache.getline(self.file, self.line)
         text = text.rstrip("\r\n")
         if not text.strip():
             return []

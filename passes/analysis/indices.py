@@ -84,7 +84,8 @@ class IndexAnalysis:
         worth_it = self.speculative or (form.poly.dims and bits >= 32 and is_signed)
         if not needed or worth_it:
             return form.given(*needed)
-        sample = self.opaque(value, self.multiple(value))
+        uniform = not any(poly.dims for poly in (form.poly, *form.conditions))
+        sample = self.opaque(value, self.multiple(value), uniform=uniform)
         return sample.given(*within(sample.poly, (low if is_signed else 0, high)))
 
     def multiple(self, value: SSAValue) -> int:
@@ -92,17 +93,21 @@ class IndexAnalysis:
         form = self.form(value)
         return 1 if self.speculative and form.conditions else form.poly.multiple
 
-    def opaque(self, value: SSAValue, multiple: int = 1, interval: Interval | None = None) -> Form:
-        return Form(Poly.of(self._sample(value, multiple, interval)))
-
-    def _sample(self, value: SSAValue, multiple: int, interval: Interval | None) -> Sample:
-        at = tuple(dim if size > 1 else None for dim, size in enumerate(shape_of(value)))
+    def opaque(
+        self,
+        value: SSAValue,
+        multiple: int = 1,
+        interval: Interval | None = None,
+        uniform: bool = False,
+    ) -> Form:
+        sizes = enumerate(shape_of(value))
+        at = tuple(dim if size > 1 and not uniform else None for dim, size in sizes)
         low, high = interval or signed_interval(bits_of(value))
         multiple = gcd(multiple, MAX_MULTIPLE)
         sample = Sample(
             (0, self._number(value)), (low, high - high % multiple), multiple, value, at
         )
-        return _resampled(sample, at)
+        return Form(Poly.of(_resampled(sample, at)))
 
     def _number(self, item: SSAValue | Operation) -> int:
         return self._numbers.setdefault(item, len(self._numbers))

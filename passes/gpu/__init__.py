@@ -11,6 +11,7 @@ from .prefetch import Prefetch
 from .propagate import PropagateLayouts
 from .registers import ChooseRegisters
 from .select_dpas import SelectDpas
+from .sink import SinkLocalLoads
 
 #: IR that states layouts keeps them.
 LAYOUTS: tuple[ModulePass, ...] = (
@@ -26,4 +27,4 @@ PLANNING: tuple[ModulePass, ...] = (
     Prefetch(),
     Cse(),
 )
-DISTRIBUTION: tuple[ModulePass, ...] = (Distribute(), AllocateLocalMemory())
+DISTRIBUTION: tuple[ModulePass, ...] = (Distribute(), SinkLocalLoads(), AllocateLocalMemory())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
@@ -73,15 +73,22 @@ def _version(anchor: Operation, plans: list[_Plan]) -> None:
     b = Builder.before(anchor)
     guard = b.all(*(planned.guard for planned in plans))
     assert guard is not None
-    fallback, fast = anchor.clone(), Block()
+    # A conversion that each side makes for itself can write straight into the message.
+    stored = anchor.value if isinstance(anchor, tt.StoreOp) else None
+    sunk = stored and stored.has_one_use() and isinstance(stored.owner, arith.CastOp | tt.FpToFpOp)
+    moved = [cast(Operation, stored.owner), anchor] if stored and sunk else [anchor]
+    copies: dict[SSAValue, SSAValue] = {}
+    *before, fallback = [op.clone(copies) for op in moved]
+    fast = Block()
     for op in fallback.walk():
         op.attributes.pop(REMARK, None)
-    slow = Block([fallback, scf.YieldOp(*fallback.results)])
+    slow = Block([*before, fallback, scf.YieldOp(*fallback.results)])
     branch = b.insert(scf.IfOp(guard, anchor.result_types, fast, slow))
     for result, merged in zip(anchor.results, branch.results, strict=True):
         result.replace_all_uses_with(merged)
-    anchor.detach()
-    fast.add_ops([anchor, scf.YieldOp(*anchor.results)])
+    for op in moved:
+        op.detach()
+    fast.add_ops([*moved, scf.YieldOp(*anchor.results)])
     for each in plans:
         _rewrite(each, "the access itself" if anchor is each.access else "the loop")
 

@@ -10,11 +10,11 @@ from xdsl.passes import ModulePass
 from ....dialects import tt
 from ....dialects.types import i64, is_pointer
 from ...rewriting import remove_dead
-from . import blocks, combine, dots, irregular, memory, structure
+from . import blocks, dots, irregular, memory, reductions, scans, structure
 from .lanes import Lanes
 
 #: Each registers its ops with `lanes.lower`.
-LOWERINGS = (structure, memory, blocks, dots, combine, irregular)
+LOWERINGS = (structure, memory, blocks, dots, reductions, scans, irregular)
 
 
 @dataclass(frozen=True)

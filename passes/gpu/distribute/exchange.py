@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 
 from xdsl.ir import Attribute, SSAValue
 
 from ....dialects import xe
 from ....dialects.linear import Layout, Level, crossed, span
-from ....dialects.types import bytes_of, element_of, i1, i8, length_of, vector
+from ....dialects.types import bytes_of, element_of, i1, i8, i32, length_of, vector
 from ..coalesce import MESSAGE_BYTES
 from .lanes import Lanes, assemble, copy_bits
 
 #: A larger tile crosses in several rounds, so that local memory does not limit occupancy.
 _ROUND_BYTES = 32 << 10
+_BANK_BYTES = 64  # all banks together
 #: With more registers than this to choose from, local memory is cheaper than shuffles.
 _MAX_CANDIDATES = 4
 
@@ -68,7 +67,7 @@ def _shuffled(
 
 @dataclass(frozen=True)
 class Scratch:
-    """A tile in local memory. `place` gives the bits of the address that each index bit flips."""
+    """A tile in local memory. `place` gives what each bit of an index adds to the address."""
 
     lanes: Lanes
     buffer: SSAValue
@@ -78,7 +77,7 @@ class Scratch:
 
     @classmethod
     def allocate(cls, lanes: Lanes, element: Attribute, place: Mapping[int, int]) -> "Scratch":
-        buffer = lanes.b.value(xe.AllocOp(xe.LOCAL, bytes_of(element) << len(place)))
+        buffer = lanes.b.value(xe.AllocOp(xe.LOCAL, bytes_of(element) * (sum(place.values()) + 1)))
         return cls(lanes, buffer, element, place)
 
     def _messages(self, layout: Layout) -> tuple[list[int], list[tuple[int, SSAValue]]]:
@@ -87,18 +86,14 @@ class Scratch:
         by_place = {self.place[bit]: bit for bit in layout.registers}
         run: list[int] = []
         while (place := 1 << len(run)) in by_place and 2 * place * size <= MESSAGE_BYTES:
-            if sum(bool(other & place) for other in self.place.values()) > 1:
+            if any(other % (2 * place) for other in self.place.values() if other > place):
                 break
             run.append(by_place[place])
         rest = [bit for bit in layout.registers if bit not in run]
-        addresses = layout.with_registers(rest).mapped((), lambda bit: self.place[bit] * size)
-        own, touched = (
-            self.lanes.index(addresses),
-            reduce(or_, addresses.lanes + addresses.warps, 0),
-        )
+        own = self.lanes.index(layout.mapped((), lambda bit: self.place[bit] * size))
         return span(run), [
-            (offset, b.add(b.xor(own, address & touched), (address & ~touched) + self.start))
-            for offset, address in zip(span(rest), addresses.offsets, strict=True)
+            (at, b.add(own, self.start + size * sum(self.place[bit] for bit in rest if bit & at)))
+            for at in span(rest)
         ]
 
     def write(self, value: SSAValue, layout: Layout, mask: SSAValue | None) -> None:
@@ -114,25 +109,31 @@ class Scratch:
     def read(self, layout: Layout, shift: SSAValue | int = 0) -> SSAValue:
         """`shift` is in bytes, and keeps the messages aligned."""
         b, (run, messages) = self.lanes.b, self._messages(layout)
-        part, alignment = vector(len(run), self.element), len(run) * bytes_of(self.element)
-        parts = [
-            b.value(xe.LoadOp(self.buffer, b.add(address, shift), part, alignment))
-            for _, address in messages
-        ]
+        size = len(run) * bytes_of(self.element)
+        words = (
+            vector(size // 4, i32)
+            if size >= 4 > bytes_of(self.element)
+            else vector(len(run), self.element)
+        )
+        loads = (
+            xe.LoadOp(self.buffer, b.add(address, shift), words, size) for _, address in messages
+        )
+        parts = [b.repack(b.value(load), self.element) for load in loads]
         return assemble(b, parts, [first | n for first, _ in messages for n in run], layout)
 
 
-def _swizzled(source: Layout, target: Layout, size: int) -> dict[int, int]:
+def _padded(source: Layout, target: Layout, size: int) -> dict[int, int]:
     """Lets both sides move vectors where they can, and spreads each side's lanes over the banks."""
     room = (MESSAGE_BYTES // size).bit_length() - 1
     common = [bit for bit in target.registers if bit in source.registers]
-    low = (common or list(target.registers))[:room]
-    order = [bit for bit in dict.fromkeys([*low, *target.lanes, *source.bits]) if bit]
-    place = {bit: 1 << position for position, bit in enumerate(order)}
-    reading = [bit for bit in target.lanes if bit and bit not in source.lanes]
-    writing = [bit for bit in source.lanes if bit and bit not in (*low, *target.lanes)]
-    for written, read in zip(writing, reading, strict=False):
-        place[written] |= place[read]
+    # Where warps share elements, as of a dot's operand, there is far more to read than to write.
+    low = (common if common and target.length <= source.length else list(target.registers))[:room]
+    place, stride = dict[int, int](), 1
+    for bit in dict.fromkeys(filter(None, [*low, *target.lanes, *source.lanes, *source.bits])):
+        # The writers' lanes step over whole rows. One more vector in a row staggers their banks.
+        if bit in source.lanes and bit not in target.lanes and stride * size >= _BANK_BYTES:
+            stride += 1 << len(low) if stride & (stride - 1) == 0 else 0
+        place[bit], stride = stride, 2 * stride
     return place
 
 
@@ -145,7 +146,7 @@ def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: 
     )
     peeled = ranked[len(ranked) - excess :]
     written, read = source.without(peeled), target.without(peeled)
-    place, parts = _swizzled(written, read, size), dict[int, SSAValue]()
+    place, parts = _padded(written, read, size), dict[int, SSAValue]()
 
     def takes_part(layout: Layout, turn: int) -> SSAValue | None:
         threads = sum(bit for bit in peeled if bit in layout.lanes + layout.warps)

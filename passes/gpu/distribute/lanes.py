@@ -1,6 +1,7 @@
 """The state of a distribution: which lane-level value stands for each tile."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import singledispatch
 from math import prod
 
@@ -45,6 +46,7 @@ class Lanes:
         self.analysis = IndexAnalysis(func, speculative=False)
         self.formulas = formulas_in(func)
         self.values: dict[SSAValue, SSAValue] = {}
+        self.deferred: set[Operation] = set()  # sums that a loop finishes after its last trip
         self.scalar = Layout.replicated(lanes_of(func), warps_of(func))
         self.lane, self.warp = self.b.value(xe.LaneIdOp()), self.b.value(xe.WarpIdOp())
 
@@ -83,26 +85,22 @@ class Lanes:
 
     # ---- Positions ----
 
-    def apply(self, bases: Sequence[int], number: SSAValue) -> SSAValue:
-        """`linear.apply` at run time, for a number that has no more bits than there are bases."""
-        b, masks = self.b, dict[int, int]()
-        for bit, basis in enumerate(bases):
-            for to in range(basis.bit_length()):
-                if basis >> to & 1:
-                    masks[to - bit] = masks.get(to - bit, 0) | 1 << bit
-        total, used = b.constant(0), 0
-        for shift, mask in masks.items():
-            field = number if mask == (1 << len(bases)) - 1 else b.and_(number, mask)
-            field = b.shl(field, shift) if shift >= 0 else b.shr(field, -shift)
-            bits = mask << shift if shift >= 0 else mask >> -shift
-            total, used = (b.xor if bits & used else b.add)(total, field), used | bits
+    def weigh(self, weights: Sequence[int], number: SSAValue) -> SSAValue:
+        """The sum of the weights of a number's set bits. It has no more bits than there are weights."""
+        b, fields = self.b, dict[Fraction, int]()
+        for bit, weight in enumerate(weights):
+            scale = Fraction(weight, 1 << bit)
+            fields[scale] = fields.get(scale, 0) | 1 << bit
+        total = b.constant(0)
+        for scale, mask in fields.items():
+            field = number if mask == (1 << len(weights)) - 1 else b.and_(number, mask)
+            field = b.shr(field, scale.denominator.bit_length() - 1)
+            total = b.add(total, b.mul(field, scale.numerator))
         return total
 
     def index(self, layout: Layout) -> SSAValue:
         """The element in this lane's register 0."""
-        by_warp, by_lane = self.apply(layout.warps, self.warp), self.apply(layout.lanes, self.lane)
-        overlap = any(warp & lane for warp in layout.warps for lane in layout.lanes)
-        return (self.b.xor if overlap else self.b.add)(by_warp, by_lane)
+        return self.b.add(self.weigh(layout.warps, self.warp), self.weigh(layout.lanes, self.lane))
 
     def coordinate(self, layout: Layout, dim: int) -> SSAValue:
         line = layout.mapped((layout.shape[dim],), lambda bit: unflatten(layout.shape, bit)[dim])

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from ....dialects import scf, tt, xe
 from ....dialects.builder import Values
-from ....dialects.linear import Layout, dim_bits, powers, span, unflatten
+from ....dialects.linear import Layout, dim_bits, span, unflatten
 from ....dialects.spirv import ROLLED
-from ....dialects.types import bytes_of, element_of, length_of, vector
+from ....dialects.types import bytes_of, element_of, vector
 from ...analysis.accesses import access_of
 from ...analysis.guards import Emitter
 from ...analysis.polynomials import ZERO
@@ -19,8 +20,8 @@ from ..coalesce import MESSAGE_BYTES, MemoryOp
 from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
-#: A rolled store moves 2^this registers in a trip.
-_ROLLED_BITS = 3
+#: A rolled store has one loop for each 2^this registers.
+_ROLLED_BITS = 4
 
 
 @dataclass(frozen=True)
@@ -95,21 +96,18 @@ def _(op: tt.StoreOp, lanes: Lanes) -> None:
     b, layout, value = lanes.b, lanes.layout(op.value), lanes[op.value]
     if ROLLED not in op.attributes:
         return _store(lanes, op, value, layout)
-    chunk = layout.with_registers(layout.registers[:_ROLLED_BITS])
-    outer = layout.registers[_ROLLED_BITS:]
+    # A loop for each piece, since indexing all of a large tile at run time makes it spill.
+    inner, outer = layout.registers[:_ROLLED_BITS], layout.registers[_ROLLED_BITS:]
 
-    def trip(counter: SSAValue) -> None:
-        # Selects find the trip's registers, since indexing them at run time makes the tile spill.
-        part = value
-        for bit in reversed(powers(1 << len(outer))):
-            half = length_of(part) // 2
-            low, high = (b.pick(part, range(start, start + half)) for start in (0, half))
-            part = b.select(b.compare("ne", b.and_(counter, bit), 0), high, low)
-        _store(lanes, op, part, chunk, lanes.apply(outer, counter))
+    def trip(first: int, counter: SSAValue) -> None:
+        piece = b.pick(value, [layout.register_at[first | offset] for offset in span(inner)])
+        element, origin = b.value(xe.ExtractOp(piece, counter)), lanes.weigh(inner, counter)
+        _store(lanes, op, element, layout.with_registers(()), b.add(origin, first))
 
-    loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(outer)), b.constant(1)))
-    loop.attributes[ROLLED] = UnitAttr()
-    b.fill(loop.body.block, trip)
+    for first in span(outer):
+        loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(inner)), b.constant(1)))
+        loop.attributes[ROLLED] = UnitAttr()
+        b.fill(loop.body.block, partial(trip, first))
 
 
 @lower.register

@@ -11,6 +11,7 @@ from ...elementwise import elementwise
 from ..ties import pair_bit, paired
 from .exchange import exchange
 from .lanes import Lanes, lower
+from .reductions import finish_sum, running_sums, start_sum
 
 
 @lower.register
@@ -36,7 +37,11 @@ def _(op: tt.BarrierOp, lanes: Lanes) -> None:
 @lower.register
 def _(op: scf.ForOp, lanes: Lanes) -> Values:
     first, end, step, *inits = (lanes[value] for value in op.operands)
-    return lanes.b.loop(first, end, step, inits, lambda *args: lanes.run(op.body.block, args))
+    sums = running_sums(op)
+    lanes.deferred.update(sums.values())
+    inits = [start_sum(sums[n], lanes, v) if n in sums else v for n, v in enumerate(inits)]
+    results = lanes.b.loop(first, end, step, inits, lambda *args: lanes.run(op.body.block, args))
+    return [finish_sum(sums[n], lanes, v) if n in sums else v for n, v in enumerate(results)]
 
 
 @lower.register

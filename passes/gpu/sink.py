@@ -1,0 +1,52 @@
+"""Shortens the life of registers that are read from local memory."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+
+from ...dialects import xe
+from ...dialects.base import Effect, effects_of
+
+
+def _sinks(op: Operation) -> bool:
+    return isinstance(op, xe.LoadOp) and op.base.type == xe.LOCAL
+
+
+def _sink_in(block: Block) -> None:
+    waiting: dict[Operation, None] = {}  # detached, in their first order
+
+    def place(op: Operation, before: Operation) -> None:
+        del waiting[op]
+        for operand in op.operands:
+            if isinstance(operand.owner, Operation) and operand.owner in waiting:
+                place(operand.owner, before)
+        block.insert_op_before(op, before)
+
+    for op in list(block.ops):
+        needed = [
+            v.owner for v in op.operands if isinstance(v.owner, Operation) and v.owner in waiting
+        ]
+        if _sinks(op) or (needed and isinstance(op, xe.PickOp | xe.RepackOp)):
+            op.detach()
+            waiting[op] = None
+            continue
+        if op.regions or op.next_op is None or effects_of(op) is not Effect.NONE:
+            needed = list(waiting)
+        for owner in needed:
+            if owner in waiting:
+                place(owner, op)
+
+
+@dataclass(frozen=True)
+class SinkLocalLoads(ModulePass):
+    """Moves each read of local memory down to its first use, so that a large operand never spills."""
+
+    name = "sink-local-loads"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in {inner.parent: None for inner in op.walk() if _sinks(inner)}:
+            assert block is not None
+            _sink_in(block)
