@@ -131,7 +131,7 @@ class _Writer:
         if isinstance(given, spirv.PointerType):
             return "Pointer", given.storage.data, self.type(given.pointee)
         if isinstance(given, spirv.ArrayType):
-            return "Array", self.type(given.element), self.constant(i32, given.length.data)
+            return "Array", self.type(given.element), self.constant(i32, [given.length.value.data])
         if (length := length_of(given)) > 1:
             self.capabilities.update(["Vector16"] if length > 4 else [])
             return "Vector", self.type(element_of(given)), length
@@ -141,12 +141,12 @@ class _Writer:
         self.capabilities.update({f"{kind}{bits}"} & CAPABILITIES.keys())
         return kind, bits, *(_ENCODINGS.get(given, []) if is_float(given) else [0])
 
-    def constant(self, given: Attribute, *each: int) -> int:
+    def constant(self, given: Attribute, each: Sequence[int]) -> int:
         name, words = "Constant", list(each)
         if len(each) > 1 and not any(each):
             name, words = "ConstantNull", []
         elif len(each) > 1:
-            name, words = "ConstantComposite", [self.constant(element_of(given), n) for n in each]
+            name, words = "ConstantComposite", [self.constant(element_of(given), [n]) for n in each]
         elif bits_of(given) == 1:
             name, words = "ConstantTrue" if each[0] else "ConstantFalse", []
         elif bits_of(given) == 64:
@@ -166,7 +166,7 @@ class _Writer:
         """The id of an op that belongs outside functions."""
         match op.kind, _literals(op):
             case "Constant", each:
-                return self.constant(op.results[0].type, *cast(tuple[int, ...], each))
+                return self.constant(op.results[0].type, cast(tuple[int, ...], each))
             case "Undef", _:
                 return self.declare(
                     self.globals, "Undef", self.type(op.results[0].type), typed=True
@@ -177,7 +177,7 @@ class _Writer:
                 return self.global_variable("local memory", op, ("Alignment", alignment))
             case "Text", (str(text),):
                 array = self.type(cast(spirv.PointerType, op.results[0].type).pointee)
-                data = [self.constant(i8, byte) for byte in text.encode() + b"\0"]
+                data = [self.constant(i8, [byte]) for byte in text.encode() + b"\0"]
                 value = self.declare(self.globals, "ConstantComposite", array, *data, typed=True)
                 return self.global_variable(("Text", text), op, ("Constant",), value)
             case _:
@@ -277,7 +277,7 @@ class _Writer:
             elif code == "%":
                 head.append(operands.pop(0))
             else:
-                head.append(self.constant(i32, next(rest)) if code == "c" else next(rest))
+                head.append(self.constant(i32, [next(rest)]) if code == "c" else next(rest))
         head += rest
         self.code.append(len(head) + 1 << 16 | known.opcode)
         self.code += head

@@ -72,8 +72,9 @@ class Build:
     @property
     def main_loop(self) -> list[str]:
         """The shortest of the loops with the most DPAS, or nothing if no loop has one."""
-        found = max(self.loops, key=lambda loop: (_count(loop, "dpas"), -len(loop)), default=[])
-        return found if _count(found, "dpas") else []
+        return max(
+            [self.code[:0], *self.loops], key=lambda loop: (_count(loop, "dpas"), -len(loop))
+        )
 
     @property
     def counts(self) -> Counts:

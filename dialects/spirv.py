@@ -1,4 +1,4 @@
-"""`spirv`: one op for each instruction, in blocks whose arguments stand for phis. Its text is private.
+"""`spirv`: one op for each instruction, with block arguments for phis. Its text is private.
 
 An op has operands, at most one result, and literals: numbers, or the names of enumerants.
 Besides those of `INSTRUCTIONS`, and `spirv.CL.*` for OpenCL.std, there are some that stand where
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import IntAttr, LocationAttr, StringAttr
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, StringAttr
 from xdsl.ir import (
     Attribute,
     Block,
@@ -63,7 +63,7 @@ class PointerType(ParametrizedAttribute, TypeAttribute):
 class ArrayType(ParametrizedAttribute, TypeAttribute):
     name = "spirv.array"
     element: Attribute
-    length: IntAttr
+    length: IntegerAttr
 
 
 @irdl_attr_definition
@@ -172,5 +172,5 @@ class PrintfOp(Op):
 def dialect() -> Dialect:
     """Defines every op. A compilation defines only those that it makes."""
     kinds = [*INSTRUCTIONS, *_HOISTED, *(f"CL.{name}" for name in OPENCL)]
-    ops = [FunctionOp, PrintfOp, *map(_op_class, kinds)]
+    ops: list[type[Operation]] = [FunctionOp, PrintfOp, *map(_op_class, kinds)]
     return Dialect("spirv", ops, [PointerType, ArrayType, LiteralsAttr])

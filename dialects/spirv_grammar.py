@@ -138,7 +138,8 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
         "SPV_INTEL_subgroups": "SubgroupBufferBlockIOINTEL=5569",
         "SPV_INTEL_bfloat16_conversion": "BFloat16ConversionINTEL=6115",
         "SPV_INTEL_2d_block_io": (
-            "Subgroup2DBlockIOINTEL=6228 Subgroup2DBlockTransformINTEL Subgroup2DBlockTransposeINTEL"
+            "Subgroup2DBlockIOINTEL=6228 Subgroup2DBlockTransformINTEL "
+            "Subgroup2DBlockTransposeINTEL"
         ),
         "SPV_INTEL_subgroup_matrix_multiply_accumulate": (
             "SubgroupMatrixMultiplyAccumulateINTEL=6236"

@@ -26,15 +26,15 @@ def _rules(size: int) -> dict[str, Rule]:
     """About the base, width, height, pitch, x and y of a surface whose elements have this size."""
     grain = max(4, size)
     return {
-        "the base must be a multiple of 64": lambda b, *s: multiple_of(b, s[0], 64),
-        "the width must be 64 to 2**24 bytes": lambda b, *s: _within(b, s[1], 64, _MOST),
-        f"the width must be a multiple of {grain}": lambda b, *s: multiple_of(b, s[1], grain),
-        "the height must be 1 to 2**24 rows": lambda b, *s: _within(b, s[2], 1, _MOST),
-        "the pitch must be from the width to 2**24 bytes": lambda b, *s: b.and_(
+        "the base must be a multiple of 64": lambda b, s: multiple_of(b, s[0], 64),
+        "the width must be 64 to 2**24 bytes": lambda b, s: _within(b, s[1], 64, _MOST),
+        f"the width must be a multiple of {grain}": lambda b, s: multiple_of(b, s[1], grain),
+        "the height must be 1 to 2**24 rows": lambda b, s: _within(b, s[2], 1, _MOST),
+        "the pitch must be from the width to 2**24 bytes": lambda b, s: b.and_(
             b.compare("uge", s[3], s[1]), b.compare("ule", s[3], _MOST)
         ),
-        "the pitch must be a multiple of 16": lambda b, *s: multiple_of(b, s[3], 16),
-        "x must fall on a multiple of 4 bytes": lambda b, *s: multiple_of(b, b.mul(s[4], size), 4),
+        "the pitch must be a multiple of 16": lambda b, s: multiple_of(b, s[3], 16),
+        "x must fall on a multiple of 4 bytes": lambda b, s: multiple_of(b, b.mul(s[4], size), 4),
     }
 
 
@@ -103,7 +103,7 @@ class _Order:
 def emulate_block(op: xe.BlockOp, b: Builder, library: Library) -> Values:
     loads, stores = isinstance(op, xe.BlockLoadOp), isinstance(op, xe.BlockStoreOp)
     action = "load" if loads else "store" if stores else "prefetch"
-    kind, block = op.kind if loads else action, op.block
+    kind, block = op.kind if isinstance(op, xe.BlockLoadOp) else action, op.block
     size, shape = block.element_bytes, "{}b.{}x{}x{}".format(8 * block[0], *block[1:])
     what = f"2D block {action} ({kind}, {shape}) on {library.lanes} lanes"
     library.require(op, Feature.BLOCK_IO, what)
@@ -119,7 +119,7 @@ def emulate_block(op: xe.BlockOp, b: Builder, library: Library) -> Values:
     if not loads and not stores:
         check(b, arguments)
         return ()
-    order, data = _Order(kind, block), op.result if loads else op.operands[6]
+    order, data = _Order(kind, block), op.results[0] if loads else op.operands[6]
     if (total := order.accesses * order.access) != length_of(data) * bytes_of(data):
         raise library.refusal(op, f"{what} whose registers are {data.type}")
     # A function gives at most one vector. Registers that pass through the caller's memory
@@ -185,7 +185,9 @@ def emulate_warp_access(op: xe.WarpLoadOp | xe.WarpStoreOp, b: Builder, library:
     offset = b.resize(op.offset, i64)
     address = b.add(op.base, offset) if op.base.type == i64 else offset  # a buffer is aligned
     rules: dict[str, Rule] = {
-        f"the address must be a multiple of {alignment}": lambda b, x: multiple_of(b, x, alignment)
+        f"the address must be a multiple of {alignment}": lambda b, x: multiple_of(
+            b, x[0], alignment
+        )
     }
     report = library.report(b, what, rules)
     kept = library.check(b, f"check_address.{alignment}", report, [address], rules)

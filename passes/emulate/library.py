@@ -15,7 +15,7 @@ from ...dialects.types import i32
 from ..spirv.failures import Failures, record_failure
 
 #: Builds whether a rule holds in this lane, from the values that it is about.
-Rule = Callable[..., SSAValue]
+Rule = Callable[[Builder, Values], SSAValue]
 
 _EVERY_LANE = "every lane of the warp must take part"
 _SAME_OPERANDS = "every lane must give the same address, sizes and coordinates"
@@ -65,7 +65,7 @@ class Library:
         def body(b: Builder, status: SSAValue, first: SSAValue, *values: SSAValue) -> Values:
             present = b.value(xe.WarpReduceOp("addi", b.constant(1), self.lanes))
             holds = [b.compare("eq", present, self.lanes), _agree(b, values)]
-            holds += [rule(b, *values) for rule in rules.values()]
+            holds += [rule(b, values) for rule in rules.values()]
             broken = b.constant(len(holds))
             for number, held in reversed(list(enumerate(holds))):
                 broken = b.select(held, broken, number)

@@ -157,7 +157,7 @@ def cast(op: arith.CastOp, code: Code) -> Registers:
     if name in ("bitcast", "ptr_to_int", "int_to_ptr"):
         return code.values[op.source]
     if name in ("extf", "truncf"):
-        return convert(op, code)
+        return _convert(op, code, toward_zero=False)
     element, signed = type_of(op.results[0]), "si" in name
     decoration = ("SaturatedConversion",) if name.startswith("fpto") else ()
     if any(format_of(v) and type_of(v).kind == "i" for v in (op.source, op.results[0])):
@@ -178,14 +178,18 @@ def cast(op: arith.CastOp, code: Code) -> Registers:
     return code.each(op.operands, build)
 
 
-@lower.register(tt.FpToFpOp)
-def convert(op: tt.FpToFpOp | arith.CastOp, code: Code) -> Registers:
+@lower.register
+def convert(op: tt.FpToFpOp, code: Code) -> Registers:
+    return _convert(op, code, toward_zero=op.rounding == "rtz")
+
+
+def _convert(op: tt.FpToFpOp | arith.CastOp, code: Code, toward_zero: bool) -> Registers:
     source, target = format_of(op.source), format_of(op.results[0])
     if source is target:
         return code.values[op.source]
     element, kind, decoration = type_of(op.results[0]), "FConvert", ()
     native = type_of(op.source).kind == element.kind == "f"
-    if isinstance(op, tt.FpToFpOp) and op.rounding == "rtz":
+    if toward_zero:
         if not native:
             raise unlowered(op)
         decoration = ("FPRoundingMode", "RTZ")
@@ -211,7 +215,7 @@ def convert(op: tt.FpToFpOp | arith.CastOp, code: Code) -> Registers:
 
 @lower.register
 def round_to_tf32(op: xe.RoundToTf32Op, code: Code) -> Registers:
-    return code.each(op.operands, lambda x: code.pure("RoundFToTF32INTEL", x.type, x))
+    return code.each(op.operands, partial(code.pure, "RoundFToTF32INTEL", Type("f", 32)))
 
 
 # ---- Registers ----
@@ -223,8 +227,9 @@ def pick(op: xe.PickOp, code: Code) -> Registers:
     chosen = [registers[index] for index in op.indices]
     if spirv.KEPT not in op.attributes:
         return chosen
-    code.values[op.result] = chosen
-    return code.each(op.results, lambda piece: piece)
+    element = type_of(op.result)
+    parts = [chosen[piece] for piece in pieces(len(chosen), code.longest)]
+    return [r for part in parts for r in registers_of(gather(code, part, element.times(len(part))))]
 
 
 @lower.register

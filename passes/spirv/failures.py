@@ -1,6 +1,6 @@
 """The status buffer, through which a kernel tells the host of its first failure.
 
-It is the kernel's last parameter, and points to four zeroed i32 words: the failure's number, counted
+It is the kernel's last parameter, and points to four zeroed i32 words: the failure's number
 from 1, then the program's x, y and z. The module lists each number's message and place.
 """
 

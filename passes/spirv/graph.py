@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, IntAttr, LocationAttr, StringAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, IntegerAttr, LocationAttr, StringAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
 from ...dialects import spirv, types
@@ -52,7 +52,7 @@ def attribute_of(given: Type) -> Attribute:
     found = types.integer(given.width) if given.kind == "i" else _FLOATS[given.kind, given.width]
     found = types.vector(given.length, found)
     if given.repeat:
-        found = spirv.ArrayType(found, IntAttr(given.repeat))
+        found = spirv.ArrayType(found, IntegerAttr(given.repeat, types.i64))
     return spirv.PointerType(found, StringAttr(given.storage)) if given.storage else found
 
 

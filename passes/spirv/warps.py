@@ -125,7 +125,7 @@ def _surface(op: xe.BlockOp, code: Code) -> list[Node]:
 
 
 def _staging(op: xe.BlockOp, given: Type, code: Code) -> tuple[Node, list[tuple[slice, Node]]]:
-    """The variable that a block passes through, and its pieces. The driver keeps it in registers."""
+    """The variable that a block passes through, and its pieces. It ends up in registers."""
     element = Type("i", given.width)
     array = element.pointer("Function", given.length)
     variable = code.declare("Variable", array, "Function", 64, key=op)

@@ -2,15 +2,11 @@
 
 import ctypes
 import functools
-import os
-import sys
-from pathlib import Path
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
-
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.compiler.binary import write_binary
 from xdsl_xpu.dialects import tt, xe
@@ -19,6 +15,7 @@ from xdsl_xpu.dialects.module import SHARED, set_setting
 from xdsl_xpu.dialects.types import PointerType, bytes_of, i8, i64, length_of, vector
 from xdsl_xpu.passes import emulate, spirv
 from xdsl_xpu.passes.configure import Configure
+from xdsl_xpu.runtime.sycl import dpctl
 
 GPUS = ["dg2", "pvc", "bmg", "lnl", "ptl", "cri"]
 
@@ -82,10 +79,7 @@ class Kernel:
         binary = write_binary(module)
         if ocloc.available():
             ocloc.validate(binary)
-        queue = _queue()
-        import dpctl.program
-
-        program = dpctl.program.create_program_from_spirv(queue, binary, os.getenv("FLAGS", ""))
+        program = dpctl().program.create_program_from_spirv(_queue(), binary)
         return program.get_sycl_kernel("kernel"), spirv.failures_of(module)
 
     def run(self, *arguments, programs=1):
@@ -106,7 +100,4 @@ def _argument(value):
 
 @functools.cache
 def _queue():
-    os.environ.setdefault("OCL_ICD_FILENAMES", str(Path(sys.prefix, "lib", "libintelocl.so")))
-    import dpctl
-
-    return dpctl.SyclQueue("opencl:cpu", property="in_order")
+    return dpctl().SyclQueue("opencl:cpu", property="in_order")

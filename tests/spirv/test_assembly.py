@@ -6,7 +6,6 @@ import pytest
 from lanes import GPUS, Kernel
 from test_emulation import PRODUCTS, loads_kernel, products_kernel
 from xdsl.dialects.builtin import UnitAttr
-
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.core.errors import DeviceError, InternalError
 from xdsl_xpu.dialects import spirv, tt, xe

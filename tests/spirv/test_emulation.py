@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 from lanes import Kernel
-
 from xdsl_xpu.core.errors import OutOfResources, UnsupportedError
 from xdsl_xpu.dialects import xe
 from xdsl_xpu.dialects.types import bf16, f16, f32, i8, i16, i32, integer, vector
@@ -270,3 +269,13 @@ def test_a_dpas_that_the_hardware_lacks_is_refused(target, case):
 def test_too_much_local_memory_is_refused():
     with pytest.raises(OutOfResources, match="65537 bytes of local memory, but dg2 has 65536"):
         Kernel(lambda b: None, [], "dg2", shared=65537).module(emulated=True)
+
+
+def test_a_false_claim_of_alignment_is_reported():
+    def body(b, base, offset):
+        b.insert(xe.StoreOp(base, offset, b.constant(1, vector(4, i32)), 16))
+
+    memory = aligned(np.zeros(8, np.int32))
+    message, _ = Kernel(body, [None, i32], "pvc").run(memory, np.int32(4))
+    assert "not aligned" in message
+    assert not memory.any()

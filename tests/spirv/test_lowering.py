@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from lanes import Kernel
-
 from xdsl_xpu.dialects import spirv, tt, xe
 from xdsl_xpu.dialects.types import bf16, f16, f32, f64, i1, i8, i16, i32, i64, vector
 
