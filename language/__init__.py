@@ -1,1 +1,143 @@
-"""The language."""
+"""`tl`: the language that kernels are written in.
+
+Each builtin is a plain function that emits IR for the kernel being compiled.
+"""
+
+from builtins import slice, tuple
+
+from ..core.dtypes import (
+    bfloat16,
+    block_type,
+    dtype,
+    float8e4b8,
+    float8e4b15,
+    float8e4nv,
+    float8e5,
+    float8e5b16,
+    float16,
+    float32,
+    float64,
+    int1,
+    int8,
+    int16,
+    int32,
+    int64,
+    pi32_t,
+    pointer_type,
+    tensor_descriptor_type,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    void,
+)
+from ..core.limits import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
+from . import math
+from .aggregates import aggregate, aggregate_replace
+from .atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_poll,
+    atomic_store,
+    atomic_xchg,
+    atomic_xor,
+)
+from .constants import (
+    PropagateNan,
+    condition,
+    const,
+    constexpr,
+    constexpr_function,
+    constexpr_type,
+    must_use_result,
+    range,
+    static_range,
+)
+from .debug import (
+    assume,
+    debug_barrier,
+    device_assert,
+    device_print,
+    expect_zero,
+    inline_asm_elementwise,
+    max_constancy,
+    max_contiguous,
+    multiple_of,
+    static_assert,
+    static_print,
+)
+from .descriptors import (
+    load_tensor_descriptor,
+    make_tensor_descriptor,
+    store_tensor_descriptor,
+    tensor_descriptor,
+)
+from .dots import dot, dot_scaled
+from .math import (
+    abs,
+    ceil,
+    cos,
+    div_rn,
+    erf,
+    exp,
+    exp2,
+    fdiv,
+    floor,
+    fma,
+    log,
+    log2,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    sqrt_rn,
+    umulhi,
+)
+from .memory import advance, load, make_block_ptr, store
+from .operators import add, cdiv, clamp, maximum, minimum, mul, sub, where
+from .reductions import (
+    argmax,
+    argmin,
+    associative_scan,
+    cumprod,
+    cumsum,
+    histogram,
+    map_elementwise,
+    max,
+    min,
+    reduce,
+    reduce_or,
+    softmax,
+    sum,
+    xor_sum,
+)
+from .shapes import (
+    arange,
+    broadcast,
+    broadcast_to,
+    cat,
+    expand_dims,
+    full,
+    gather,
+    interleave,
+    join,
+    num_programs,
+    permute,
+    program_id,
+    ravel,
+    reshape,
+    split,
+    squeeze,
+    swizzle2d,
+    trans,
+    unsqueeze,
+    view,
+    zeros,
+    zeros_like,
+)
+from .tensors import cast, tensor, to_tensor

@@ -1,0 +1,59 @@
+"""Classes whose instances are values in a kernel."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, TypeVar
+
+from .constants import plain
+from .context import error
+
+T = TypeVar("T")
+
+
+def is_aggregate(value: Any) -> bool:
+    """Whether a value is made of its attributes, which loops and branches then carry one by one."""
+    return hasattr(value.__class__, "__triton_aggregate__")
+
+
+def _fields(cls: type) -> list[str]:
+    names = [name for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)]
+    return list(dict.fromkeys(names))
+
+
+def _initialize(self: Any, *args: Any, **kwargs: Any) -> None:
+    cls: type = self.__class__
+    names = _fields(cls)
+    given = dict(zip(names, args, strict=False))
+    if len(args) > len(names) or kwargs.keys() - (names - given.keys()):
+        raise error(f"{cls.__name__} takes one value for each of its fields: {', '.join(names)}")
+    given |= kwargs
+    for name in names:
+        if name not in given and not hasattr(cls, name):
+            raise error(f"{cls.__name__} needs a value for its field `{name}`")
+        setattr(self, name, plain(given[name] if name in given else getattr(cls, name)))
+
+
+def aggregate(cls: type[T]) -> type[T]:
+    """Makes a class a record of its annotated fields. Its methods may be @jit functions."""
+    members: dict[str, Any] = {"__triton_aggregate__": True}
+    if cls.__init__ is object.__init__:
+        members["__init__"] = _initialize
+    for name, member in members.items():
+        setattr(cls, name, member)
+    return cls
+
+
+def with_fields(instance: T, fields: dict[str, Any]) -> T:
+    copy = object.__new__(type(instance))
+    vars(copy).update(vars(instance) | fields)
+    return copy
+
+
+def aggregate_replace(instance: Any, **changes: Any) -> Any:
+    """A copy of an aggregate, with some fields changed."""
+    if not is_aggregate(instance):
+        raise error(f"aggregate_replace needs an aggregate, but got {instance!r}")
+    for name in changes.keys() - vars(instance).keys():
+        raise error(f"{instance.__class__.__name__} has no field `{name}`")
+    return with_fields(instance, changes)

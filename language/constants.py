@@ -1,0 +1,141 @@
+"""Values that are known while compiling.
+
+Inside a kernel they are plain Python values. `constexpr` only marks them on the way in.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from enum import Enum
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class constexpr:
+    """As an annotation it marks a compile-time parameter. An instance acts like its value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value: Any = value.value if isinstance(value, constexpr) else value
+
+    def __class_getitem__(cls, _: Any) -> type[constexpr]:
+        return cls
+
+    def __repr__(self) -> str:
+        return f"constexpr[{self.value!r}]"
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "value" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.value, name)
+
+
+def _forward(function: Callable[..., Any], wrap: bool, swap: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        values = [each.value if isinstance(each, constexpr) else each for each in operands]
+        result = function(*(reversed(values) if swap else values))
+        return constexpr(result) if wrap else result
+
+    return method
+
+
+for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
+    _function = getattr(operator, f"__{_name}__")
+    setattr(constexpr, f"__{_name}__", _forward(_function, wrap=True))
+    setattr(constexpr, f"__r{_name}__", _forward(_function, wrap=True, swap=True))
+for _name in "neg pos invert abs eq ne lt le gt ge getitem index call".split():  # noqa: SIM905
+    _wrap = _name in ("neg", "pos", "invert", "abs")
+    setattr(constexpr, f"__{_name}__", _forward(getattr(operator, f"__{_name}__"), _wrap))
+for _function in (bool, int, float, hash, len, iter):
+    setattr(constexpr, f"__{_function.__name__}__", _forward(_function, wrap=False))
+
+
+class constexpr_type:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class const:
+    """As an annotation it marks a pointer that the kernel may not store through."""
+
+
+class PropagateNan(Enum):
+    NONE = 0
+    ALL = 0xFFFF
+
+
+def retuple(model: Any, items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple of the items, with the model's field names if it has them."""
+    return model._make(items) if hasattr(model, "_fields") else tuple(items)
+
+
+def plain(value: Any) -> Any:
+    """A value as a kernel holds it: without `constexpr`, and with tuples for lists."""
+    if isinstance(value, constexpr):
+        value = value.value
+    if isinstance(value, tuple | list):
+        return retuple(value, map(plain, cast(Iterable[Any], value)))
+    return cast(Any, value).item() if isinstance(value, np.generic) else value
+
+
+def constexpr_function(fn: Callable[..., T]) -> Callable[..., T]:
+    """Marks a Python function that kernels call on constants, while they are compiled."""
+
+    @wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> T:
+        return fn(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
+
+    vars(call)["fn"] = fn
+    return call
+
+
+def must_use_result(target: Any, reason: str = "") -> Any:
+    """Makes it an error to drop a function's result. It may be given a note to show."""
+    if isinstance(target, str):
+
+        def mark(fn: Any) -> Any:
+            return must_use_result(fn, target)
+
+        return mark
+    target._must_use_result = reason
+    return target
+
+
+class _Bounds:
+    def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
+        self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
+        self.step = 1 if step is None else step
+
+
+class static_range(_Bounds):
+    """Like `range`, with constant bounds. The loop is unrolled, and its counter is a constant."""
+
+
+class range(_Bounds):
+    """Python's `range` with hints. `num_stages` is the depth of prefetch for the loop's loads."""
+
+    def __init__(
+        self,
+        arg1: Any,
+        arg2: Any = None,
+        step: Any = None,
+        num_stages: Any = None,
+        loop_unroll_factor: Any = None,
+        disallow_acc_multi_buffer: bool = False,
+        flatten: bool = False,
+        warp_specialize: bool = False,
+        disable_licm: bool = False,
+    ) -> None:
+        super().__init__(arg1, arg2, step)
+        self.hints = {"num_stages": num_stages, "loop_unroll_factor": loop_unroll_factor}
+
+
+class condition:
+    """The condition of a `while`, with a hint."""
+
+    def __init__(self, arg1: Any, disable_licm: bool = False) -> None:
+        self.condition = arg1

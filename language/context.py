@@ -1,0 +1,58 @@
+"""How a builtin finds the kernel that is being compiled, and refuses its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import CompilationError, UnsupportedError
+
+if TYPE_CHECKING:
+    from ..dialects.builder import Builder
+    from .frontend.translation import Translation
+
+ACTIVE: ContextVar[Translation | None] = ContextVar("translation", default=None)
+
+
+def translation() -> Translation:
+    if (found := ACTIVE.get()) is None:
+        raise CompilationError("the functions of `tl` can only be called inside a @jit kernel")
+    return found
+
+
+def builder() -> Builder:
+    return translation().builder
+
+
+def error(message: str, *notes: str) -> CompilationError:
+    """The front end adds the place."""
+    return CompilationError(message, notes=notes)
+
+
+def unsupported(message: str, *notes: str) -> UnsupportedError:
+    return UnsupportedError(message, notes=notes)
+
+
+def callee() -> str:
+    """What the user's line calls, such as `tl.softmax` while that calls `tl.max`."""
+    return translation().callee
+
+
+def needs(wanted: str, found: str, *notes: str) -> CompilationError:
+    return error(f"{callee()} needs {wanted}, but {found}", *notes)
+
+
+def suggest(name: str, names: Iterable[str]) -> list[str]:
+    """A note that names the likeliest meaning of a misspelt name, if there is one."""
+    from difflib import get_close_matches
+
+    known = [each for each in names if each != name and not each.startswith("__")]
+    return [f"did you mean `{match}`?" for match in get_close_matches(name, known, 1)]
+
+
+def one_of(value: Any, options: Collection[str], parameter: str) -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    wanted = f"`{parameter}` to be one of {', '.join(map(repr, options))}"
+    raise needs(wanted, f"got {value!r}", *suggest(str(value), options))

@@ -1,0 +1,206 @@
+"""Finds all that a kernel reads from outside itself, to key its cache and to notice changes."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, cast
+
+import numpy as np
+
+from ..core.dtypes import dtype
+from .constants import constexpr
+from .dots import PRECISION_VARIABLE, dot
+
+MISSING: Any = object()
+_PACKAGE = __name__.partition(".")[0]
+#: Their functions and classes are known by name. The disk cache covers our own code.
+_TRUSTED = frozenset({_PACKAGE, "numpy", "ml_dtypes", "torch"} | sys.stdlib_module_names)
+
+
+class Tracked:
+    def record(self, dependencies: Dependencies) -> None:
+        raise NotImplementedError
+
+
+def captured(function: FunctionType, name: str) -> Any:
+    """The value that a function sees under a name that is not its own, or MISSING."""
+    if name not in function.__code__.co_freevars:
+        return function.__globals__.get(name, MISSING)
+    try:
+        return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _dotted_names(code: CodeType, outer: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Each global or captured name that the code reads, with the attributes read from it."""
+    path: tuple[str, ...] = ()
+    for instruction in dis.get_instructions(code):
+        kind, name = instruction.opname, instruction.argval
+        if path and kind in ("LOAD_ATTR", "LOAD_METHOD"):
+            path += (name,)
+        elif kind != "EXTENDED_ARG":
+            yield from [path] if path else []
+            path = (
+                (name,) if kind == "LOAD_GLOBAL" or (kind == "LOAD_DEREF" and name in outer) else ()
+            )
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _dotted_names(inner, outer)
+
+
+def _is_trusted(module: Any) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] in _TRUSTED
+
+
+class Dependencies:
+    """Describes values in text that is the same in every process, and watches where they were."""
+
+    def __init__(self) -> None:
+        self._words: list[str] = []
+        self._seen: dict[int, tuple[int, Any]] = {}
+        self._globals: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._readings: list[tuple[Callable[[], Any], Any]] = []
+
+    @property
+    def text(self) -> str:
+        return "\0".join(self._words)
+
+    def changed(self) -> bool:
+        for namespace, name, value in self._globals.values():
+            if namespace.get(name, MISSING) is not value:
+                return True
+        return any(read() != value for read, value in self._readings)
+
+    def note(self, *words: str) -> None:
+        self._words += words
+
+    def _watch(self, read: Callable[[], Any]) -> None:
+        """Watches for a change that leaves the globals bound as they were."""
+        self._readings.append((read, read()))
+
+    def _watch_binding(self, read: Callable[[], Any]) -> None:
+        value = read()
+        self._watch(lambda: read() is value)
+
+    def read_by(self, function: FunctionType) -> None:
+        code = function.__code__
+        self.add((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
+        for root, *attributes in dict.fromkeys(_dotted_names(code, code.co_freevars)):
+            value = captured(function, root)
+            if root in code.co_freevars:
+                self._watch_binding(partial(captured, function, root))
+            elif value is not MISSING:
+                self._globals[id(function.__globals__), root] = function.__globals__, root, value
+            while attributes and isinstance(value, ModuleType):
+                name = attributes.pop(0)
+                module, value = value, getattr(value, name, MISSING)
+                if not _is_trusted(module.__name__):
+                    self._globals[id(module), name] = (
+                        vars(module),
+                        name,
+                        vars(module).get(name, MISSING),
+                    )
+            self.note(root)
+            self.add(value)
+
+    def add(self, value: Any) -> None:
+        match value:
+            case (
+                None | bool() | int() | float() | str() | bytes() | dtype() | Enum() | np.generic()
+            ):
+                self.note(repr(cast(Any, value)))
+                if isinstance(value, Enum):
+                    self.add(value.value)
+            case constexpr():
+                self.add(value.value)
+            case tuple():
+                parts = cast(tuple[Any, ...], value)
+                self.note(f"({len(parts)}{getattr(parts, '_fields', '')}")
+                for part in parts:
+                    self.add(part)
+            case _ if value is MISSING:
+                self.note("?")
+            case _ if id(value) in self._seen:
+                self.note(f"@{self._seen[id(value)][0]}")
+            case _:
+                self._seen[id(value)] = len(self._seen), value
+                self._add_object(value)
+
+    def _add_object(self, value: Any) -> None:
+        if isinstance(value, Tracked):
+            value.record(self)
+        elif isinstance(value, ModuleType):
+            self.note(value.__name__)
+        elif isinstance(value, MethodType):
+            self.add((value.__func__, value.__self__))
+        elif isinstance(value, property):
+            self.add(value.fget)
+        elif isinstance(value, partial):
+            call = cast("partial[Any]", value)
+            self.add((call.func, call.args, call.keywords))
+        elif isinstance(value, CodeType):
+            self.note(value.co_code.hex())
+            self.add((value.co_names, value.co_consts))
+        elif hasattr(value, "__wrapped__"):
+            self.add(inspect.unwrap(value))
+        elif hasattr(value, "__qualname__") and _is_trusted(getattr(value, "__module__", None)):
+            self.note(f"{value.__module__}.{value.__qualname__}")
+            if value is dot:
+                self.add(os.environ.get(PRECISION_VARIABLE))
+                self._watch(partial(os.environ.get, PRECISION_VARIABLE))
+        elif isinstance(value, FunctionType):
+            self.add(value.__code__)
+            self.read_by(value)
+        else:
+            self._add_contents(value)
+
+    def _add_contents(self, value: Any) -> None:
+        """A container, class or instance, which may change in place."""
+        contents = _contents(value)
+        self.add(value.__bases__ if isinstance(value, type) else value.__class__)
+        self.add(contents)
+        self._watch(lambda: _same(_contents(value), contents))
+
+
+def _contents(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(cast(set[Any], value), key=repr))
+    if isinstance(value, list):
+        return tuple(cast(list[Any], value))
+    if isinstance(value, np.ndarray):
+        array: Any = value
+        return str(array.dtype), str(array.shape), array.tobytes()
+    if isinstance(value, dict):
+        pairs = cast(dict[Any, Any], value).items()
+    elif isinstance(value, type):
+        members = vars(value).items()
+        pairs = [(name, member) for name, member in members if name[:2] != "__" or callable(member)]
+    elif getattr(value, "__dict__", None) and not _is_trusted(value.__class__.__module__):
+        pairs = vars(value).items()
+    else:
+        text = repr(value)
+        slots = getattr(value.__class__, "__slots__", ())
+        pairs = [(name, getattr(value, name, None)) for name in slots]
+        pairs.append(("", text.partition(" at 0x")[0]))
+    return tuple(part for pair in pairs for part in pair)
+
+
+def _same(now: tuple[Any, ...], before: tuple[Any, ...]) -> bool:
+    return len(now) == len(before) and all(
+        a is b or (isinstance(a, str | bytes) and a == b) for a, b in zip(now, before, strict=True)
+    )
+
+
+def fingerprint(value: Any) -> str:
+    """Text that tells one constexpr value from another, and is the same in every process."""
+    dependencies = Dependencies()
+    dependencies.add(value)
+    return dependencies.text

@@ -1,0 +1,113 @@
+"""Run-time branches: two blocks, and the variables that leave them."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from ...dialects import cf, scf
+from ...dialects.arith import ConstantOp, constant_bits
+from ..context import builder
+from ..dependencies import MISSING
+from ..tensors import constant, describe, emit, tensor
+from .scopes import Mismatch, Scope, Unavailable, combine, lookup, map_tensors
+
+#: Two hidden variables: whether the function has returned, and what.
+RETURNED, RESULT = "<returned>", "<result>"
+
+
+@dataclass
+class Side:
+    """A block that is being built, with the variables assigned in it."""
+
+    block: Block = field(default_factory=Block)
+    scope: Scope = field(default_factory=Scope)
+
+    @contextmanager
+    def entered(self, scopes: list[Scope]) -> Generator[None]:
+        scopes.append(self.scope)
+        with builder().inside(self.block):
+            yield
+        scopes.pop()
+
+    @property
+    def returned(self) -> bool:
+        return self.scope.get(RETURNED) is True
+
+
+def _placeholder(model: tensor) -> tensor:
+    """A value for the path on which a variable is never read."""
+    if model.dtype.is_int() or model.dtype.is_floating():
+        return constant(0, model.dtype, model.shape)
+    return emit(cf.PoisonOp(model.handle.type), model.dtype)
+
+
+class Branch:
+    def __init__(self, condition: tensor, scopes: list[Scope]) -> None:
+        self.condition, self.scopes = condition, scopes
+        self.sides = Side(), Side()
+        self._outputs: dict[tuple[SSAValue, SSAValue], list[tensor]] = {}
+
+    def merge(self, a: Any, b: Any) -> Any:
+        """The value that is `a` after the first side and `b` after the second."""
+
+        def join(x: tensor, y: tensor) -> tensor:
+            if x.handle is y.handle:
+                return x
+            if x.type.is_bool() and {constant_bits(x.handle), constant_bits(y.handle)} == {0, 1}:
+                return self.condition if constant_bits(x.handle) else ~self.condition
+            # `finish` points it at the result, once there is an op.
+            output = tensor(x.handle, x.dtype)
+            self._outputs.setdefault((x.handle, y.handle), []).append(output)
+            return output
+
+        return combine(a, b, join)
+
+    def _variable(self, name: str) -> Any:
+        values = [lookup([*self.scopes, side.scope], name) for side in self.sides]
+        for here, side in enumerate(self.sides):
+            other = values[1 - here]
+            unused = values[here] is MISSING if name == RESULT else side.returned
+            if name != RETURNED and unused and other is not MISSING:
+                try:
+                    combine(values[here], other, lambda x, _: x)
+                except Mismatch:
+                    values[here] = map_tensors(other, _placeholder)
+        a, b = values
+        if isinstance(a, Unavailable) or isinstance(b, Unavailable):
+            return a if isinstance(a, Unavailable) else b
+        if a is MISSING or b is MISSING:
+            return Unavailable(
+                "is assigned on only one side of a run-time `if`", "give it a value before the `if`"
+            )
+        try:
+            return self.merge(a, b)
+        except Mismatch:
+            return Unavailable(
+                f"is {describe(a)} on one side of a run-time `if`, and {describe(b)} on the other",
+                "both sides must give it the same dtype and shape",
+            )
+
+    def finish(self) -> None:
+        """Emits the `if`, and assigns the variables that its sides have changed."""
+        names = self.sides[0].scope | self.sides[1].scope
+        if all(side.returned for side in self.sides):
+            names = [name for name in (RETURNED, RESULT) if name in names]
+        self.scopes[-1] |= {name: self._variable(name) for name in names}
+
+        blocks = [side.block for side in self.sides]
+        is_idle = [all(isinstance(op, ConstantOp) for op in block.ops) for block in blocks]
+        if all(is_idle) and not self._outputs:
+            return
+        b = builder()
+        for index, block in enumerate(blocks):
+            with b.inside(block):
+                b.insert(scf.YieldOp(*[pair[index] for pair in self._outputs]))
+        otherwise = None if is_idle[1] and not self._outputs else blocks[1]
+        types = [pair[0].type for pair in self._outputs]
+        op = b.insert(scf.IfOp(self.condition.handle, types, blocks[0], otherwise))
+        for result, outputs in zip(op.results, self._outputs.values(), strict=True):
+            for output in outputs:
+                output.handle = result

@@ -1,0 +1,367 @@
+"""Evaluates a function's expressions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
+
+from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr, StringAttr
+
+from ...core import limits
+from ...core.errors import Span
+from .. import constants
+from ..constants import constexpr, plain
+from ..context import error, needs, suggest, translation, unsupported
+from ..debug import device_print
+from ..dependencies import MISSING
+from ..kernel import KernelFunction
+from ..operators import logical_and, logical_or, maximum, minimum
+from ..shapes import item
+from ..tensors import Number, describe, integer, items, known, tensor, to_tensor, truth
+from .scopes import Scope, Unavailable, at_run_time, lookup
+
+if TYPE_CHECKING:
+    from .translation import Translation
+
+
+def _contains(value: Any, container: Any) -> Any:
+    if isinstance(value, tensor) and isinstance(container, tuple):
+        return reduce(logical_or, [value == each for each in items(container)], False)
+    return value in container
+
+
+def _not(value: Any) -> Any:
+    return ~truth(value) if isinstance(value, tensor) else not value
+
+
+def _lacks(value: Any, container: Any) -> Any:
+    return _not(_contains(value, container))
+
+
+_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
+    ast.Add: ("+", operator.add),
+    ast.Sub: ("-", operator.sub),
+    ast.Mult: ("*", operator.mul),
+    ast.Div: ("/", operator.truediv),
+    ast.FloorDiv: ("//", operator.floordiv),
+    ast.Mod: ("%", operator.mod),
+    ast.Pow: ("**", operator.pow),
+    ast.MatMult: ("@", operator.matmul),
+    ast.LShift: ("<<", operator.lshift),
+    ast.RShift: (">>", operator.rshift),
+    ast.BitAnd: ("&", operator.and_),
+    ast.BitOr: ("|", operator.or_),
+    ast.BitXor: ("^", operator.xor),
+    ast.Eq: ("==", operator.eq),
+    ast.NotEq: ("!=", operator.ne),
+    ast.Lt: ("<", operator.lt),
+    ast.LtE: ("<=", operator.le),
+    ast.Gt: (">", operator.gt),
+    ast.GtE: (">=", operator.ge),
+    ast.Is: ("is", operator.is_),
+    ast.IsNot: ("is not", operator.is_not),
+    ast.In: ("in", _contains),
+    ast.NotIn: ("not in", _lacks),
+    ast.USub: ("-", operator.neg),
+    ast.UAdd: ("+", operator.pos),
+    ast.Invert: ("~", operator.invert),
+    ast.Not: ("not", _not),
+}
+
+
+def _extreme(of_constants: Any, of_tensors: Any) -> Callable[..., Any]:
+    def choose(*args: Any, **options: Any) -> Any:
+        values = items(args[0]) if len(args) == 1 else args
+        if len(values) < 2 and not (values and isinstance(args[0], tuple)):
+            raise needs(
+                "two or more values", f"got {len(values)}", "tl.max and tl.min reduce a tile"
+            )
+        if any(isinstance(value, tensor) for value in values):
+            propagate_nan = options.get("propagate_nan", constants.PropagateNan.NONE)
+            return reduce(lambda x, y: of_tensors(x, y, propagate_nan), values)
+        return translation().call(of_constants, [values], options)
+
+    return choose
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if any(kind is constexpr for kind in items(kinds)) and not isinstance(value, tensor | tuple):
+        return True
+    return translation().call(isinstance, [value, kinds])
+
+
+#: The builtins of Python that mean something else in a kernel.
+_BUILTINS: dict[str, Any] = vars(builtins) | {
+    "range": constants.range,
+    "print": device_print,
+    "min": _extreme(min, minimum),
+    "max": _extreme(max, maximum),
+    "isinstance": _isinstance,
+}
+_SYNTAX_NAMES = {
+    "Dict": "a dict",
+    "Set": "a set",
+    "DictComp": "a dict",
+    "SetComp": "a set",
+    "FunctionDef": "a nested function",
+    "ClassDef": "a class",
+    "ImportFrom": "`import`",
+    "Delete": "`del`",
+}
+
+
+class Evaluator:
+    """One call of a @jit function. `node` is the piece of syntax that is being translated."""
+
+    def __init__(
+        self, translation: Translation, kernel: KernelFunction, caller: Evaluator | None
+    ) -> None:
+        self.translation, self.kernel = translation, kernel
+        self.node: ast.AST = kernel.tree
+        self.scopes: list[Scope] = [{}]
+        self._call_site = caller and caller.location()
+        self._locations: dict[ast.AST, LocationAttr] = {}
+
+    def span(self) -> Span:
+        return self.kernel.span(self.node)
+
+    def location(self) -> LocationAttr:
+        if (found := self._locations.get(self.node)) is None:
+            span = self.span()
+            found = FileLineColLoc(StringAttr(span.file), IntAttr(span.line), IntAttr(span.column))
+            found = CallSiteLoc(found, self._call_site) if self._call_site else found
+            self._locations[self.node] = found
+        return found
+
+    def evaluate(self, node: ast.AST) -> Any:
+        outer, self.node = self.node, node
+        kind = type(node).__name__
+        if (visit := getattr(self, f"visit_{kind}", None)) is None:
+            name = _SYNTAX_NAMES.get(kind, f"`{kind.lower()}`")
+            raise unsupported(f"{name} is not supported in a kernel")
+        value = visit(node)
+        self.node = outer
+        return value
+
+    def operate(self, op: ast.AST, *operands: Any) -> Any:
+        symbol, function = _OPERATORS[type(op)]
+        if not any(isinstance(each, tensor) for each in operands):
+            _check_size(symbol, *operands)
+        return self.translation.call(function, operands, name=f"`{symbol}`")
+
+    def condition(self, node: ast.expr) -> tensor | bool:
+        """A run-time scalar, or a bool if the answer is known now."""
+        value = self.evaluate(node)
+        value = value.condition if isinstance(value, constants.condition) else value
+        outer, self.node = self.node, node
+        if not isinstance(value, tensor):
+            value = self.translation.call(bool, [value], name="a condition")
+        elif value.numel > 1:
+            note = "tl.where chooses for each element"
+            raise error(f"a condition must be a scalar, but this is {describe(value)}", note)
+        else:
+            value = known(item(truth(value)))
+        self.node = outer
+        return value
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        outer, self.node = self.node, target
+        if isinstance(target, ast.Name):
+            self.scopes[-1][target.id] = value
+        elif isinstance(target, ast.Tuple | ast.List):
+            for each, part in zip(target.elts, _unpack(target.elts, value), strict=True):
+                self.bind(each.value if isinstance(each, ast.Starred) else each, part)
+        else:
+            note = "values in a kernel never change: build a new one, as with tl.where"
+            raise unsupported("only names can be assigned to in a kernel", note)
+        self.node = outer
+
+    def static_items(self, values: Any) -> Iterator[Any]:
+        """The trips of a loop that is unrolled."""
+        state = self.translation
+        if isinstance(values, constants.range | constants.static_range):
+            state.callee = "an unrolled loop"
+            bounds = [integer(each, "a bound") for each in (values.start, values.end, values.step)]
+            values = state.call(range, bounds, name="range")
+            count = max(0, -((values.start - values.stop) // values.step))
+        else:
+            values = state.call(tuple, [values], name="a loop")
+            count = len(values)
+        outer = state.copies
+        if outer * count > limits.MAX_UNROLLED_TRIPS:
+            raise error(
+                f"unrolling would make {outer * count} copies of this loop's body, "
+                f"and the limit is {limits.MAX_UNROLLED_TRIPS}",
+                "`range` keeps a loop rolled",
+            )
+        for value in values:
+            state.count_step()
+            state.copies = outer * count
+            yield value
+        state.copies = outer
+
+    def _all(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
+        values: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                values += self.translation.call(tuple, [self.evaluate(node.value)], name="`*`")
+            else:
+                values.append(self.evaluate(node))
+        return tuple(values)
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        name = node.id
+        value = lookup(self.scopes, name)
+        if isinstance(value, Unavailable):
+            raise error(f"`{name}` {value.message}", value.note)
+        if value is MISSING:
+            value = plain(self.kernel.captured(name))
+        if value is MISSING and (value := _BUILTINS.get(name, MISSING)) is MISSING:
+            names = [each for scope in (*self.scopes, self.kernel.__globals__) for each in scope]
+            raise error(f"`{name}` is not defined", *suggest(name, names))
+        return value
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner, name = self.evaluate(node.value), node.attr
+        self.translation.callee = f"`.{name}`"
+        if (value := getattr(owner, name, MISSING)) is not MISSING:
+            return plain(value)
+        if name == "value" or (name == "values" and isinstance(owner, tuple)):
+            return owner  # as if it were wrapped in `constexpr` or `tl.tuple`
+        if isinstance(owner, Number) and hasattr(scalar := to_tensor(owner), name):
+            return getattr(scalar, name)
+        shown = f"`{ast.unparse(node.value)}`" if isinstance(owner, ModuleType) else describe(owner)
+        raise error(f"{shown} has no attribute `{name}`", *suggest(name, dir(owner)))
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        operands = self.evaluate(node.value), self.evaluate(node.slice)
+        return self.translation.call(operator.getitem, operands, name="indexing")
+
+    def visit_Slice(self, node: ast.Slice) -> Any:
+        return slice(
+            *[each and self.evaluate(each) for each in (node.lower, node.upper, node.step)]
+        )
+
+    def visit_Tuple(self, node: ast.Tuple | ast.List) -> Any:
+        return self._all(node.elts)
+
+    visit_List = visit_Tuple
+
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Any:
+        def run(clauses: Sequence[ast.comprehension]) -> Iterator[Any]:
+            if not clauses:
+                yield self.evaluate(node.elt)
+                return
+            for value in self.static_items(self.evaluate(clauses[0].iter)):
+                self.bind(clauses[0].target, value)
+                self.translation.callee = "a comprehension's `if`"
+                if all(self.condition(test) for test in clauses[0].ifs):
+                    yield from run(clauses[1:])
+
+        self.scopes.append({})
+        values = tuple(run(node.generators))
+        self.scopes.pop()
+        return values
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        return self.operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return self.operate(node.op, self.evaluate(node.operand))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._connect(isinstance(node.op, ast.Or), map(self.evaluate, node.values))
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        def links() -> Iterator[Any]:
+            left = self.evaluate(node.left)
+            for op, right in zip(node.ops, map(self.evaluate, node.comparators), strict=True):
+                yield self.operate(op, left, right)
+                left = right
+
+        return next(links()) if len(node.ops) == 1 else self._connect(False, links())
+
+    def _connect(self, is_or: bool, values: Iterator[Any]) -> Any:
+        """Only a constant cuts an `and` or an `or` short. Tensors are combined by element."""
+        call, name = self.translation.call, "`or`" if is_or else "`and`"
+        found = value = None
+        for value in values:
+            if isinstance(value, tensor):
+                join = logical_or if is_or else logical_and
+                found = value if found is None else call(join, [found, value], name=name)
+            elif call(bool, [value], name=name) == is_or:
+                return value
+        return value if found is None else found
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.bind(node.target, value := at_run_time(self.evaluate(node.value)))
+        return value
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return "".join(map(self.evaluate, node.values))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        value = known(self.evaluate(node.value))
+        if isinstance(value, tensor):
+            note = "pass it to tl.device_print as an argument"
+            raise error(f"an f-string is made at compile time, but got {describe(value)}", note)
+        conversion = f"!{chr(node.conversion)}" if node.conversion > 0 else ""
+        spec = self.evaluate(node.format_spec) if node.format_spec else ""
+        return self.translation.call(f"{{{conversion}:{spec}}}".format, [value], name="an f-string")
+
+    def visit_Call(self, node: ast.Call, is_statement: bool = False) -> Any:
+        function, args = self.evaluate(node.func), self._all(node.args)
+        kwargs: dict[str, Any] = {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            kwargs |= {keyword.arg: value} if keyword.arg else self.translation.call(dict, [value])
+        name = _name_of(node.func)
+        if is_statement and (reason := getattr(function, "_must_use_result", None)) is not None:
+            raise error(f"the result of {name} is not used", *filter(None, [reason]))
+        return self.translation.call(function, args, kwargs, name)
+
+
+def _name_of(node: ast.expr) -> str:
+    """A callee as the user wrote it, such as `tl.dot`, without any long expression before it."""
+    if isinstance(node, ast.Attribute):
+        inner = node.value
+        return (
+            f"{_name_of(inner) if isinstance(inner, ast.Name | ast.Attribute) else ''}.{node.attr}"
+        )
+    return node.id if isinstance(node, ast.Name) else "this call"
+
+
+def _unpack(targets: Sequence[ast.expr], value: Any) -> tuple[Any, ...]:
+    if not isinstance(value, tuple):
+        raise error(f"only a tuple can be unpacked, but this is {describe(value)}")
+    parts = cast(tuple[Any, ...], value)
+    for start, target in enumerate(targets):
+        if isinstance(target, ast.Starred) and len(parts) >= len(targets) - 1:
+            end = start + len(parts) - len(targets) + 1
+            parts = (*parts[:start], parts[start:end], *parts[end:])
+    if len(parts) != len(targets):
+        raise error(f"cannot unpack {len(parts)} values into {len(targets)} names")
+    return parts
+
+
+def _check_size(symbol: str, x: Any, y: Any = None) -> None:
+    """Refuses a constant that would take all memory to compute."""
+    size = 0
+    if symbol == "*" and isinstance(x, int) and not isinstance(y, Number):
+        x, y = y, x
+    if isinstance(y, int) and isinstance(x, int):
+        size = {"**": (x.bit_length() - 1) * y, "<<": y}.get(symbol, 0)
+    elif symbol == "*" and isinstance(y, int) and isinstance(x, tuple | str):
+        size = len(cast(Sequence[Any], x)) * y
+    if size > limits.MAX_TILE_ELEMENTS:
+        raise error(f"the result of this `{symbol}` is too large")

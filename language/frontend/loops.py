@@ -1,0 +1,205 @@
+"""Run-time loops: their bounds, and the variables that they carry.
+
+A body is translated once. Every variable that it may assign enters as block arguments, and those
+that turn out not to change are taken out again.
+"""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import IntegerAttr, i32
+from xdsl.ir import Block, SSAValue
+
+from ...core import dtypes
+from ...dialects import scf, tt
+from .. import constants
+from ..context import builder, error, needs
+from ..dependencies import MISSING
+from ..operators import compare, where
+from ..shapes import item
+from ..tensors import cast, common_dtype, describe, integer, known, tensor, to_tensor
+from .branches import Side
+from .scopes import Carried, Mismatch, Scope, Unavailable, at_run_time, combine, lookup, map_tensors
+
+
+class _Variables:
+    """The variables that a loop's syntax assigns, and the IR values that carry them."""
+
+    def __init__(self, loop: ast.stmt, scopes: list[Scope]) -> None:
+        self.scopes = scopes
+        stores = [each for each in ast.walk(loop) if isinstance(each, ast.Name)]
+        names = dict.fromkeys(each.id for each in stores if isinstance(each.ctx, ast.Store))
+        self.before = {name: _peek(scopes, name) for name in names}
+        self.initial = {
+            name: at_run_time(value)
+            for name, value in self.before.items()
+            if value is not MISSING and not isinstance(value, Unavailable)
+        }
+        self.inits: list[SSAValue] = []
+        map_tensors(tuple(self.initial.values()), self._note_init)
+        self.entries: list[dict[str, Carried]] = []
+        self.sides: list[Side] = []
+
+    def _note_init(self, value: tensor) -> tensor:
+        self.inits.append(value.handle)
+        return value
+
+    def _holding(self, handles: Sequence[SSAValue]) -> Scope:
+        rest = iter(handles)
+        values = tuple(self.initial.values())
+        values = map_tensors(values, lambda value: tensor(next(rest), value.dtype))
+        return dict(zip(self.initial, values, strict=True))
+
+    def open(self, *leading: SSAValue) -> Side:
+        """A block whose last arguments are the variables."""
+        block = Block(arg_types=[value.type for value in (*leading, *self.inits)])
+        values = self._holding(block.args[len(leading) :])
+        self.entries.append({name: Carried(value) for name, value in values.items()})
+        self.sides.append(Side(block, dict(self.entries[-1])))
+        return self.sides[-1]
+
+    def _arguments(self, side: Side) -> Sequence[Any]:
+        return side.block.args[len(side.block.args) - len(self.inits) :]
+
+    def close(self) -> list[SSAValue]:
+        """Ends the last block with a yield. It gives the first values of what is really carried."""
+        body = self.sides[-1]
+        self.after: Scope = {}
+        arguments = self._arguments(body)
+        following: dict[SSAValue, SSAValue] = {argument: argument for argument in arguments}
+
+        for name, entry in self.entries[-1].items():
+            final, pairs = body.scope[name], dict[SSAValue, SSAValue]()
+
+            def join(x: tensor, y: tensor, pairs: dict[SSAValue, SSAValue] = pairs) -> tensor:
+                if x.handle not in following:
+                    raise Mismatch
+                pairs[x.handle] = y.handle
+                return x
+
+            was_read = any(entries[name].was_read for entries in self.entries)
+            if was_read:
+                lookup(self.scopes, name)  # it is read in the loops around this one too
+            if final is entry:
+                continue
+            try:
+                combine(entry.value, final, join)
+                following |= pairs
+                self.after[name] = MISSING
+            except Mismatch:
+                self.after[name] = _changed(name, entry.value, final, was_read)
+
+        self.kept = [following[argument] is not argument for argument in arguments]
+        with builder().inside(body.block):
+            builder().insert(scf.YieldOp(*self.carried(list(following.values()))))
+        for side in self.sides:
+            dropped = zip(self._arguments(side), self.inits, self.kept, strict=True)
+            for argument, init, kept in reversed(list(dropped)):
+                if not kept:
+                    argument.replace_all_uses_with(init)
+                    side.block.erase_arg(argument)
+        return self.carried(self.inits)
+
+    def carried(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        return [value for value, kept in zip(values, self.kept, strict=True) if kept]
+
+    def assign(self, results: Sequence[SSAValue]) -> None:
+        rest = iter(results)
+        pairs = zip(self.inits, self.kept, strict=True)
+        values = self._holding([next(rest) if kept else init for init, kept in pairs])
+        for name, value in self.after.items():
+            if value is MISSING:
+                lookup(self.scopes, name)  # the loop may run no trip, and then passes it on
+            self.scopes[-1][name] = values[name] if value is MISSING else value
+        local = Unavailable("is assigned only inside a loop", "give it a value before the loop")
+        self.scopes[-1] |= dict.fromkeys(self.sides[-1].scope.keys() - self.initial.keys(), local)
+
+
+def _peek(scopes: list[Scope], name: str) -> Any:
+    """Like `lookup`, but it does not count as reading the variable."""
+    value = next((scope[name] for scope in reversed(scopes) if name in scope), MISSING)
+    return value.value if isinstance(value, Carried) else value
+
+
+def _changed(name: str, first: Any, last: Any, was_read: bool) -> Unavailable:
+    """A variable may change its type in a loop only if no later trip or statement reads it."""
+    if not isinstance(last, Unavailable):
+        last = Unavailable(
+            f"is {describe(first)} before the loop, but {describe(last)} after a trip",
+            "a loop keeps each variable's dtype and shape: start from tl.zeros or tl.full, or cast",
+        )
+    if was_read:
+        raise error(f"`{name}` {last.message}", last.note)
+    return last
+
+
+def _is_positive(step: tensor) -> bool:
+    return isinstance(step.handle.owner, tt.NumProgramsOp)
+
+
+def _normalized(bounds: constants.range) -> tuple[list[tensor], Callable[[tensor], tensor]]:
+    """Bounds that count upward in signed integers, and Python's counter in terms of that one."""
+    given = [to_tensor(bound) for bound in (bounds.start, bounds.end, bounds.step)]
+    for bound in given:
+        if not bound.dtype.is_int() or bound.numel > 1:
+            raise needs("integer scalars", f"got {describe(bound)}")
+    counter_type = common_dtype([*given, to_tensor(0)])
+    stride = known(given[2])
+    if isinstance(stride, int) and stride == 0:
+        raise needs("a step other than zero", "got 0")
+    narrow = counter_type == dtypes.int32 and not (isinstance(stride, int) and stride == -(1 << 31))
+    signed = dtypes.int32 if narrow else dtypes.int64
+    start, end, step = (cast(item(bound), signed) for bound in given)
+
+    if counter_type != dtypes.uint64:
+        if _is_positive(given[2]) or (isinstance(stride, int) and stride > 0):
+            return [start, end, step], lambda counter: cast(counter, counter_type)
+        if isinstance(stride, int) and stride > -(1 << 63):
+            # -1 - x reverses the order of the integers, and unlike -x it cannot overflow.
+            return [-1 - start, -1 - end, -step], lambda counter: cast(-1 - counter, counter_type)
+
+    # The direction is known only at run time, so count the trips.
+    unsigned = dtypes.get_int_dtype(signed.int_bitwidth, signed=False)
+    ordered = unsigned if counter_type == dtypes.uint64 else signed
+    falls = given[2].dtype.is_int_signed() and step < 0
+    low, high = where(falls, end, start), where(falls, start, end)
+    size = cast(where(falls, -step, step), unsigned)
+    runs = (cast(low, ordered) < cast(high, ordered)) & compare("ne", step, 0)
+    trips = cast(where(runs, (cast(high - low, unsigned) - 1) // size + 1, 0), signed)
+    first = trips & signed.get_int_min_value()  # zero, unless the trips outnumber the positives
+    limits = [first, first + trips, cast(1, signed)]
+    return limits, lambda counter: cast(start + (counter - first) * step, counter_type)
+
+
+def build_for(
+    node: ast.For, bounds: constants.range, scopes: list[Scope], body: Callable[[tensor], None]
+) -> None:
+    (lower, upper, step), counter_of = _normalized(bounds)
+    hints = {name: integer(n, f"`{name}`") for name, n in bounds.hints.items() if n is not None}
+    variables = _Variables(node, scopes)
+    side = variables.open(lower.handle)
+    with side.entered(scopes):
+        body(counter_of(tensor(side.block.args[0], lower.dtype)))
+    loop = scf.ForOp(lower.handle, upper.handle, step.handle, variables.close())
+    loop.body.detach_block(0)
+    loop.body.add_block(side.block)
+    loop.attributes |= {f"tt.{name}": IntegerAttr(n, i32) for name, n in hints.items()}
+    variables.assign(builder().insert(loop).results)
+
+
+def build_while(
+    node: ast.While, scopes: list[Scope], test: Callable[[], Any], body: Callable[[], None]
+) -> None:
+    variables = _Variables(node, scopes)
+    head, rest = variables.open(), variables.open()
+    with head.entered(scopes):
+        again = test()
+        if again is True:
+            raise error("this loop never ends", "its condition must depend on a run-time value")
+        end = builder().insert(scf.ConditionOp(to_tensor(again).handle))
+    with rest.entered(scopes):
+        body()
+    inits = variables.close()
+    end.operands = [end.condition, *head.block.args]
+    variables.assign(builder().insert(scf.WhileOp(inits, head.block, rest.block)).results)

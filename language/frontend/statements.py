@@ -1,0 +1,191 @@
+"""Runs a function's statements.
+
+What is left to run is kept as an agenda of iterators. A constant `if` or a static loop adds to it.
+When one side of a run-time `if` returns, the rest of the agenda runs inside the other side, which
+keeps control flow structured.
+"""
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from .. import constants
+from ..constants import constexpr, retuple
+from ..context import error, unsupported
+from ..debug import device_assert
+from ..tensors import describe, items, known, tensor
+from .branches import RESULT, RETURNED, Branch
+from .expressions import Evaluator
+from .loops import build_for, build_while
+from .scopes import Mismatch, Unavailable, at_run_time, lookup
+
+Agenda = list[Iterator[ast.stmt]]
+_END = ast.Pass()  # follows the last statement of every function
+
+
+def _at_compile_time(value: Any) -> Any:
+    return (
+        retuple(value, map(_at_compile_time, items(value)))
+        if isinstance(value, tuple)
+        else known(value)
+    )
+
+
+class Function(Evaluator):
+    _agenda: Agenda
+    _loop_depth = 0
+    _declared_constant: frozenset[str] = frozenset()
+
+    def run(self, arguments: Mapping[str, Any]) -> Any:
+        copies = self.translation.copies
+        self.scopes[0] |= {**arguments, RETURNED: False}
+        self._follow([chain(self.kernel.tree.body, [_END])])
+        self.translation.copies = copies
+        result = self.scopes[0].get(RESULT)
+        if isinstance(result, Unavailable):
+            raise error(f"the result of `{self.kernel.__name__}` {result.message}", result.note)
+        return result
+
+    def _follow(self, agenda: Agenda) -> None:
+        while agenda:
+            returned = lookup(self.scopes, RETURNED)
+            if returned is True:
+                agenda.clear()
+            elif (statement := next(agenda[-1], None)) is None:
+                agenda.pop()
+            elif statement is _END:
+                self.scopes[-1][RETURNED] = True
+            elif returned is False:
+                self._agenda = agenda
+                self.translation.count_step()
+                self.evaluate(statement)
+            else:
+                # It has returned on some paths, and the rest runs on the others.
+                agenda.append(iter([statement]))
+                branch = Branch(returned, self.scopes)
+                branch.sides[0].scope[RETURNED], branch.sides[1].scope[RETURNED] = True, False
+                self._finish(branch, agenda)
+
+    def _finish(self, branch: Branch, agenda: Agenda) -> None:
+        open_sides = [side for side in branch.sides if not side.returned]
+        if len(open_sides) == 1:
+            with open_sides[0].entered(self.scopes):
+                self._follow(agenda)
+        branch.finish()
+
+    def _block(self, statements: Iterable[ast.stmt]) -> None:
+        copies = self.translation.copies
+        self._follow([iter(statements)])
+        self.translation.copies = copies
+
+    def visit_If(self, node: ast.If) -> None:
+        agenda = self._agenda
+        condition = self.condition(node.test)
+        if not isinstance(condition, tensor):
+            agenda.append(iter(node.body if condition else node.orelse))
+            return
+        branch = Branch(condition, self.scopes)
+        for side, statements in zip(branch.sides, (node.body, node.orelse), strict=True):
+            with side.entered(self.scopes):
+                self._block(statements)
+        self._finish(branch, agenda)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        condition = self.condition(node.test)
+        if not isinstance(condition, tensor):
+            return self.evaluate(node.body if condition else node.orelse)
+        branch, values = Branch(condition, self.scopes), list[Any]()
+        for side, expression in zip(branch.sides, (node.body, node.orelse), strict=True):
+            with side.entered(self.scopes):
+                values.append(self.evaluate(expression))
+        try:
+            result = branch.merge(*values)
+        except Mismatch:
+            found = " and ".join(map(describe, values))
+            raise error(f"both sides of a run-time `if` need one type, but are {found}") from None
+        branch.finish()
+        return result
+
+    def visit_Return(self, node: ast.Return) -> None:
+        if self._loop_depth:
+            note = "put the rest of the loop's body under an `if`, or use a `while` with a flag"
+            raise unsupported("`return` is not supported inside a run-time loop", note)
+        result = node.value and self.evaluate(node.value)
+        self.scopes[-1] |= {RESULT: result, RETURNED: True}
+
+    def visit_For(self, node: ast.For) -> None:
+        agenda, values = self._agenda, self.evaluate(node.iter)
+        agenda.append(iter(node.orelse))
+        if not isinstance(values, constants.range):
+            agenda.append(self._unrolled(node, values))
+            return
+
+        def body(counter: tensor) -> None:
+            self.bind(node.target, counter)
+            self._loop_body(node.body)
+
+        self.translation.callee = "range"
+        build_for(node, values, self.scopes, body)
+
+    def _unrolled(self, node: ast.For, values: Any) -> Iterator[ast.stmt]:
+        outer, self.node = self.node, node.iter
+        for value in self.static_items(values):
+            self.node = outer
+            self.bind(node.target, value)
+            yield from node.body
+            outer, self.node = self.node, node.iter
+        self.node = outer
+
+    def visit_While(self, node: ast.While) -> None:
+        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node.test)):
+            raise unsupported("`:=` is not supported in the condition of a `while`")
+        self._agenda.append(iter(node.orelse))
+        test, body = (lambda: self.condition(node.test)), (lambda: self._loop_body(node.body))
+        build_while(node, self.scopes, test, body)
+
+    def _loop_body(self, statements: Iterable[ast.stmt]) -> None:
+        self._loop_depth += 1
+        self._block(statements)
+        self._loop_depth -= 1
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        constant = isinstance(target, ast.Name) and target.id in self._declared_constant
+        self.bind(target, _at_compile_time(value) if constant else at_run_time(value))
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self._assign(target, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        annotation = node.annotation
+        if "constexpr" in ast.unparse(annotation) or (
+            isinstance(annotation, ast.Name) and self.kernel.captured(annotation.id) is constexpr
+        ):
+            if node.value:
+                self.bind(node.target, _at_compile_time(self.evaluate(node.value)))
+            elif isinstance(node.target, ast.Name):
+                self._declared_constant |= {node.target.id}
+        elif node.value:
+            self._assign(node.target, self.evaluate(node.value))
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        value = self.operate(node.op, self.evaluate(node.target), self.evaluate(node.value))
+        self._assign(node.target, value)
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        if isinstance(node.value, ast.Call):
+            self.visit_Call(node.value, is_statement=True)
+        else:
+            self.evaluate(node.value)
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        if self.translation.debug:
+            message = self.evaluate(node.msg) if node.msg else ast.unparse(node.test)
+            self.translation.call(device_assert, [self.evaluate(node.test), message], name="assert")
+        else:
+            self.evaluate(node.test)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass

@@ -1,0 +1,157 @@
+"""The state of one translation: where ops go, which calls are open, and how errors get a place."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import contextmanager
+from types import MethodType
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Attribute, Block
+
+from ...core import limits
+from ...core.errors import CompilationError, InternalError, TritonError
+from ...dialects.builder import Builder, OpT
+from ..constants import plain
+from ..context import ACTIVE, error, suggest
+from ..kernel import KernelFunction
+from ..tensors import describe
+
+if TYPE_CHECKING:
+    from .statements import Function
+
+_LANGUAGE = __name__.partition(".frontend")[0]
+_SHOWN_CALLS = 8
+
+
+class _LocatingBuilder(Builder):
+    """Makes a location only when an op needs one."""
+
+    def __init__(self, block: Block, functions: Sequence[Function]) -> None:
+        super().__init__(block)
+        self._functions = functions
+
+    def insert(self, op: OpT) -> OpT:
+        op.location = self._functions[-1].location()
+        return super().insert(op)
+
+
+class Translation:
+    def __init__(self, function_type: type[Function], debug: bool) -> None:
+        self._function_type, self.debug = function_type, debug
+        self.functions: list[Function] = []  # the kernel, then each call that is being inlined
+        self.builder: Builder = _LocatingBuilder(Block(), self.functions)
+        self.callee = "the kernel"
+        self.copies = 1  # how often the static loops around us repeat the present statement
+        self._steps = 0
+
+    @contextmanager
+    def running(self) -> Generator[None]:
+        """Lets builtins find this translation, and gives any error the place where it stopped."""
+        token = ACTIVE.set(self)
+        try:
+            yield
+        except RecursionError:
+            raise self._located(error("the kernel nests calls or branches too deeply")) from None
+        except TritonError as fault:
+            raise self._located(fault).with_traceback(None) from None
+        except Exception as fault:
+            raise self._located(InternalError(f"the front end failed: {fault!r}")) from fault
+        finally:
+            ACTIVE.reset(token)
+
+    def _located(self, fault: TritonError) -> TritonError:
+        spans = [function.span() for function in reversed(self.functions)]
+        if len(spans) > _SHOWN_CALLS:
+            fault.notes += (f"{len(spans) - _SHOWN_CALLS} calls in between are not shown",)
+            spans = spans[: _SHOWN_CALLS - 1] + spans[-1:]
+        fault.spans = fault.spans or tuple(spans)
+        return fault
+
+    @contextmanager
+    def entering(self, kernel: KernelFunction) -> Generator[Function]:
+        """After an error the function stays open, so that the error can name it."""
+        if len(self.functions) > limits.MAX_CALL_DEPTH:
+            raise error(
+                f"calls are nested more than {limits.MAX_CALL_DEPTH} deep",
+                "every call is inlined, so a recursion must end by a compile-time condition",
+            )
+        function = self._function_type(self, kernel, self.functions[-1] if self.functions else None)
+        self.functions.append(function)
+        yield function
+        self.functions.pop()
+
+    @contextmanager
+    def region(self, arguments: Sequence[Attribute]) -> Generator[Block]:
+        """Builds a block that makes its own constants."""
+        outer, self.builder = (
+            self.builder,
+            _LocatingBuilder(Block(arg_types=arguments), self.functions),
+        )
+        yield self.builder.block
+        self.builder = outer
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > limits.MAX_KERNEL_STATEMENTS:
+            raise error(
+                f"the kernel grows past {limits.MAX_KERNEL_STATEMENTS} statements",
+                "static loops are unrolled and calls are inlined; `range` keeps a loop rolled",
+            )
+
+    def call(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None = None,
+        name: str | None = None,
+    ) -> Any:
+        """Inlines a @jit function, or runs any other. Errors speak of it as `name`."""
+        if isinstance(function, MethodType) and isinstance(function.__func__, KernelFunction):
+            function, args = function.__func__, (function.__self__, *args)
+        if not callable(function):
+            raise error(f"{describe(function)} cannot be called")
+        outer, self.callee = self.callee, name or self.callee
+        if isinstance(function, KernelFunction):
+            bound = self._run(function.signature.bind, args, kwargs or {}, function.arg_names)
+            bound.apply_defaults()
+            with self.entering(function) as callee:
+                result = callee.run({key: plain(value) for key, value in bound.arguments.items()})
+        else:
+            result = plain(self._run(function, args, kwargs or {}))
+        self.callee = outer
+        return result
+
+    def _run(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        parameters: Sequence[str] | None = None,
+    ) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (TritonError, RecursionError):
+            raise
+        except Exception as fault:
+            # An exception from inside a builtin is our fault. Any other is the kernel's.
+            inside = fault.__traceback__ and fault.__traceback__.tb_next
+            module = inside.tb_frame.f_globals.get("__name__", "") if inside else ""
+            theirs = isinstance(fault, ArithmeticError) or module.endswith(".constants")
+            if module.startswith(_LANGUAGE) and not theirs:
+                raise
+            raise self._python_error(fault, function, parameters) from None
+
+    def _python_error(
+        self, fault: Exception, function: Any, parameters: Sequence[str] | None
+    ) -> CompilationError:
+        text = re.sub(r"^[\w.<>]+\(\) ", "", str(fault)) if isinstance(fault, TypeError) else ""
+        if found := re.search(r"unexpected keyword argument '(\w+)'", text):
+            code = getattr(
+                function.__init__ if isinstance(function, type) else function, "__code__", None
+            )
+            known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+            notes = suggest(found[1], parameters or known)
+            return error(f"{self.callee} has no parameter `{found[1]}`", *notes)
+        return error(f"{self.callee}: {text or f'{type(fault).__name__}: {fault}'}")
