@@ -1,12 +1,13 @@
 """The device library: the functions that `tt.extern_elementwise` may name.
 
-Each answers to `__imf_STEM` and to `__nv_STEM`. `served_by` names an op of `arith` or `math`, an
-instruction of OpenCL.std, or a formula of `passes.lane.library`, which are tried in reverse order.
+Each answers to `__imf_STEM` and to `__nv_STEM`. `served_by` names an op of `arith` or `math`, a
+formula of `passes.lane.library`, or else an instruction of OpenCL.std.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +109,26 @@ def _saturated(kind: str, rounding: Callable[[Array], Array]) -> Callable[[Array
     return lambda x: _each(clip, _DTYPES[kind])(rounding(x))
 
 
-_erfc = _each(math.erfc)
+def _cospi(x: Array) -> Array:
+    turn = np.abs(x - 2 * np.rint(x / 2))
+    return np.where(turn < 0.25, np.cos(np.pi * turn), _sinpi(0.5 - turn))
+
+
+def _fdim(x: Array, y: Array) -> Array:
+    return np.where(x <= y, 0, x - y)
+
+
+def _inverse(function: Callable[..., Array]) -> Callable[..., Array]:
+    def invert(*arguments: Array) -> Array:
+        return 1 / function(*arguments)
+
+    return invert
+
+
+def _normcdf(x: Array) -> Array:
+    return _each(math.erfc)(-x / math.sqrt(2)) / 2
+
+
 #: Name, what serves it, number of arguments, and meaning. C's names: `NAMEf` is for f32.
 _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     *[
@@ -123,12 +143,12 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ],
     ("atan2", "atan2", 2, np.arctan2),
     ("copysign", "copysign", 2, np.copysign),
-    ("cospi", "cospi", 1, lambda x: _sinpi(0.5 - np.abs(np.fmod(x, 2)))),
+    ("cospi", "cospi", 1, _cospi),
     ("erf", "erf", 1, _each(math.erf)),
-    ("erfc", "erfc", 1, _erfc),
-    ("exp10", "exp10", 1, lambda x: np.power(10.0, x)),
+    ("erfc", "erfc", 1, _each(math.erfc)),
+    ("exp10", "exp10", 1, partial(np.power, 10.0)),
     ("fabs", "absf", 1, np.abs),
-    ("fdim", "fdim", 2, lambda x, y: np.where(x <= y, 0, x - y)),
+    ("fdim", "fdim", 2, _fdim),
     ("fma", "fma", 3, _each(exact_fma)),
     ("fmax", "maxnumf", 2, np.fmax),
     ("fmin", "minnumf", 2, np.fmin),
@@ -139,16 +159,16 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("nearbyint", "roundeven", 1, np.rint),
     ("norm3d", "norm", 3, _norm),
     ("norm4d", "norm", 4, _norm),
-    ("normcdf", "normcdf", 1, lambda x: _erfc(-x / math.sqrt(2)) / 2),
+    ("normcdf", "normcdf", 1, _normcdf),
     ("pow", "powf", 2, np.power),
-    ("rcbrt", "rcbrt", 1, lambda x: 1 / np.cbrt(x)),
+    ("rcbrt", "rcbrt", 1, _inverse(np.cbrt)),
     ("remainder", "remainder", 2, _each(_remainder)),
-    ("rhypot", "rnorm", 2, lambda *sides: 1 / _norm(*sides)),
+    ("rhypot", "rnorm", 2, _inverse(_norm)),
     ("rint", "roundeven", 1, np.rint),
-    ("rnorm3d", "rnorm", 3, lambda *sides: 1 / _norm(*sides)),
-    ("rnorm4d", "rnorm", 4, lambda *sides: 1 / _norm(*sides)),
+    ("rnorm3d", "rnorm", 3, _inverse(_norm)),
+    ("rnorm4d", "rnorm", 4, _inverse(_norm)),
     ("round", "round", 1, round_away),
-    ("rsqrt", "rsqrt", 1, lambda x: 1 / np.sqrt(x)),
+    ("rsqrt", "rsqrt", 1, _inverse(np.sqrt)),
     ("sinpi", "sinpi", 1, _sinpi),
     ("tgamma", "tgamma", 1, _each(_gamma)),
 )
@@ -226,15 +246,24 @@ def _integer_functions(width: int) -> Iterator[Function]:
     }
     for name, (served_by, meaning) in counts.items():
         yield Function(name, name + suffix, (signed,), "i32", served_by, _each(meaning, "i4"))
-    reverse = _each(lambda x: int(f"{x & mask:0{width}b}"[::-1], 2), "u8")
-    yield Function("brev", "brev" + suffix, (signed,), signed, "brev", reverse)
+
+    def reverse(x: int) -> int:
+        return int(f"{x & mask:0{width}b}"[::-1], 2)
+
+    def high_half(x: int, y: int) -> int:
+        return x * y >> width
+
+    def average(carry: int, x: int, y: int) -> int:
+        return (x + y + carry) >> 1
+
+    yield Function("brev", "brev" + suffix, (signed,), signed, "brev", _each(reverse, "u8"))
     yield Function("abs", suffix + "abs", (signed,), signed, "absi", np.abs)
     for kind, letter, sign in [(signed, "", "s"), (unsigned, "u", "u")]:
-        product = _each(lambda x, y: x * y >> width, _DTYPES[kind])
+        product = _each(high_half, _DTYPES[kind])
         yield Function("mulhi", letter + high, (kind, kind), kind, f"{sign}_mul_hi", product)
         if width == 32:
             for name, carry in [("hadd", 0), ("rhadd", 1)]:
-                mean = _each(lambda x, y, carry=carry: x + y + carry >> 1, "i8")
+                mean = _each(partial(average, carry), "i8")
                 yield Function(name, letter + name, (kind, kind), kind, f"{sign}_{name}", mean)
 
 

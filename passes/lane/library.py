@@ -1,10 +1,9 @@
 """Serves the functions of `core.libdevice` with ops, formulas and OpenCL.std."""
 
 import math
-from collections.abc import Callable
 from functools import reduce
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 
 from ...core.errors import CompilationError, UnsupportedError
 from ...core.libdevice import Function, find_function
@@ -17,9 +16,7 @@ from .bits import as_integer, is_nan
 from .functions import OPENCL, call
 
 RULES = Rules()
-_TYPES: dict[str, Attribute] = {"fp32": f32, "fp64": f64} | {
-    sign + str(bits_of(element)): element for sign in "iu" for element in (i32, i64)
-}
+_TYPES = {"fp32": f32, "fp64": f64, "i32": i32, "u32": i32, "i64": i64, "u64": i64}
 
 
 def _reciprocal(b: Builder, x: SSAValue) -> SSAValue:
@@ -28,10 +25,6 @@ def _reciprocal(b: Builder, x: SSAValue) -> SSAValue:
 
 def _norm(b: Builder, *sides: SSAValue) -> SSAValue:
     return reduce(lambda x, y: call(b, "hypot", x, y), sides)
-
-
-def _first_set_bit(b: Builder, x: SSAValue) -> SSAValue:
-    return b.sub(bits_of(x), b.math("ctlz", b.and_(x, b.sub(0, x))))
 
 
 def _reversed_bits(b: Builder, x: SSAValue) -> SSAValue:
@@ -43,33 +36,28 @@ def _reversed_bits(b: Builder, x: SSAValue) -> SSAValue:
     return x
 
 
-def _integer_exponent(b: Builder, x: SSAValue) -> SSAValue:
-    """Drivers disagree on ilogb of zero and NaN. Here both give the least integer."""
-    return b.select(is_nan(b, x), -math.inf, call(b, "logb", x))
-
-
-#: The result of a formula is converted to the function's type.
-_FORMULAS: dict[str, Callable[..., SSAValue]] = {
-    "brev": _reversed_bits,
-    "ffs": _first_set_bit,
-    "ilogb": _integer_exponent,
-    "isnan": is_nan,
-    "norm": _norm,
-    "reciprocal": _reciprocal,
-}
-
-
 def _formula(b: Builder, name: str, arguments: tuple[SSAValue, ...]) -> SSAValue:
+    """The result may have another type than the function's, to which it is then converted."""
     x = arguments[0]
-    if name in _FORMULAS:
-        return _FORMULAS[name](b, *arguments)
     if name in arith.MATH:
         return b.math(name, *arguments)
     if name in arith.BINARY:
         return b.binary(name, *arguments)
     match name:
+        case "brev":
+            return _reversed_bits(b, x)
         case "convert":
             return x
+        case "ffs":
+            return b.sub(bits_of(x), b.math("ctlz", b.and_(x, b.sub(0, x))))
+        case "ilogb":  # drivers disagree on zero and NaN, so both give the least integer
+            return b.select(is_nan(b, x), -math.inf, call(b, "logb", x))
+        case "isnan":
+            return is_nan(b, x)
+        case "norm":
+            return _norm(b, *arguments)
+        case "reciprocal":
+            return _reciprocal(b, x)
         case "isfinite" | "isinf":
             return b.compare("oeq" if name == "isinf" else "olt", b.math("absf", x), math.inf)
         case "normcdf":
