@@ -24,7 +24,8 @@ section[hidden] { display: none }
   min-width: 100%; box-sizing: border-box }
 .lines > [data-at] { cursor: pointer } .lines > [data-at]:hover { background: var(--rule) }
 .lines > [data-at].chosen { background: var(--mark) }
-[data-number]::before { content: attr(data-number); display: inline-block; width: 3.5em; opacity: .5 }
+[data-number]::before { content: attr(data-number); display: inline-block; width: 3.5em;
+  opacity: .5 }
 .lines > .remark, .lines > .file { white-space: normal; width: auto; font-family: system-ui;
   overflow-wrap: anywhere }
 .remark { background: var(--note) } .file { opacity: .7 }
@@ -96,8 +97,8 @@ def page_of(
     for name, rows in columns.items():
         checked, hidden = (" checked", "") if name in _OPEN_AT_FIRST else ("", " hidden")
         switches += f'<label><input type="checkbox" name="{name}"{checked}> {name}</label>'
-        lines = "\n".join(rows)
-        sections += f'<section id="{name}"{hidden}><h2>{name}</h2><div class="lines">{lines}</div></section>'
+        lines = "\n".join(['<div class="lines">', *rows, "</div>"])
+        sections += f'<section id="{name}"{hidden}><h2>{name}</h2>{lines}</section>'
     return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">

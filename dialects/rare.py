@@ -2,10 +2,18 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def, var_result_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
 
-from .arith import BinaryOp, CastOp, ElementwiseOp, MathOp
-from .base import Effect, Op, bool_prop, family, int_prop, str_prop
+from .arith import BinaryOp, CastOp, ElementwiseOp
+from .base import SEGMENTS, Effect, Op, bool_prop, family, int_prop, str_prop
+from .types import MemDescType
 
 
 class ClassifyOp(ElementwiseOp):
@@ -35,10 +43,31 @@ class ClampOp(ElementwiseOp):
     high = operand_def()
 
 
-@irdl_op_definition
-class InlineAsmOp(Op):
-    name = "tt.elementwise_inline_asm"
+class ReadOnlyOp(Op):
+    """It is read and printed, but has no meaning here."""
+
     EFFECT: ClassVar[Effect] = ~Effect.NONE
+
+
+class SimpleReadOnlyOp(ReadOnlyOp):
+    arguments = var_operand_def()
+    result = result_def()
+
+
+@irdl_op_definition
+class AsyncCopyOp(ReadOnlyOp):
+    name = "ttg.async_copy_global_to_local"
+    pointer = operand_def()
+    buffer = operand_def(MemDescType)
+    mask = opt_operand_def()
+    other = opt_operand_def()
+    token = result_def()
+    irdl_options = SEGMENTS
+
+
+@irdl_op_definition
+class InlineAsmOp(ReadOnlyOp):
+    name = "tt.elementwise_inline_asm"
     arguments = var_operand_def()
     outputs = var_result_def()
     assembly = str_prop("asm_string")
@@ -47,18 +76,14 @@ class InlineAsmOp(Op):
     pack = int_prop("packed_element")
 
 
-@irdl_op_definition
-class ReinterpretDescriptorOp(Op):
-    name = "tt.reinterpret_tensor_descriptor"
-    source = operand_def()
-    result = result_def()
-
-
 RARE: dict[str, type[Op]] = {
     **family(BinaryOp, "arith", "ceildivui"),
     **family(CastOp, "arith", "index_cast index_castui"),
     **family(ExtendedOp, "arith", "addui_extended mulsi_extended mului_extended"),
     **family(ClassifyOp, "math", "isnan isinf isfinite"),
-    **family(MathOp, "math", "ipowi"),
+    **family(SimpleReadOnlyOp, "math", "ipowi"),
+    **family(SimpleReadOnlyOp, "tt", "reinterpret_tensor_descriptor"),
+    **family(SimpleReadOnlyOp, "ttg", "async_commit_group async_wait memdesc_reinterpret"),
+    **family(SimpleReadOnlyOp, "ttig", "alloc broadcast sub_group_transpose"),
     **family(GridDependencyOp, "tt", "grid_dependency_wait grid_dependency_launch_dependents"),
 }

@@ -32,11 +32,6 @@ from .rewriting import Replacement, Rules, blocks_of
 
 _PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
-_NO_MEANING_HERE = {
-    "tt.elementwise_inline_asm": "inline assembly is not supported",
-    "tt.reinterpret_tensor_descriptor": "a descriptor cannot be made of raw bytes here",
-    "math.ipowi": "math.ipowi is not supported",
-}
 
 rules = Rules()
 
@@ -52,8 +47,8 @@ class Legalize(ModulePass):
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
         plain: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():
-            if not isinstance(inner, Op) or inner.name in _NO_MEANING_HERE:
-                message = _NO_MEANING_HERE.get(inner.name, f"{inner.name} cannot stand in a kernel")
+            if not isinstance(inner, Op) or isinstance(inner, rare.ReadOnlyOp):
+                message = f"{inner.name} can be read, but not compiled or run"
                 raise error_at(inner, UnsupportedError, message)
             for value in [*inner.results, *(a for block in blocks_of(inner) for a in block.args)]:
                 if value.type not in plain:
@@ -173,6 +168,8 @@ def boolean_access(op: tt.LoadOp | tt.StoreOp, build: Builder) -> Replacement:
 def unsigned_loop(op: scf.ForOp, build: Builder) -> Replacement:
     """With their top bits flipped, unsigned numbers are in the order of signed ones."""
     if not op.unsigned:
+        if (known := arith.constant_int(op.step)) is not None and known <= 0:
+            raise error_at(op, CompilationError, f"scf.for needs a positive step, but has {known}")
         return None
     lower, upper, step = (build.resize(bound, i64, False) for bound in op.operands[:3])
     flip = -(1 << 63) if bits_of(op.lower) == 64 else 0

@@ -1,4 +1,4 @@
-"""A kernel named on a command line: `FILE.py:kernel` and a signature such as `*fp32:16, i32, 64`."""
+"""A kernel named on a command line: `FILE.py:kernel` and a signature like `*fp32:16, i32, 64`."""
 
 import ast
 import re

@@ -160,7 +160,8 @@ class Printer:
                 attributes = self._dictionary(op.attributes, "attributes ")
                 return [head, (op.before, False), " do ", (op.after, True), attributes]
             case IRDLOperation() if syntax := syntax_of(type(op)):
-                return [f"{op.name} {self._declared(op, syntax).lstrip()}".rstrip()]
+                gap = "" if isinstance(op, scf.ConditionOp) else " "
+                return [(op.name + gap + self._declared(op, syntax).lstrip()).rstrip()]
             case _:
                 return None
 

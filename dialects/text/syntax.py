@@ -23,6 +23,7 @@ from xdsl.irdl import IRDLOperation
 
 from .. import arith, cf, rare, scf, tt, ttg, ttig
 from ..types import element_of, i1, loaded_type, with_element
+from .vocabulary import Foreign, ForeignType
 
 #: The results' types, from the types that are written.
 Infer = Callable[[Mapping[str, Attribute]], Sequence[Attribute]]
@@ -42,6 +43,7 @@ class Syntax(NamedTuple):
     results: tuple[str, ...]
 
 
+_TOKEN = ForeignType(Foreign("!ttg.async.token"))
 _TO = "$source{} : @source -> @result"
 _VALUES = "{}` $operands : @operands`"
 _CACHE = "`!cacheModifier = $cache``!evictionPolicy = $evict``!cacheModifier = $cache`"
@@ -63,7 +65,16 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     rare.ExtendedOp: ("$lhs, $rhs{} : @low", lambda t: [t["low"]] * 2),
     rare.RARE["addui_extended"]: "$lhs, $rhs{} : @low, @high",
     rare.InlineAsmOp: "$assembly{}` $arguments : @arguments` -> @outputs",
-    rare.ReinterpretDescriptorOp: "$source{} : @source to @result",
+    rare.SimpleReadOnlyOp: "` $arguments`{} : @result",
+    rare.RARE["reinterpret_tensor_descriptor"]: "$arguments{} : @arguments to @result",
+    rare.RARE["broadcast"]: "$arguments{} : @arguments -> @result",
+    rare.RARE["memdesc_reinterpret"]: "$arguments{} : @arguments -> @result",
+    rare.RARE["async_wait"]: ("` $arguments`{}", lambda _: [_TOKEN]),
+    rare.RARE["async_commit_group"]: ("` tokens $arguments`{}", lambda _: [_TOKEN]),
+    rare.AsyncCopyOp: (
+        "$pointer, $buffer` mask $mask`` other $other`{} : @pointer -> @buffer~ttg.memdesc",
+        lambda _: [_TOKEN],
+    ),
     cf.BranchOp: "^`($arguments : @arguments)`{}",
     cf.CondBranchOp: "$condition, ^`($then_arguments : @then_arguments)`, "
     "^`($else_arguments : @else_arguments)`{}",

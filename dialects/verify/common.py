@@ -18,8 +18,8 @@ from .rules import (
     need_types,
 )
 
-_ON_INTEGERS = ("absi", "ctlz", "cttz", "ctpop", "ipowi")
-_ARITIES = {"atan2": 2, "powf": 2, "copysign": 2, "ipowi": 2, "fma": 3}
+_ON_INTEGERS = ("absi", "ctlz", "cttz", "ctpop")
+_ARITIES = {"atan2": 2, "powf": 2, "copysign": 2, "fma": 3}
 #: What a cast takes and gives, and the sign of the change in width, if that is fixed.
 _CASTS: dict[str, tuple[str, str, int | None]] = {
     "extsi": (INTEGER, INTEGER, 1),
@@ -173,8 +173,6 @@ def for_loop(op: scf.ForOp) -> None:
     need_types(op.results, op.inits, "results")
     need_types(op.body.block.args, [op.lower, *op.inits], "block's arguments")
     need_end(op.body, scf.YieldOp)
-    if (step := arith.constant_int(op.step)) is not None and not op.unsigned:
-        need(step > 0, "a positive step", step)
 
 
 @check
