@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.errors import CompilationError
-from ..language.kernel import KernelFunction
+from ..language.kernel import KernelFunction, fingerprint
 from .cache import digest
 
 if TYPE_CHECKING:
@@ -24,14 +24,6 @@ class Source(Protocol):
     def make_module(self, debug: bool = False) -> ModuleOp:
         """A new module of `tt`. `debug` says whether a kernel function's asserts are kept."""
         ...
-
-
-def constant_text(value: Any) -> str:
-    if isinstance(value, KernelFunction):
-        return value.cache_key
-    if isinstance(value, tuple | list):
-        return repr([type(value), *map(constant_text, value)])
-    return f"{type(value)}{value!r}"
 
 
 class ASTSource:
@@ -77,10 +69,9 @@ class ASTSource:
         return path
 
     def hash(self) -> str:
-        self.fn.globals_changed()
-        constants = [(path, constant_text(self.constants[path])) for path in sorted(self.constants)]
-        signature = constant_text(list(self.signature.values()))
-        return digest(self.fn.cache_key, signature, repr((constants, sorted(self.attrs.items()))))
+        constants = tuple((path, self.constants[path]) for path in sorted(self.constants))
+        types, hints = tuple(self.signature.values()), sorted(self.attrs.items())
+        return digest(self.fn.cache_key, fingerprint((types, constants)), repr(hints))
 
     def make_module(self, debug: bool = False) -> ModuleOp:
         from ..language.frontend import build_module

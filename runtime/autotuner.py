@@ -241,7 +241,7 @@ class Autotuner(KernelInterface):
     def check_disk_cache(
         self, tuning_key: tuple[Any, ...], configs: Sequence[Config], bench_fn: Callable[[], None]
     ) -> bool:
-        """Fills `cache` from stored results and says so, or else calls `bench_fn` and stores them."""
+        """Fills `cache` from stored results and says so, or calls `bench_fn` and stores its own."""
         # Nothing here depends on our release, so that the results outlive it.
         subject = {
             "kernel": self.base_fn.__name__,

@@ -1,4 +1,4 @@
-"""A launch saved as a folder of JSON, text and `.npy`, and read back. docs/runtime.md has the form."""
+"""A launch saved as a folder of JSON, text and `.npy`, whose form docs/runtime.md gives."""
 
 import itertools
 import json

@@ -11,6 +11,7 @@ import numpy as np
 from ..compiler.compilation import COMPILING, Compilation
 from ..compiler.options import OPTION_NAMES, parse_options
 from ..core.errors import LaunchError, TritonError
+from ..language import constexpr_function
 from ..language.kernel import KernelFunction
 from .device import Device, Launcher, check_grid
 from .devices import device_for
@@ -61,7 +62,7 @@ class JITFunction(KernelFunction, KernelInterface):
 
     @cached_property
     def _bind(self) -> Binder:
-        """A function with the kernel's parameters, since nothing binds arguments as fast as a call."""
+        """A function with the kernel's parameters: nothing binds arguments as fast as a call."""
         empty, rest = inspect.Parameter.empty, "_" * (1 + max(map(len, ["", *self.arg_names])))
         given = self.signature.parameters.values()
         bare = [
@@ -134,6 +135,7 @@ class JITFunction(KernelFunction, KernelInterface):
         options = parse_options({**doubling, **given})
         options = replace(options, debug=options.debug or bool(self.debug))
         found = self._serialize.specialize(values, kinds)
+        _ = self.cache_key  # from here on, the globals that it covers are watched
         compilation = Compilation(found.source, device.target, options, device.emulated)
         with COMPILING:
             entry = device.launcher(compilation, found.names), CompiledKernel(compilation)
@@ -153,9 +155,11 @@ def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
     return partial(JITFunction, **settings) if fn is None else JITFunction(fn, **settings)
 
 
+@constexpr_function
 def cdiv(x: Any, y: Any) -> Any:
     return (x + y - 1) // y
 
 
+@constexpr_function
 def next_power_of_2(n: Any) -> int:
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0

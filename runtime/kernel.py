@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..compiler.compilation import Compilation
 from ..compiler.metadata import Metadata, Parameter
 from ..compiler.options import parse_options
-from ..compiler.source import ArgumentPath, ASTSource, IRSource, constant_text
+from ..compiler.source import ArgumentPath, ASTSource, IRSource
 from ..core.errors import InternalError, LaunchError, TritonError
 from ..core.options import Options
 from ..core.targets import Target, find_target
+from ..language.kernel import fingerprint
 from .descriptors import TensorDescriptor
 from .device import Device, Launcher, check_grid
 from .devices import device_for, get_device
@@ -18,6 +19,9 @@ from .elements import SIZES
 from .foreign import reader_for, view_of
 from .specialize import convert_scalar
 from .views import BadArgument, View
+
+if TYPE_CHECKING:
+    from ..compiler.report import Report
 
 
 def for_user(error: TritonError | BadArgument) -> TritonError:
@@ -45,12 +49,19 @@ class CompiledKernel:
 
     @property
     def asm(self) -> Mapping[str, str]:
-        """The IR after each stage, as text: "ttir", "ttgir" (for GPUs), "planned", "xe", "spirv"."""
+        """The text after each stage: "ttir", "ttgir" (for GPUs), "planned", "xe", "spirv"."""
         return self._compilation.asm
 
     @property
     def name(self) -> str:
         return self.metadata.name
+
+    def report(self) -> "Report":
+        """Registers, spills, and how each load, store and dot was lowered."""
+        from ..compiler.report import report_of
+
+        of = self._compilation
+        return report_of(of.source, of.target, of.options)
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         def launch(*arguments: Any) -> None:
@@ -95,7 +106,7 @@ def _flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple
 
     def flatten(name: str, path: ArgumentPath, kind: Any, value: Any) -> Iterator[tuple[str, Any]]:
         if path in source.constants:
-            if constant_text(value) != constant_text(fixed := source.constants[path]):
+            if fingerprint(value) != fingerprint(fixed := source.constants[path]):
                 raise LaunchError(f"argument {name!r} is {value!r}, but was compiled as {fixed!r}")
         elif not isinstance(kind, str):
             if not isinstance(value, Sequence) or len(kind) != len(items := list[Any](value)):

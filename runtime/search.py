@@ -79,7 +79,7 @@ def exhaustive_search(
 
     Each candidate first runs in another process, on a copy of its arguments, for at most `timeout`
     seconds; by default that adapts to the fastest so far. Those that pass then run here, many
-    times, on the real arguments. `measure(config)`, if given, is asked once for the seconds instead.
+    times, on the real arguments. `measure(config)`, if given, gives the seconds instead.
     """
     if timeout is not None and not timeout > 0:
         raise AutotunerError(f"the timeout must be a positive number of seconds, but is {timeout}")

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..compiler.source import ArgumentPath, ASTSource, constant_text
-from ..language.kernel import KernelFunction
+from ..compiler.source import ArgumentPath, ASTSource
+from ..core.dtypes import dtype
+from ..language.constants import constexpr
+from ..language.kernel import KernelFunction, fingerprint
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, element_named
 from .foreign import ELEMENTS, Reader, reader_for
@@ -21,7 +23,7 @@ from .views import BadArgument
 
 CONSTANT, TUPLE = "constexpr", "tuple"
 
-#: (type, whether a multiple of 16), (CONSTANT, what identifies the value) or (TUPLE, class, kinds)
+#: (type, whether a multiple of 16, ...), (CONSTANT, the value's identity) or (TUPLE, class, kinds)
 Kind = tuple[Any, ...]
 
 
@@ -42,9 +44,12 @@ def _constant(value: Any, mode: Mode, passed: list[Any]) -> Kind:
 
 def _identity(value: Any) -> Hashable:
     """Equality will not do: 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
-    if type(value) in (int, str) or value is None:
+    kind = cast(Any, type(value))
+    if kind in (int, str, dtype) or value is None:
         return value
-    return (repr(value) if type(value) in (bool, float) else constant_text(value),)
+    if isinstance(value, KernelFunction):
+        return (value.cache_key,)
+    return (repr(value) if kind in (bool, float) else fingerprint(value),)
 
 
 def _integer(value: int, mode: Mode, passed: list[Any]) -> Kind:
@@ -100,7 +105,8 @@ def _array(read: Reader, value: Any, mode: Mode, passed: list[Any]) -> Kind:
 
 def _descriptor(value: TensorDescriptor, mode: Mode, passed: list[Any]) -> Kind:
     passed += (parts := value.flatten())
-    return f"tensordesc<{parts[0].element}[{','.join(map(str, value.block_shape))}]>", False
+    block = ",".join(map(str, value.block_shape))
+    return f"tensordesc<{parts[0].element}[{block}]>", True, value.padding
 
 
 def _tuple(value: tuple[Any, ...], mode: Mode, passed: list[Any]) -> Kind:
@@ -122,8 +128,7 @@ def _classifier_for(value: Any) -> Classifier:
         return _tuple
     if isinstance(value, TensorDescriptor):
         return _descriptor
-    from_language = type(value).__module__.split(".")[1:2] in (["language"], ["core"])
-    if from_language or isinstance(value, str | Enum | KernelFunction):
+    if isinstance(value, str | Enum | KernelFunction | constexpr | dtype):
         return _constant
     if isinstance(value, np.generic):
         return partial(_typed_number, ELEMENTS[cast(Any, value).dtype])
@@ -203,7 +208,10 @@ class Serializer:
                 return CONSTANT
             if kind[1]:
                 attrs[path] = [["tt.divisibility", 16]]
-            names.extend([name] * (2 * len(value.shape) + 2 if "<" in kind[0] else 1))
+            if isinstance(value, TensorDescriptor):
+                attrs[path].append(["tt.padding", value.padding])
+                names.extend([name] * (2 * len(value.shape) + 1))
+            names.append(name)
             return kind[0]
 
         signature = {

@@ -92,7 +92,7 @@ def row_major(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
 
 @dataclass
 class Block:
-    """A run of memory, and the arguments that lie in it. It is copied whole, so they still alias."""
+    """A run of memory, and the arguments that lie in it. Copied whole, they still alias."""
 
     start: int
     stop: int

@@ -1,0 +1,186 @@
+import inspect
+import os
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import xdsl_xpu as xpu
+import xdsl_xpu.language as tl
+from launch_kit import add, fresh, put, python
+from xdsl_xpu.compiler import cache, driver
+from xdsl_xpu.runtime import native
+
+on_cpu = pytest.mark.devices("cpu")
+POINTERS = dict.fromkeys(["x", "y", "out"], "*fp32")
+ALIGNED = {(i,): [["tt.divisibility", 16]] for i in range(4)}
+
+
+def add_source():
+    return xpu.ASTSource(add, POINTERS | {"n": "i32"}, {"B": 64}, ALIGNED)
+
+
+def test_compile_needs_no_device():
+    kernel = xpu.compile(add_source(), "dg2", {"num_warps": 2})
+    assert kernel.kernel[:4] == b"\x03\x02\x23\x07"
+    found = kernel.metadata
+    assert (found.name, found.num_warps, found.threads_per_warp, found.shared) == ("add", 2, 8, 0)
+    assert "4GB" in found.build_flags
+    assert [given.written for given in found.parameters] == [False, False, True, False]
+    assert "#ttg.blocked" in kernel.asm["ttgir"] and "#ttg.blocked" not in kernel.asm["ttir"]
+    assert "spirv" in kernel.asm and "ptx" not in kernel.asm
+
+
+def test_a_compiled_file_runs_and_checks_what_it_was_promised(device, tmp_path):
+    (path := tmp_path / "add.ttir").write_text(xpu.compile(add_source(), "cpu").asm["ttir"])
+    kernel, x = xpu.compile(path), xpu.to_device(np.arange(64, dtype=np.float32))
+    kernel[(1,)](x, x, out := xpu.zeros(64), 48)
+    np.testing.assert_array_equal(out.numpy(), np.arange(64) * 2 * (np.arange(64) < 48))
+    for arguments, complaint in [
+        ((x, x, out), "takes 4 arguments"),
+        ((x, x, out, 47), "multiple of 16"),
+        ((x, 0, out, 48), "must be an array"),
+        ((x, np.zeros(64), out, 48), "fp64, but must have fp32"),
+        ((x, np.zeros(65, np.float32)[1:], out, 48), "aligned to 16 bytes"),
+    ]:
+        with pytest.raises(xpu.LaunchError, match=complaint):
+            kernel[(1,)](*arguments)
+
+
+@on_cpu
+def test_warmup_takes_dtypes_and_gives_a_kernel_to_launch(device):
+    kernel = add.warmup(np.float32, tl.float32, np.dtype("f4"), 16, grid=(1,))
+    x = np.ones(16, np.float32)
+    kernel[(1, 1, 1)](x, x, x, 16, 16)
+    kernel[(1,)](x, x, x, 16)
+    assert (x == 4).all()
+    assert add[(1,)](x, x, x, 16) is kernel
+    with pytest.raises(xpu.LaunchError, match="'B' is 32, but was compiled as 16"):
+        kernel[(1,)](x, x, x, 16, 32)
+
+
+@on_cpu
+def test_a_warm_launch_reads_no_variable_and_hashes_nothing(device, monkeypatch):
+    put[(1,)](out := np.zeros(1, np.float32), 1.0, num_warps=4)
+    with monkeypatch.context() as patch:
+        for module, name in [(os, "environ"), (cache, "hashlib"), (inspect, "signature")]:
+            patch.setattr(module, name, None)
+        put[(1,)](out, 2.0, num_warps=4)
+    assert out[0] == 2
+
+
+@xpu.jit(debug=True)
+def checked(x):
+    tl.device_assert(tl.load(x + tl.program_id(0)) > 0, "x must be 100% positive")
+
+
+def test_a_failed_assert_raises_and_the_device_lives_on(device):
+    with pytest.raises(xpu.KernelAssertionError, match="100% positive") as caught:
+        checked[(3,)](np.array([1, 1, 0], np.int32))
+    assert "(2, 0, 0)" in str(caught.value) and "tl.device_assert(" in str(caught.value)
+    checked[(3,)](np.ones(3, np.int32))
+
+
+@pytest.mark.devices("cpu", "emulate:pvc", "gpu")
+def test_on_device_arrays_an_assert_raises_at_the_next_synchronization(device):
+    checked[(3,)](xpu.zeros(3, np.int32))
+    checked[(3,)](xpu.to_device(np.ones(3, np.int32)))
+    with pytest.raises(AssertionError, match="positive"):
+        xpu.synchronize()
+    xpu.synchronize()
+
+
+@xpu.jit
+def mistaken(out):
+    tl.store(out + tl.arange(0, 3), 0)
+
+
+def test_a_mistake_shows_no_frames_of_the_compiler(device):
+    with pytest.raises(xpu.CompilationError, match=r"test_launches.py:\d+:\d+: error") as caught:
+        mistaken[(1,)](np.zeros(4))
+    shown = "".join(traceback.format_exception(caught.value))
+    assert shown.count('File "') <= 3 and "^^^" in shown
+
+
+def test_a_crash_in_a_pass_names_it():
+    @dataclass
+    class Broken:
+        name = "broken"
+
+        def apply(self, context, module):
+            return {}["key"]
+
+    with pytest.raises(xpu.InternalError, match="the pass broken failed with KeyError"):
+        driver.run_passes(add_source().make_module(), [Broken()])
+
+
+@on_cpu
+def test_a_failed_build_shows_the_drivers_log(device):
+    from test_live_gpu import dot_source
+
+    binary = xpu.compile(dot_source(), "pvc")._compilation.binary
+    with pytest.raises(xpu.DeviceError, match=r"(?s)cannot build.*its log:.*(INTEL|intel)"):
+        native.build_kernel(binary, xpu.get_device().queue)
+
+
+@pytest.mark.parametrize("name", ["cuda", "gpu:99", "emulate", "emulate:cpu", "emulate:pvc:x", ""])
+def test_a_missing_device_is_an_error(name):
+    with pytest.raises(xpu.DeviceError):
+        xpu.get_device(name)
+
+
+@on_cpu
+def test_each_thread_has_its_own_device(device):
+    def work(name):
+        with xpu.use_device(name), xpu.profile() as recorded:
+            fresh(put)[(1,)](np.zeros(1, np.float32), 2.0)
+        return [launch.device for launch in recorded.launches]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, ["interpret", "cpu"])) == [["interpret"], ["cpu"]]
+
+
+@on_cpu
+def test_the_cpus_target_has_its_vector_width(device):
+    cpu = xpu.get_device()
+    assert cpu.target.register_bytes == 4 * cpu.queue.sycl_device.native_vector_width_float
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"XPU_DEVICE": "gpu:99"}, "DeviceError"),
+        ({"XPU_DEVICE": "cpu", "TRITON_INTERPRET": 1}, "interpret"),
+    ],
+)
+def test_the_environment_chooses_the_device(tmp_path, variables, expected):
+    script = """
+        import xdsl_xpu
+        try:
+            print(xdsl_xpu.get_device())
+        except xdsl_xpu.DeviceError as error:
+            print(type(error).__name__)
+    """
+    assert python(tmp_path, script, **variables)[0].strip() == expected
+
+
+@on_cpu
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux")
+def test_memory_stays_flat_over_100000_launches(device):
+    def resident():
+        with open("/proc/self/statm") as sizes:
+            return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def launch(times):
+        for _ in range(times):
+            add[(1,)](host, one, host, 16)
+            add[(1,)](total, ones, total, 16)
+
+    host, one = np.zeros(16, np.float32), np.ones(16, np.float32)
+    total, ones = xpu.zeros(16), xpu.to_device(one)
+    launch(2_000)
+    before = resident()
+    launch(50_000)
+    assert resident() - before < 2 << 20
+    assert host[0] == total.numpy()[0] == 52_000
