@@ -123,6 +123,12 @@ class Layout:
     def with_registers(self, registers: Sequence[int]) -> "Layout":
         return Layout(self.shape, tuple(registers), self.lanes, self.warps)
 
+    def compacted(self) -> "Layout":
+        """Gives lanes that hold copies the work of the last registers."""
+        left = list(self.registers)
+        lanes = [left.pop() if left and not bit else bit for bit in reversed(self.lanes)]
+        return Layout(self.shape, tuple(left), tuple(reversed(lanes)), self.warps)
+
     def index(self, register: int, lane: int, warp: int) -> int:
         return apply(self.registers, register) ^ apply(self.lanes, lane) ^ apply(self.warps, warp)
 
@@ -163,6 +169,21 @@ def spread(level: Level, rank: int, dim: int | None, size: int) -> Layout:
     shape = tuple(size if n == dim else 1 for n in range(rank))
     bases = tuple(0 if dim is None else bit for bit in powers(size))
     return Layout(shape, *(bases if other is level else () for other in Level))
+
+
+def covers(source: Bases, target: Bases) -> bool:
+    """Whether each lane, or each warp, already has the elements that it is to have."""
+    return all(old in (0, new) for old, new in zip(source, target, strict=True))
+
+
+def selectors(source: Layout, target: Layout) -> list[int]:
+    """The bits by which lanes of the target differ in the source's register that they want."""
+    return [bit for bit in source.registers if bit in target.lanes + target.warps]
+
+
+def can_shuffle(source: Layout, target: Layout) -> bool:
+    """With more than four registers to choose from, local memory is cheaper than shuffles."""
+    return covers(source.warps, target.warps) and len(selectors(source, target)) <= 2
 
 
 def crossed(source: Layout, target: Layout) -> Level:

@@ -245,19 +245,20 @@ class IndexAnalysis:
             room = size.poly - 1 - index.poly
             unknown = [poly for poly in (index.poly, room) if poly.interval[0] < 0]
             return index.given(*size.conditions, *unknown)
+        divisor = _divisor(name, number, bits_of(op.result))
+        if divisor and all(factor % divisor == 0 for factor in lhs.poly.terms.values()):
+            whole = self.exact(op.lhs, is_signed=name.endswith("si"))
+            if whole.poly == lhs.poly and (self.speculative or not whole.conditions):
+                return replace(whole, poly=whole.poly.divided(Poly.of(divisor)))
         left, right = self.multiple(op.lhs), self.multiple(op.rhs)
         if name in ("minsi", "maxsi", "minui", "maxui", "ori", "xori"):
             return self.opaque(op.result, gcd(left, right))
         if name == "andi":
             interval = (0, number) if number is not None and number >= 0 else None
             return self.opaque(op.result, max(left, right), interval)
-        if number is not None and number > 0:
-            if name == "remsi":
-                return self.opaque(op.result, gcd(left, number), (1 - number, number - 1))
-            divisor = {"divsi": number, "divui": number, "shrsi": 1 << min(number, 64)}.get(name)
-            if divisor and left % divisor == 0:
-                return self.opaque(op.result, left // divisor)
-        return None
+        if name == "remsi" and number is not None and number > 0:
+            return self.opaque(op.result, gcd(left, number), (1 - number, number - 1))
+        return self.opaque(op.result, left // divisor) if divisor and left % divisor == 0 else None
 
 
 _STEPS: dict[str, Callable[[Poly, Poly], Poly]] = {
@@ -265,6 +266,13 @@ _STEPS: dict[str, Callable[[Poly, Poly], Poly]] = {
     "arith.subi": Poly.__sub__,
     "tt.addptr": Poly.__add__,
 }
+
+
+def _divisor(name: str, number: int | None, bits: int) -> int | None:
+    """What a division or a right shift by this constant divides by."""
+    if number is not None and name in ("shrsi", "shrui") and 0 <= number < bits:
+        return 1 << number
+    return number if number is not None and number > 0 and name in ("divsi", "divui") else None
 
 
 def _is_index(value: SSAValue) -> bool:

@@ -32,16 +32,24 @@ def after(value: SSAValue) -> Builder:
     return Builder(owner.parent, owner.next_op, owner.location)
 
 
+def converted(b: Builder, tile: SSAValue, encoding: Attribute | None) -> SSAValue:
+    return tile if encoding_of(tile) == encoding else b.value(ttg.ConvertLayoutOp(tile, encoding))
+
+
+def define_in(value: SSAValue, encoding: Attribute | None, seen_as: Attribute | None) -> None:
+    """Changes the encoding in which a tile is made, and converts it to the one that its users see."""
+    value = retype(value, encoding)
+    uses = list(value.uses)
+    seen = converted(after(value), value, seen_as)
+    for use in uses:
+        use.operation.operands[use.index] = seen
+
+
 def anchor(op: Operation, operands: Sequence[Attribute | None], result: Attribute | None) -> None:
     """Gives the op these encodings, between conversions from and to those it had."""
     b = Builder.before(op)
     for n, (operand, encoding) in enumerate(zip(op.operands, operands, strict=True)):
-        if is_tensor(operand) and encoding_of(operand) != encoding:
-            op.operands[n] = b.value(ttg.ConvertLayoutOp(operand, encoding))
-    for old in op.results:
-        if is_tensor(old) and (before := encoding_of(old)) != result:
-            new = retype(old, result)
-            uses = list(new.uses)
-            back = after(new).value(ttg.ConvertLayoutOp(new, before))
-            for use in uses:
-                use.operation.operands[use.index] = back
+        if is_tensor(operand):
+            op.operands[n] = converted(b, operand, encoding)
+    for old in filter(is_tensor, op.results):
+        define_in(old, result, encoding_of(old))

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects.encodings import DotOperandAttr
 from ...dialects.layouts import layout_of
-from ...dialects.linear import Layout, Level, flatten, spread, unflatten
+from ...dialects.linear import Layout, Level, can_shuffle, flatten, selectors, spread, unflatten
 from ...dialects.types import bytes_of, encoding_of
 from ...dialects.xe import BlockShape
 
@@ -83,6 +83,20 @@ def placed(message: Message, tile: Layout, axes: tuple[int, ...]) -> Layout | No
         return flatten(tile.shape, [at.get(dim, 0) for dim in range(len(tile.shape))])
 
     return message.layout.mapped(tile.shape, move)
+
+
+def nearest_layout(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Layout | None:
+    """A layout that some message fits, and that is only a few shuffles from the tile's."""
+    layout, found = layout_of(tile), list[tuple[int, int, Layout]]()
+    for message in _messages(bytes_of(tile), stores):
+        block = placed(message, layout, axes)
+        if block is not None and not set(block.bits) & set(layout.warps):
+            rest = [bit for bit in layout.bits if bit not in (*block.bits, *layout.warps)]
+            near = Layout(layout.shape, (*block.registers, *rest), block.lanes, layout.warps)
+            pair = (layout, near) if stores else (near, layout)
+            if can_shuffle(*pair):
+                found.append((len(selectors(*pair)), -block.length, near))
+    return min(found, key=lambda each: each[:2])[2] if found else None
 
 
 def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message | None:

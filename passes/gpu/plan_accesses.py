@@ -6,22 +6,22 @@ from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.encodings import BlockedAttr
-from ...dialects.layouts import layout_of
+from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import target_of
 from ...dialects.spirv import ROLLED
-from ...dialects.types import encoding_of, is_tensor
+from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from ..rewriting import remove_dead, replace
 from . import anchors
-from .block_messages import best_message
+from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced
 from .ties import formulas_in
 from .windows import NoWindow, axes_of, emit_window, matrix_of
@@ -35,6 +35,7 @@ class _Plan(NamedTuple):
     window: plan.Window
     axes: tuple[int, int]
     guard: SSAValue
+    encoding: Attribute | None  # one that a block message fits
 
 
 def _anchors(op: Operation) -> list[Operation]:
@@ -53,8 +54,11 @@ def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     if isinstance(op, tt.LoadOp) and op.volatile:
         raise NoWindow("it is volatile")
     axes = axes_of(access)
-    if best_message(tile, axes, isinstance(op, tt.StoreOp)) is None:
-        raise NoWindow("no block shape gives each lane the elements that its layout needs")
+    stores, encoding = isinstance(op, tt.StoreOp), encoding_of(tile)
+    if best_message(tile, axes, stores) is None:
+        if (layout := nearest_layout(tile, axes, stores)) is None:
+            raise NoWindow("no block shape suits a warp's part of the tile")
+        encoding = linear_encoding(layout)
     *loops, itself = _anchors(op)
     for anchor in loops:
         try:
@@ -65,7 +69,7 @@ def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     else:
         anchor, matrix = itself, matrix_of(access, itself)
     window, guard = emit_window(matrix, anchor, op)
-    return anchor, _Plan(op, window, axes, guard)
+    return anchor, _Plan(op, window, axes, guard, encoding)
 
 
 def _version(anchor: Operation, plans: list[_Plan]) -> None:
@@ -94,13 +98,15 @@ def _version(anchor: Operation, plans: list[_Plan]) -> None:
 
 
 def _rewrite(planned: _Plan, guarded: str) -> None:
-    op, window, axes, _ = planned
-    b = Builder.before(op)
+    op, window, axes, _, encoding = planned
+    b, results = Builder.before(op), list[SSAValue]()
     if isinstance(op, tt.StoreOp):
-        new: Operation = b.insert(plan.StoreOp(window, axes, op.value))
+        new: Operation = b.insert(
+            plan.StoreOp(window, axes, anchors.converted(b, op.value, encoding))
+        )
     else:
-        new = b.insert(plan.LoadOp(window, axes, op.result.type))
-    results: list[SSAValue] = list(new.results)
+        new = b.insert(plan.LoadOp(window, axes, with_encoding(op.result, encoding)))
+        results = [anchors.converted(b, new.results[0], encoding_of(op.result))]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
     new.attributes[REMARK] = StringAttr(

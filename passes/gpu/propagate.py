@@ -17,10 +17,10 @@ from xdsl.passes import ModulePass
 from ...dialects import arith, scf, tt, ttg, ttig
 from ...dialects.builder import Builder
 from ...dialects.encodings import Slice, SliceAttr
-from ...dialects.layouts import layout_for
+from ...dialects.layouts import layout_for, linear_encoding
 from ...dialects.types import Shape, encoding_of, is_tensor, length_of, shape_of, with_encoding
 from ..rewriting import blocks_of, remove_dead, replace
-from .anchors import after, retype
+from .anchors import after, define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, MemoryOp, blocked
 from .select_dpas import DotOp
 from .ties import SAME, Tie, formulas_in, tie_of
@@ -51,6 +51,7 @@ class _Solver:
         self.versions: dict[tuple[SSAValue, Attribute], SSAValue] = {}
         self._open(keep_stated)
         self.formulas = formulas_in(module)
+        self.loaded = _loaded_in(module, self.formulas)
         self.tiles = [value for value in _tiles(module) if value not in self.formulas]
         for op in module.walk():
             self._connect(op)
@@ -68,8 +69,8 @@ class _Solver:
                 wanted = enumerate(map(encoding_of, op.operands))
                 self.demands |= {(op, n): encoding for n, encoding in wanted if encoding}
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
-                if not keep_stated or _is_open(op.pointer.owner):
-                    self.preferred[op] = encoding
+                is_stated = keep_stated and not _is_open(op.pointer.owner)
+                self.preferred |= {} if is_stated else {op: encoding}
         conversions = [op for op in self.module.walk() if isinstance(op, ttg.ConvertLayoutOp)]
         for op in [op for op in conversions if not keep_stated or _is_open(op)]:
             replace(op, [op.source])
@@ -159,6 +160,8 @@ class _Solver:
         for other, link, forward in self.edges[node]:
             follow = link.tie.to_result if forward else link.tie.to_operand
             if other not in self.chosen and (implied := follow(encoding)) is not None:
+                if isinstance(link.use[0], tt.BroadcastOp) and other in self.loaded:
+                    implied = _compacted(implied, shape_of(_sample(other)))
                 found.append((other, implied))
         return found
 
@@ -196,15 +199,9 @@ class _Solver:
     def _retype(self, value: SSAValue) -> None:
         encoding, owner = self.chosen[self._node(value)], value.owner
         if isinstance(owner, tt.ReduceOp):
-            natural = SliceAttr(Slice(owner.axis, self.chosen[owner]))
-            if encoding != natural:
-                value = retype(value, natural)
-                uses = list(value.uses)
-                converted = self._version(value, encoding)
-                for use in uses:
-                    use.operation.operands[use.index] = converted
-                return
-        retype(value, encoding)
+            define_in(value, SliceAttr(Slice(owner.axis, self.chosen[owner])), encoding)
+        else:
+            retype(value, encoding)
 
     def _version(self, value: SSAValue, encoding: Attribute) -> SSAValue:
         """The tile in this encoding, made once, as early as it can be."""
@@ -252,6 +249,26 @@ def _is_open(op: object) -> bool:
     """Whether this is a conversion from or to a tile that has no layout yet."""
     return isinstance(op, ttg.ConvertLayoutOp) and not (
         encoding_of(op.source) and encoding_of(op.result)
+    )
+
+
+def _loaded_in(module: ModuleOp, formulas: set[SSAValue]) -> set[SSAValue]:
+    """The tiles that come from loads by elementwise ops and changes of shape alone."""
+    found = set(formulas)
+    for op in module.walk():
+        follows = isinstance(op, arith.ElementwiseOp | tt.RearrangeOp)
+        if isinstance(op, tt.LoadOp) or (
+            follows and found.issuperset(filter(is_tensor, op.operands))
+        ):
+            found.add(op.results[0])
+    return found
+
+
+def _compacted(encoding: Attribute, shape: Shape) -> Attribute:
+    """A small tile is loaded and worked on by all lanes at once, and only then broadcast."""
+    layout = layout_for(encoding, shape)
+    return (
+        encoding if layout.length < 4 or all(layout.lanes) else linear_encoding(layout.compacted())
     )
 
 

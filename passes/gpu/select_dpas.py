@@ -21,6 +21,7 @@ from .anchors import anchor, has_layout
 DotOp = tt.DotOp | tt.DotScaledOp
 #: Rows and 32-bit words of K in one instruction.
 ROWS, DEPTH = 8, 8
+_FP4_COST = 6  # instructions to pick out a value and decode it
 
 
 def scale_layout(result: Layout, index: int, groups: int) -> Layout:
@@ -55,7 +56,8 @@ def _producers(value: SSAValue) -> Iterator[Operation]:
 def _cost(operand: SSAValue) -> int:
     """Roughly what each warp that needs an element pays for it: a load, and any arithmetic."""
     ops = list(_producers(operand))
-    return 1 + sum(isinstance(op, arith.ElementwiseOp | ttg.Fp4ToFpOp) for op in ops)
+    decoding = sum(isinstance(op, ttg.Fp4ToFpOp) for op in ops) * _FP4_COST
+    return 1 + decoding + sum(isinstance(op, arith.ElementwiseOp) for op in ops)
 
 
 def _split(dot: DotOp, by_rows: bool) -> Shape:
@@ -82,9 +84,6 @@ def _select(dot: DotOp, engine: Engine, by_rows: bool) -> None:
     per_word = 32 // bits_of(dot.a)
     result = DpasAttr(Dpas(rows, DEPTH, lanes, per_word, lanes, warps, cluster))
     k_width = max(DEPTH * per_word // lanes, 1)
-    if any(isinstance(op, ttg.Fp4ToFpOp) and op.axis == len(shape) - 1 for op in _producers(dot.a)):
-        # A lane then decodes whole bytes, and loads two at once.
-        k_width = max(min(4, shape_of(dot.a)[-1] // lanes), k_width)
     operands: list[Attribute] = [
         DotOperandAttr(DotOperand(0, result, k_width)),
         DotOperandAttr(DotOperand(1, result, per_word)),

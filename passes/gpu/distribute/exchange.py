@@ -1,21 +1,29 @@
 """Moves a tile from one layout to another: by renaming, by shuffles, or through local memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import Attribute, SSAValue
 
 from ....dialects import xe
-from ....dialects.linear import Layout, Level, crossed, span
-from ....dialects.types import bytes_of, element_of, i1, i8, i32, length_of, vector
+from ....dialects.linear import Layout, Level, can_shuffle, covers, crossed, selectors, span
+from ....dialects.types import (
+    bits_of,
+    bytes_of,
+    element_of,
+    i1,
+    i8,
+    i32,
+    integer,
+    length_of,
+    vector,
+)
 from ..coalesce import MESSAGE_BYTES
 from .lanes import Lanes, assemble, copy_bits
 
 #: A larger tile crosses in several rounds, so that local memory does not limit occupancy.
 _ROUND_BYTES = 32 << 10
 _BANK_BYTES = 64  # all banks together
-#: With more registers than this to choose from, local memory is cheaper than shuffles.
-_MAX_CANDIDATES = 4
 
 
 def exchange(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
@@ -25,10 +33,8 @@ def exchange(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> S
         return b.pick(value, [source.register_at[offset] for offset in target.offsets])
     if element_of(value) == i1:
         return b.cast("trunci", exchange(lanes, b.cast("extui", value, i8), source, target), i1)
-    chosen = [bit for bit in target.lanes + target.warps if bit in source.registers]
-    stays = all(old in (0, new) for old, new in zip(source.warps, target.warps, strict=True))
-    if stays and 1 << len(chosen) <= _MAX_CANDIDATES:
-        return _shuffled(lanes, value, source, target, chosen)
+    if can_shuffle(source, target):
+        return _shuffled(lanes, value, source, target)
     return through_local_memory(lanes, value, source, target)
 
 
@@ -39,25 +45,30 @@ def shuffle(lanes: Lanes, value: SSAValue, lane: SSAValue, xor: bool = False) ->
     return b.value(xe.ShuffleOp(value, lane, xor))
 
 
-def _shuffled(
-    lanes: Lanes, value: SSAValue, source: Layout, target: Layout, chosen: Sequence[int]
-) -> SSAValue:
+def _shuffled(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
     """Reads each register that this lane might want from the lane that has it, then chooses."""
-    b = lanes.b
+    b, chosen, in_registers = lanes.b, selectors(source, target), sum(source.registers)
 
     def holder(index: int) -> int:
         return sum(1 << bit for bit, basis in enumerate(source.lanes) if basis & index)
 
-    in_registers, found = sum(source.registers), list[SSAValue]()
-    holders = target.mapped((), holder)
-    stays = all(old in (0, new) for old, new in zip(source.lanes, target.lanes, strict=True))
+    width = bits_of(value) << len(chosen)
+    packs = bool(chosen) and width <= 32  # then one shuffle moves all the candidates
+    found: list[SSAValue] = []
     for offset in target.offsets:
         options = [source.register_at[(offset | more) & in_registers] for more in span(chosen)]
         picked = b.pick(value, options)
-        if not stays:
-            picked = shuffle(lanes, picked, b.xor(lanes.index(holders), holder(offset)))
+        picked = b.repack(picked, integer(width)) if packs else picked
+        if not covers(source.lanes, target.lanes):
+            lane = b.add(lanes.index(target.mapped((), holder)), holder(offset))
+            picked = shuffle(lanes, picked, lane)
         found.append(picked)
     result = b.concat(found)
+    if packs:
+        shifts = {bit: bits_of(value) << n for n, bit in enumerate(chosen)}
+        shift = lanes.index(target.mapped((), lambda bit: shifts.get(bit, 0)))
+        wanted = b.resize(b.shr(b.cast("extui", result, i32), shift), integer(bits_of(value)))
+        return b.cast("bitcast", wanted, element_of(value))
     for bit in chosen:
         is_set = b.compare("ne", b.and_(lanes.index(target), bit), 0)
         low, high = (b.pick(result, range(n, length_of(result), 2)) for n in (0, 1))

@@ -5,10 +5,10 @@ from xdsl.ir import Block, SSAValue
 from ....dialects import arith, scf, tt, ttg, xe
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, span
-from ....dialects.types import element_of, is_tensor, length_of, shape_of
+from ....dialects.types import element_of, i8, i32, is_tensor, shape_of
 from ...analysis.indices import source_dims
 from ...elementwise import elementwise
-from ..ties import pair_bit, paired
+from ..ties import pair_bit, paired, unpaired
 from .exchange import exchange
 from .lanes import Lanes, lower
 from .reductions import finish_sum, running_sums, start_sum
@@ -94,15 +94,25 @@ def _(op: tt.RearrangeOp, lanes: Lanes) -> Values:
 
 
 @lower.register
-def _(op: tt.JoinOp | ttg.Fp4ToFpOp, lanes: Lanes) -> Values:
-    b, parts = lanes.b, [lanes[value] for value in op.operands]
-    if isinstance(op, ttg.Fp4ToFpOp):
-        pairs = b.value(xe.UnpackFp4Op(parts[0], element_of(op.result)))
-    else:
-        length = length_of(parts[0])
-        pairs = b.pick(parts, [n + half for n in range(length) for half in (0, length)])
-    natural = paired(lanes.layout(op.operands[0]), shape_of(op.result), pair_bit(op))
+def _(op: tt.JoinOp, lanes: Lanes) -> Values:
+    natural = paired(lanes.layout(op.lhs), shape_of(op.result), 1)
+    order = [n // 2 + n % 2 * natural.length // 2 for n in range(natural.length)]
+    pairs = lanes.b.pick([lanes[op.lhs], lanes[op.rhs]], order)
     return [exchange(lanes, pairs, natural, lanes.layout(op.result))]
+
+
+@lower.register
+def _(op: ttg.Fp4ToFpOp, lanes: Lanes) -> Values:
+    b, bit, result = lanes.b, pair_bit(op), lanes.layout(op.result)
+    wanted = unpaired(result, shape_of(op.source), bit)
+    packed = exchange(lanes, lanes[op.source], lanes.layout(op.source), wanted)
+    natural, spacing = paired(wanted, result.shape, bit), 1
+    if bit not in result.registers:
+        # Two lanes have each byte. Each shifts its half to the bottom of a word, and decodes that.
+        shift = lanes.index(result.mapped((), lambda basis: 4 * (basis == bit)))
+        packed, spacing = b.repack(b.shr(b.cast("extui", packed, i32), shift), i8), 4
+    pairs = b.value(xe.UnpackFp4Op(packed, element_of(op.result)))
+    return [b.pick(pairs, [natural.register_at[offset] * spacing for offset in result.offsets])]
 
 
 @lower.register
