@@ -28,11 +28,11 @@ class BuildFailure(DeviceError):
 
 
 def build_kernel(binary: Binary, queue: Any) -> Any:
-    """A dpctl kernel. Level Zero's driver keeps native binaries itself; for OpenCL's, we do."""
+    """A dpctl kernel. A GPU's driver keeps native binaries itself. For the CPU's, we do."""
     name, flags, hardware = binary.metadata.name, binary.metadata.build_flags, queue.sycl_device
     opencl = hardware.backend.name == "opencl"
     key = disk.digest(binary.spirv, flags, *_identity(hardware))
-    if opencl and (native := disk.load(key)):
+    if hardware.is_cpu and (native := disk.load(key)):
         with contextlib.suppress(*_UNAVAILABLE):
             return _kernel_from_native(queue, native, name, flags)
     programs = sycl.dpctl().program
@@ -47,7 +47,7 @@ def build_kernel(binary: Binary, queue: Any) -> Any:
     if not program.has_sycl_kernel(name):
         raise DeviceError(f"the binary has no kernel named {name!r}")
     kernel = program.get_sycl_kernel(name)
-    if opencl:
+    if hardware.is_cpu:
         with contextlib.suppress(*_UNAVAILABLE):
             disk.store(key, _native_binary(kernel))
     return kernel
@@ -59,7 +59,7 @@ def _identity(hardware: Any) -> tuple[str, ...]:
     features = ""
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
         features = next((line for line in lines if line.startswith("flags")), "")
-    return hardware.name, hardware.driver_version, features if hardware.is_cpu else ""
+    return hardware.name, hardware.driver_version, features
 
 
 def extensions_of(hardware: Any) -> set[str] | None:
@@ -132,8 +132,10 @@ def _kernel_from_native(queue: Any, native: bytes, name: str, flags: str) -> Any
     try:
         _check(cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None))
         handle = _make(cl.clCreateKernel, program, name.encode(), None)
-    finally:
+    except OSError:
         cl.clReleaseProgram(program)
+        raise
+    # The program is never released: SYCL asks the kernel for it, and throws if it is gone.
     room = ctypes.create_string_buffer(64)  # a sycl::kernel is one shared pointer
     construct(room, handle, c_void_p(context.addressof_ref()))
     return wrap(ctypes.addressof(room), name.encode())

@@ -1,4 +1,4 @@
-"""The GPU's launcher, given the CPU device: its driver refuses Xe extensions, as an old one does."""
+"""The GPU's launcher, given the CPU device: like an old driver, it refuses Xe extensions."""
 
 import warnings
 from types import SimpleNamespace
