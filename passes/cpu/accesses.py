@@ -44,11 +44,21 @@ def load(
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> Values:
-        runs, address, offsets = piece.runs()
-        run = vector(1 << len(runs.along), element)
-        parts = [b.insert(xe.LoadOp(address, offset, run, size)) for offset in offsets]
-        parts[0].attributes[REMARK] = StringAttr(reach.remark)
-        return [runs.join(b, [part.result for part in parts], position)]
+        runs, address, offsets = piece.runs(2 if reach.skips_one else 1)
+        length = 1 << len(runs.along)
+
+        def run(offset: SSAValue) -> SSAValue:
+            made = b.insert(xe.LoadOp(address, offset, vector(length, element), size))
+            made.attributes[REMARK] = StringAttr(reach.remark)
+            return made.result
+
+        def halved(offset: SSAValue) -> SSAValue:
+            """The second vector starts one early, so as to end at the last element wanted."""
+            both = [run(offset), run(b.add(offset, (length - 1) * size))]
+            return b.pick(both, [*range(0, length, 2), *range(length + 1, 2 * length, 2)])
+
+        read = halved if reach.skips_one and length > 1 else run
+        return [runs.join(b, [read(offset) for offset in offsets], position)]
 
     def in_lanes() -> Values:
         scratch = Buffer(b, element, range(len(everything)))

@@ -14,7 +14,6 @@ from ...dialects import arith, scf, tt, ttig
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.types import i1, i64, is_pointer, is_tensor
-from ..analysis.indices import IndexAnalysis
 from ..elementwise import lane_element
 from ..rewriting import remove_dead
 from . import elements
@@ -25,6 +24,7 @@ from .dots import lower_dot
 from .fusion import is_fusible
 from .nests import Leaf
 from .positions import LANE, Position, rank_in_bits, sweep
+from .quotients import VectorAnalysis
 from .reach import Piece, Reach
 from .stretches import Visit
 from .tiles import Tiles
@@ -41,7 +41,7 @@ class LowerToLoops(ModulePass):
         old = function.body.block
         new = Block(arg_types=old.arg_types)
         b = Builder(new, location=function.location)
-        analysis = IndexAnalysis(function)
+        analysis = VectorAnalysis(function)
         reaches: dict[Operation, Reach] = {
             inner: Reach(analysis, inner)
             for inner in function.walk()

@@ -16,6 +16,7 @@ from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Atom, Coordinate, Poly, Sample
 from .buffers import Runs
 from .positions import LANE, ZERO, Position, first_lane, log2, number, places_by_dimension
+from .quotients import Guess, with_guesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
 Evaluate = Callable[[SSAValue, Position], SSAValue]
@@ -35,8 +36,8 @@ class Reach:
     def __init__(self, analysis: IndexAnalysis, op: tt.LoadOp | tt.StoreOp) -> None:
         self.op = op
         self.places = places_by_dimension(op.pointer)
-        self.plain = _guess_unit_stride(access_of(analysis, op.pointer, None))
-        self.masked = access_of(analysis, op.pointer, op.mask)
+        self.plain = _guess_unit_stride(with_guesses(access_of(analysis, op.pointer, None)))
+        self.masked = with_guesses(access_of(analysis, op.pointer, op.mask))
         self.size = self.plain.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
 
@@ -46,7 +47,8 @@ class Reach:
         polys = [self.plain.address, *self.masked.conditions]
         polys += [bound.slack for bound in self.masked.bounds]
         atoms = [atom for poly in polys for atom in poly.atoms if isinstance(atom, Sample)]
-        return [atom.value for atom in atoms if is_tensor(atom.value)]
+        needed = [atom.operands if isinstance(atom, Guess) else [atom.value] for atom in atoms]
+        return [value for values in needed for value in values if is_tensor(value)]
 
     @cached_property
     def order(self) -> list[int]:
@@ -67,10 +69,17 @@ class Reach:
         return self.plain.contiguous_dim is not None
 
     @property
+    def skips_one(self) -> bool:
+        """Whether it takes every other element, as one half of interleaved pairs does."""
+        strides = map(self.plain.stride, range(len(self.places)))
+        return not self.is_contiguous and 2 * self.size in strides
+
+    @property
     def remark(self) -> str:
         dim = self.plain.contiguous_dim
         if dim is None:
-            return "element by element"
+            halves = self.skips_one and not self.is_store
+            return "every other element of vectors" if halves else "element by element"
         guessed = self.plain.address != self.masked.address
         return f"vectors along dimension {dim}" + " if its stride is 1" * guessed
 
@@ -85,6 +94,9 @@ class Reach:
             bits: Position = ()
             for dim, places in zip(atom.at, places_by_dimension(atom.value), strict=True):
                 bits = ((ZERO,) * len(places) if dim is None else by_dim[dim]) + bits
+            if isinstance(atom, Guess):
+                quotient = b.binary("divsi", *(evaluate(value, bits) for value in atom.operands))
+                return b.binary("maxsi", quotient, 0)
             return evaluate(atom.value, bits)
 
         return Emitter(b, leaf, lambda value: evaluate(value, ()))
@@ -172,8 +184,8 @@ class Piece:
         tests = [self.holds(-bound.slack - 1) for bound in bounds]
         return b.and_(self.is_exact(), reduce(b.or_, tests, b.constant(0, i1)))
 
-    def runs(self) -> tuple[Runs, SSAValue, list[SSAValue]]:
-        """The runs, the address of the first, and the offset of each from there."""
+    def runs(self, pitch: int = 1) -> tuple[Runs, SSAValue, list[SSAValue]]:
+        """The runs of every `pitch`-th element, the first one's address, and each one's offset."""
         b, address = self.b, self.reach.plain.address
         slopes = self.slopes(address) or {}
         strides = {
@@ -183,7 +195,7 @@ class Piece:
         }
         by_constant = {stride.constant: place for place, stride in strides.items()}
         along: list[int] = []
-        while (place := by_constant.get(self.reach.size << len(along))) is not None:
+        while (place := by_constant.get(pitch * self.reach.size << len(along))) is not None:
             along.append(place)
         # A load reads once what all lanes along a place share.
         repeats = self.reach.is_store

@@ -207,7 +207,11 @@ class Tiles:
     def copy(self, source: Buffer, target: Buffer) -> None:
         flat = tensor((1 << len(source.layout),), source.element)
         nest = nest_for(flat, (), self.register_bytes // 4, registers=2)
-        sweep(self.b, nest.start, nest.loops, lambda at: target.write(at, source.read(at)))
+
+        def move(position: Position) -> None:
+            target.write(position, source.read(position))
+
+        sweep(self.b, nest.start, nest.loops, move)
 
     def stored(self, value: SSAValue) -> Buffer:
         """A buffer that holds the tile: its own, or else a new one."""

@@ -1,0 +1,150 @@
+"""Accesses touch what the kernel names and nothing else, in the caller's own arrays."""
+
+import ctypes
+import mmap
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import xdsl_xpu as triton
+import xdsl_xpu.language as tl
+
+pytestmark = [pytest.mark.devices("cpu"), pytest.mark.usefixtures("device")]
+needs_mprotect = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+
+
+def fenced(values, at_end):
+    """A copy that ends, or starts, at a page that may not be touched."""
+    page = mmap.PAGESIZE
+    room = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for offset in (0, page + room):
+        address = ctypes.c_void_p(memory.ctypes.data + offset)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (room - values.nbytes) * at_end
+    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+@triton.jit(do_not_specialize=["n", "lead"], do_not_specialize_on_alignment=["x", "out"])
+def masked_rows(x, out, n, lead, B: tl.constexpr):
+    i = tl.arange(0, B) - lead
+    inside = (i >= 0) & (i < n)
+    forward = tl.load(x + i, inside, other=1)
+    backward = tl.load(x + (n - 1 - i), inside)
+    even = tl.load(x + 2 * i, (i >= 0) & (2 * i < n))
+    either = tl.load(x + i, (i == 0) | inside)
+    tl.store(out + i, forward + backward + even + either + tl.max(forward), inside)
+
+
+@needs_mprotect
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+@pytest.mark.parametrize("at_end", [False, True])
+def test_nothing_is_touched_behind_a_false_mask(at_end, dtype):
+    for n, lead in [(1, 0), (15, 0), (16, 0), (31, 0), (33, 5), (64, 16), (781, 0), (1000, 24)]:
+        x = fenced((np.arange(n) % 20 + 1).astype(dtype), at_end)
+        out = fenced(np.zeros(n, dtype), at_end)
+        masked_rows[1,](x, out, n, lead, B=1024)
+        even = np.pad(x[::2], (0, n // 2))
+        np.testing.assert_array_equal(out, 2 * x + x[::-1] + even + x.max())
+
+
+@triton.jit(do_not_specialize=["m", "n", "k"], do_not_specialize_on_alignment=["a", "b", "c"])
+def product(a, b, c, m, n, k, B: tl.constexpr):
+    pa = tl.make_block_ptr(a, (m, k), (k, 1), (0, 0), (B, B), (1, 0))
+    pb = tl.make_block_ptr(b, (k, n), (1, k), (0, 0), (B, B), (0, 1))
+    pc = tl.make_block_ptr(c, (m, n), (1, m), (0, 0), (B, B), (0, 1))
+    x = tl.load(pa, boundary_check=(0, 1), padding_option="zero")
+    y = tl.load(pb, boundary_check=(0, 1), padding_option="zero")
+    tl.store(pc, tl.dot(x, y), boundary_check=(0, 1))
+
+
+@needs_mprotect
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (7, 13, 9), (33, 64, 17), (64, 40, 63)])
+def test_ragged_matrices_end_where_they_end(m, n, k):
+    rng = np.random.default_rng(0)
+    shapes = (m, k), (n, k), (n, m)
+    a, b, c = (fenced(rng.integers(-9, 9, s).astype(np.float32), at_end=True) for s in shapes)
+    product[1,](a, b, c, m, n, k, B=64)
+    np.testing.assert_array_equal(c, b @ a.T)
+
+
+def test_offsets_that_wrap_are_taken_as_written():
+    @triton.jit
+    def kernel(x, out, start, size, B: tl.constexpr):
+        i = tl.arange(0, B)
+        tl.store(out + i, tl.load(x + (start + i) % size))
+        tl.store(out + B + i, tl.load(x + 128 + (start + i).to(tl.int8)))
+        tl.store(out + 2 * B + i, tl.load(x + i, mask=2147483600 + start + i > 0, other=-1))
+
+    x, out, i = np.arange(256, dtype=np.int32), np.zeros((3, 128), np.int32), np.arange(128)
+    for start, size in [(0, 200), (21, 50)]:
+        kernel[1,](x, out, start, size, B=128)
+        wrapped = 128 + (start + i).astype(np.int8).astype(int)
+        np.testing.assert_array_equal(
+            out, [(start + i) % size, wrapped, np.where(start + i < 48, i, -1)]
+        )
+
+
+def test_divided_ranges_are_right_across_each_boundary():
+    @triton.jit(do_not_specialize=["start", "inner", "middle", "step"])
+    def kernel(x, out, start, inner, middle, step, B: tl.constexpr):
+        lanes = tl.arange(0, B)
+        i = start + lanes
+        column, row, plane = i % inner, i // inner % middle, i // inner // middle
+        tl.store(out + lanes, tl.load(x + 3000 + column * step + row * 50 + plane * 7))
+        tl.store(out + B + lanes, tl.load(x + 3000 + i // 32, column < 20, other=-1))
+
+    x, out = np.arange(6000, dtype=np.int32), np.zeros((2, 256), np.int32)
+    cases = [(0, 300, 2, 1), (5, 37, 3, 1), (-100, 40, 2, 1), (9, 3, 5, 1), (0, -48, 2, 2)]
+    for start, inner, middle, step in cases:
+        kernel[1,](x, out, start, inner, middle, step, B=256)
+        i = start + np.arange(256)
+        column, rows = np.fmod(i, inner), np.trunc(i / inner)
+        first = 3000 + column * step + np.fmod(rows, middle) * 50 + np.trunc(rows / middle) * 7
+        second = np.where(column < 20, 3000 + np.trunc(i / 32), -1)
+        np.testing.assert_array_equal(out, [first, second])
+
+
+def test_rows_are_gathered_and_scattered():
+    @triton.jit
+    def kernel(x, rows, out, width, R: tl.constexpr, C: tl.constexpr):
+        row, column = tl.load(rows + tl.arange(0, R))[:, None], tl.arange(0, C)[None, :]
+        inside = (row >= 0) & (column < width)
+        tile = tl.load(x + row * width + column, inside)
+        tl.store(out + (15 - row) * width + column, tile, inside & (tile % 7 != 0))
+
+    rows = np.array([3, -1, 15, 0, -5, 8, 9, 2], np.int32)
+    for width, block in [(40, 64), (2, 2)]:
+        x = np.arange(16 * width, dtype=np.int32).reshape(16, width)
+        out, expected, taken = np.zeros_like(x), np.zeros_like(x), rows[rows >= 0]
+        kernel[1,](x, rows, out, width, R=8, C=block)
+        expected[15 - taken] = np.where(x[taken] % 7, x[taken], 0)
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_block_of_a_million_elements_works_with_no_copy_of_the_arrays():
+    @triton.jit
+    def kernel(x, out, address, n, B: tl.constexpr):
+        i = tl.arange(0, B)
+        row = tl.load(x + i, i < n, other=-float("inf"))
+        e = tl.exp(row - tl.max(row))
+        tl.store(out + i, tl.cumsum(e) / tl.sum(e), i < n)
+        tl.store(address, x.to(tl.int64))
+
+    n = (1 << 20) - 3
+    x = np.random.default_rng(0).standard_normal(n, np.float32)
+    out, address = np.zeros_like(x), np.zeros(1, np.int64)
+    kernel[1,](x, out, address, n, B=1 << 20)
+    e = np.exp(x.astype(np.float64))
+    np.testing.assert_allclose(out, e.cumsum() / e.sum(), rtol=1e-4)
+    assert address[0] == x.ctypes.data
+
+    tracemalloc.start()
+    kernel[1,](x, out, address, n, B=1 << 20)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes // 16
