@@ -3,6 +3,7 @@
 MAX_TILE_ELEMENTS = 1 << 20
 MAX_CALL_DEPTH = 48  # of @jit functions, which are all inlined
 MAX_UNROLLED_TRIPS = 1 << 14  # of a static loop, times those of the static loops around it
+MAX_RANDOM_ROUNDS = 256  # of Philox, where 10 is usual
 MAX_KERNEL_STATEMENTS = 1 << 17  # after unrolling and inlining
 MAX_IR_BYTES = 64 << 20  # of one file of IR
 MAX_IR_NESTING = 100  # of regions, types, attributes and locations within each other
