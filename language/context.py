@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,16 @@ def callee() -> str:
 
 def needs(wanted: str, found: str, *notes: str) -> CompilationError:
     return error(f"{callee()} needs {wanted}, but {found}", *notes)
+
+
+def refused(name: str, reason: str, *notes: str) -> Callable[..., Any]:
+    """A builtin that can be imported, and be called in a branch that is not compiled."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        raise unsupported(f"{callee()} is not supported: {reason}", *notes)
+
+    function.__name__ = function.__qualname__ = name
+    return function
 
 
 def suggest(name: str, names: Iterable[str]) -> list[str]:

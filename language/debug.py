@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core import dtypes
 from . import ir
-from .context import builder, callee, error, needs, translation, unsupported
+from .context import builder, error, needs, refused, translation
 from .operators import compare
 from .shapes import item
 from .tensors import (
@@ -133,8 +133,8 @@ def device_print(prefix: Any = "", *args: Any, hex: Any = False) -> None:
         device_print(f"{path}:", value, hex=hex)
 
 
-def inline_asm_elementwise(
-    asm: Any, constraints: Any, args: Any, dtype: Any, is_pure: Any, pack: Any
-) -> Any:
-    note = "write it with tl's operators, or with triton.language.extra.libdevice"
-    raise unsupported(f"{callee()} is not supported: inline assembly is for another GPU", note)
+inline_asm_elementwise = refused(
+    "inline_asm_elementwise",
+    "inline assembly is written for another GPU",
+    "use tl's operators, or triton.language.extra.libdevice",
+)

@@ -88,7 +88,7 @@ class _Parameters:
             raise error(f"the parameter `{param.name}` has no {lack}")
 
         kind = spelling if isinstance(spelling, dtypes.dtype) else dtypes.parse_type(str(spelling))
-        attrs = {name: value for name, value in self.attrs.get(path, ())}
+        attrs: dict[str, Any] = dict(self.attrs.get(path, ()))
         if not isinstance(kind, dtypes.tensor_descriptor_type):
             if param.is_const and isinstance(kind, dtypes.pointer_type):
                 kind = dtypes.pointer_type(kind.element_ty, const=True)
