@@ -135,23 +135,47 @@ def branch(op: scf.IfOp, code: Code) -> None:
     _receive(op.results, cuts, after.phis, code)
 
 
+def _stepper(op: scf.ForOp, code: Code) -> Callable[[Node], tuple[Node, Node]]:
+    """Prepares the test at a loop's bottom, which must be right even if the last step wraps.
+
+    What it gives takes the counter, and builds the next one and whether that trip is run.
+    """
+    start, upper, step = map(code.whole, op.operands[:3])
+    first, end, stride = map(constant_int, op.operands[:3])
+    counts, limit = step.type, 1 << step.type.width - 1
+
+    def math(kind: str, x: Node, y: Node, exact: bool = False) -> Node:
+        return code.pure(kind, counts, x, y, decoration=("NoSignedWrap",) * exact)
+
+    def test_after(kind: str, bound: Node, exact: bool) -> Callable[[Node], tuple[Node, Node]]:
+        return lambda n: (
+            after := math("IAdd", n, step, exact),
+            code.pure(kind, BOOL, after, bound),
+        )
+
+    if stride == 1 or (stride and end is not None and end + stride <= limit):
+        return test_after("SLessThan", upper, exact=True)
+    if stride and stride & stride - 1 == 0 and code.target.is_gpu:
+        # The counter meets this end exactly, wrapped or not. A test before the step costs a jump.
+        span = math("IAdd", math("ISub", upper, start), code.constant(stride - 1, counts))
+        span = math("BitwiseAnd", span, code.constant(-stride, counts))
+        return test_after("INotEqual", math("IAdd", start, span), exact=False)
+    if first is None or first < 0:
+        upper = math("CL.s_max", upper, math("IAdd", step, code.constant(limit, counts)))
+    bound = math("ISub", upper, step, exact=True)
+    return lambda n: (math("IAdd", n, step), code.pure("SLessThan", BOOL, n, bound))
+
+
 @lower.register
 def counted_loop(op: scf.ForOp, code: Code) -> None:
-    """Tests at the bottom: before the step is added, unless the sum is known to fit."""
-    lower_bound, upper, step = map(code.whole, op.operands[:3])
-    counts, end, stride = upper.type, constant_int(op.upper), constant_int(op.step)
-    fits = stride == 1 or (end is not None and stride and end + stride <= 1 << counts.width - 1)
-    code.values[op.counter] = [(Node("Phi", counts), 0)]
+    lower_bound, upper = code.whole(op.lower), code.whole(op.upper)
+    code.values[op.counter] = [(Node("Phi", upper.type), 0)]
     cuts = _loop_cuts(op, op.carried, lambda: code.lower_block(op.body.block), code)
     inits = _send(op.inits, cuts, code)
     header, after = BasicBlock(), BasicBlock()
     entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
     with code.scope(entered):
-        last = upper
-        if (first := constant_int(op.lower)) is None or first < 0:
-            least = code.pure("IAdd", counts, step, code.constant(1 << counts.width - 1, counts))
-            last = code.pure("CL.s_max", counts, upper, least)
-        last = code.pure("ISub", counts, last, step, decoration=("NoSignedWrap",))
+        advance = _stepper(op, code)
         code.jump(header, [lower_bound, *inits])
         code.start(header)
         if spirv.ROLLED in op.attributes:
@@ -163,10 +187,8 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
         _receive(op.carried, cuts, carried, code)
         results = _send(code.lower_block(op.body.block), cuts, code)
         code.location = op.location
-        exact = ("NoSignedWrap",) if fits else ()
-        following = code.pure("IAdd", counts, counter, step, decoration=exact)
-        test = (following, upper) if fits else (counter, last)
-        again, done = code.fork(code.pure("SLessThan", BOOL, *test))
+        following, goes_on = advance(counter)
+        again, done = code.fork(goes_on)
         header.rolled = done, again
         code.start(again)
         code.jump(header, [following, *results])

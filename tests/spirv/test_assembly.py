@@ -118,7 +118,7 @@ def test_masks_cache_modifiers_and_conversions(target):
 
     code = Kernel(body, [None, i32], target).build().code
     assert count("goto", code) == 0
-    assert count(r"load\.ugm\.d32x4.*\.uc", code) == (target != "dg2")
+    assert count(r"load\.ugm\.d32x4.*\.uc", code) == (target not in ("dg2", "cri"))
 
 
 def test_asserts_and_prints_build():

@@ -108,15 +108,19 @@ def test_conversions(target):
 @both
 def test_a_loop_counter_never_wraps(target):
     def body(b, out, lower, upper, step):
-        start = [b.constant(0), b.constant(0)]
-        b.write(out, b.concat(b.loop(lower, upper, step, start, lambda i, n, _: [b.add(n, 1), i])))
+        def count(stride):
+            start = [b.constant(0), b.constant(0)]
+            return b.loop(lower, upper, stride, start, lambda i, n, _: [b.add(n, 1), i])
 
+        b.write(out, b.concat([*count(step), *count(constant)]))
+
+    constant = 2**29
     kernel = Kernel(body, [None, i32, i32, i32], target)
     cases = [(0, 10, 3), (5, 5, 1), (MOST - 9, MOST, 4), (LEAST, LEAST + 2, 7), (LEAST, MOST, MOST)]
     for case in cases:
-        out, trips = np.zeros(32, np.int32), range(*case)
+        out, loops = np.zeros(64, np.int32), [range(*case), range(*case[:2], constant)]
         kernel.run(out, *np.array(case, np.int32))
-        assert out[:2].tolist() == [len(trips), trips[-1] if trips else 0]
+        assert out[:4].reshape(2, 2).tolist() == [[len(n), n[-1] if n else 0] for n in loops]
 
 
 @both
