@@ -8,7 +8,7 @@ from ...dialects.spirv_grammar import OPENCL
 from ...dialects.types import format_of
 from .code import Code, lower, type_of, unlowered
 from .graph import BOOL, I8, I32, Node, Type
-from .registers import Registers, gather, is_run, pieces, registers_of
+from .registers import Registers, gather, pieces, registers_of, widened
 
 
 def _table(text: str) -> dict[str, str]:
@@ -241,16 +241,7 @@ def repack(op: xe.RepackOp, code: Code) -> Registers:
         return [
             (node, bit + at) for node, bit in registers for at in range(0, old.width, new.width)
         ]
-    ratio = new.width // old.width
-    found: Registers = []
-    for piece in pieces(new.length, min(code.longest, 16 // ratio)):
-        parts = registers[piece.start * ratio : piece.stop * ratio]
-        if is_run(parts, old.width):
-            found += parts[::ratio]
-        else:
-            packed = gather(code, parts, old.times(len(parts)))
-            found += registers_of(packed, new.width)
-    return found
+    return widened(code, registers, old, new.width, code.longest)
 
 
 def _vectors(op: xe.ExtractOp | xe.InsertOp, code: Code) -> list[tuple[Node, Node, Node]]:

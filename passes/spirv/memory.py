@@ -11,7 +11,7 @@ from ...dialects.module import SHARED, setting
 from ...dialects.spirv import Literals
 from .code import Code, lower, type_of
 from .graph import I8, I32, I64, VOID, Node, Type
-from .registers import Registers, pieces, registers_of
+from .registers import Registers, gather, pieces, registers_of, widened
 
 GLOBAL = "CrossWorkgroup"
 _BUFFER_ALIGNMENT = 64
@@ -160,8 +160,14 @@ def load(op: xe.LoadOp, code: Code) -> Registers:
 
 @lower.register
 def store(op: xe.StoreOp, code: Code) -> None:
-    places = _places(op, type_of(op.value), code)
-    parts = [(pointer, code.part(op.value, piece), how) for piece, pointer, how in places]
+    given, registers = type_of(op.value), code.values[op.value]
+    if code.on_gpu and given.width == 8 and given.length % 4 == 0 and op.alignment >= 4:
+        # The driver packs a word with one move for each byte, and a longer vector with three.
+        given, registers = I32.times(given.length // 4), widened(code, registers, given, 32, 1)
+    parts = [
+        (pointer, gather(code, registers[piece], pointer.type.times(pointer.type.length)), how)
+        for piece, pointer, how in _places(op, given, code)
+    ]
 
     def plain() -> list[Node]:
         for pointer, value, how in parts:

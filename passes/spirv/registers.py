@@ -44,7 +44,7 @@ def gather(graph: Graph, registers: Registers, result: Type) -> Node:
         bits = sum(_bits(register, width) << n * width for n, register in enumerate(registers))
         each = [bits >> at & (1 << result.width) - 1 for at in range(0, result.bits, result.width)]
         return graph.declare("Constant", result, *each)
-    if is_run(registers, width):
+    if _is_run(registers, width):
         return _slice(graph, node, start, result)
     if count > LENGTHS[0]:
         step = count // result.length
@@ -55,7 +55,20 @@ def gather(graph: Graph, registers: Registers, result: Type) -> Node:
     return bitcast(graph, _assemble(graph, registers, natural), result)
 
 
-def is_run(registers: Registers, width: int) -> bool:
+def widened(graph: Graph, registers: Registers, old: Type, width: int, longest: int) -> Registers:
+    """Packs neighbours into registers of this width, at most `longest` with one instruction."""
+    ratio = width // old.width
+    found: list[Register] = []
+    for piece in pieces(len(registers) // ratio, min(longest, LENGTHS[0] // ratio)):
+        parts = registers[piece.start * ratio : piece.stop * ratio]
+        if _is_run(parts, old.width):
+            found += parts[::ratio]
+        else:
+            found += registers_of(gather(graph, parts, old.times(len(parts))), width)
+    return found
+
+
+def _is_run(registers: Registers, width: int) -> bool:
     """Whether the registers are neighbours in one node, at a multiple of their size."""
     node, start = registers[0]
     return start % (width * len(registers)) == 0 and all(
