@@ -11,10 +11,7 @@ from ...dialects import types
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, lanes_of, setting, target_of
 from .graph import I64, BasicBlock, Graph, Node, Type
-from .registers import Registers, gather, pieces, registers_of
-
-#: How a value crosses a phi: for each phi, the registers that it holds and its type.
-Cuts = list[tuple[Sequence[int], Type]]
+from .registers import Register, Registers, gather, pieces, registers_of
 
 _NATIVE_FLOATS = (types.f16, types.f32, types.f64)
 _TYPES: dict[int, tuple[Attribute, Type]] = {}
@@ -52,7 +49,6 @@ class Code(Graph):
         self.longest = 1 if self.target.is_gpu else 16
         self.values: dict[SSAValue, Registers] = {}
         self.pointers: dict[SSAValue, Node] = {}  # of buffers
-        self.cuts: dict[Operation, list[Cuts]] = {}  # of loops
 
     def has(self, feature: Feature) -> bool:
         return self.on_gpu and self.target.has(feature)
@@ -71,11 +67,11 @@ class Code(Graph):
         columns = [(self.values[value], type_of(value)) for value in operands]
         length = max([len(registers) for registers, _ in columns])
         columns = [(list(own) * (length // len(own)), given) for own, given in columns]
-        found: Registers = []
+        found: list[Register] = []
         for piece in pieces(length, self.longest):
             size = piece.stop - piece.start
-            parts = [gather(self, own[piece], given.times(size)) for own, given in columns]
-            found += registers_of(build(*parts))
+            node = build(*[gather(self, own[piece], given.times(size)) for own, given in columns])
+            found += registers_of(node) if size > 1 else [(node, 0)]
         return found
 
     def lower_block(self, block: Block) -> Sequence[SSAValue]:

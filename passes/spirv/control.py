@@ -1,15 +1,19 @@
 """Functions, and structured control flow as blocks and phis."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import OpResult, Region, SSAValue
 
-from ...dialects import scf, spirv, tt
+from ...dialects import scf, spirv, tt, xe
 from ...dialects.arith import constant_int
 from ...dialects.types import is_float, is_pointer
-from .code import Code, Cuts, lower, type_of
+from .code import Code, lower, type_of
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
 from .registers import Register, Registers, gather, pieces, registers_of
+
+#: How a value crosses an edge: for each phi, the registers that it holds and its type.
+Cuts = list[tuple[Sequence[int], Type]]
 
 
 def lower_function(function: tt.FuncOp) -> spirv.FunctionOp:
@@ -57,19 +61,14 @@ def stop_unless(op: tt.AssertOp, code: Code) -> None:
 # ---- Values that cross an edge ----
 
 
-def _plain_cuts(value: SSAValue, code: Code) -> Cuts:
+def _cuts(value: SSAValue, registers: Registers, code: Code) -> Cuts:
+    """On a GPU, keeps whole each vector that the hardware made, so that no user needs a move."""
     given = type_of(value)
-    spans = [range(given.length)[piece] for piece in pieces(given.length, code.longest)]
-    return [(span, given.times(len(span))) for span in spans]
-
-
-def _cuts_as_made(value: SSAValue, code: Code) -> Cuts:
-    """Keeps whole each vector that the hardware made, so that the next user needs no move."""
     if not code.target.is_gpu:
-        return _plain_cuts(value, code)
-    given = type_of(value)
+        spans = [range(given.length)[piece] for piece in pieces(given.length)]
+        return [(span, given.times(len(span))) for span in spans]
     members: dict[Node, list[tuple[int, int]]] = {}
-    for position, (node, bit) in enumerate(code.values[value]):
+    for position, (node, bit) in enumerate(registers):
         members.setdefault(node, []).append((bit, position))
     cuts: Cuts = []
     for node, held in members.items():
@@ -101,20 +100,24 @@ def _receive(
         code.values[value] = [found[n] for n in range(given.length)]
 
 
-def _loop_cuts(
-    op: Operation, carried: Sequence[SSAValue], trip: Callable[[], Sequence[SSAValue]], code: Code
-) -> list[Cuts]:
-    """A phi should have the shape of what the loop gives it, which only a trial run shows."""
-    if op not in code.cuts:
-        cuts = [_plain_cuts(value, code) for value in carried]
-        if code.target.is_gpu and any(len(own) > 1 for own in cuts):
-            phis = [Node("Phi", result) for own in cuts for _, result in own]
-            _receive(carried, cuts, phis, code)
-            with code.trial():
-                cuts = [_cuts_as_made(value, code) for value in trip()]
-        code.cuts[op] = cuts
-    code.location = op.location
-    return code.cuts[op]
+def _loop_cuts(body: Region, code: Code) -> list[Cuts]:
+    """A phi has the shape of what the loop's end will give it."""
+
+    @cache
+    def foreseen(value: SSAValue) -> Registers:
+        """Stand-ins for the registers of a value that is not lowered yet."""
+        op, given = value.owner, type_of(value)
+        if isinstance(op, xe.PickOp):
+            registers = [register for source in op.operands for register in foreseen(source)]
+            return [registers[index] for index in op.indices]
+        if isinstance(value, OpResult) and value.op.regions:
+            ends = scf.yielded(value.op.regions[0])
+            return foreseen(ends[value.index - len(value.op.results)])
+        parts = pieces(given.length, 16 if isinstance(op, xe.DpasOp | xe.InsertOp) else 1)
+        nodes = [Node("Phi", given.times(part.stop - part.start)) for part in parts]
+        return [register for node in nodes for register in registers_of(node)]
+
+    return [_cuts(value, foreseen(value), code) for value in scf.yielded(body)]
 
 
 # ---- scf ----
@@ -126,7 +129,7 @@ def branch(op: scf.IfOp, code: Code) -> None:
     after = BasicBlock()
     with code.scope(taken):
         values = code.lower_block(op.then_region.block)
-        cuts = [_cuts_as_made(value, code) for value in values]
+        cuts = [_cuts(value, code.values[value], code) for value in values]
         code.jump(after, _send(values, cuts, code))
     with code.scope(skipped):
         values = code.lower_block(op.else_region.block) if op.else_region.blocks else ()
@@ -169,8 +172,7 @@ def _stepper(op: scf.ForOp, code: Code) -> Callable[[Node], tuple[Node, Node]]:
 @lower.register
 def counted_loop(op: scf.ForOp, code: Code) -> None:
     lower_bound, upper = code.whole(op.lower), code.whole(op.upper)
-    code.values[op.counter] = [(Node("Phi", upper.type), 0)]
-    cuts = _loop_cuts(op, op.carried, lambda: code.lower_block(op.body.block), code)
+    cuts = _loop_cuts(op.body, code)
     inits = _send(op.inits, cuts, code)
     header, after = BasicBlock(), BasicBlock()
     entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
@@ -202,22 +204,14 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
 
 @lower.register
 def while_loop(op: scf.WhileOp, code: Code) -> None:
-    def test() -> Node:
-        condition, *values = code.lower_block(op.before.block)
-        for passed in (op.after.block.args, op.results):
-            code.values.update(zip(passed, [code.values[value] for value in values], strict=True))
-        return code.whole(condition)
-
-    def trip() -> Sequence[SSAValue]:
-        test()
-        return code.lower_block(op.after.block)
-
-    cuts = _loop_cuts(op, op.before.block.args, trip, code)
-    header = BasicBlock()
+    cuts, header = _loop_cuts(op.after, code), BasicBlock()
     code.jump(header, _send(op.inits, cuts, code))
     code.start(header)
     _receive(op.before.block.args, cuts, header.phis, code)
-    again, done = code.fork(test())
+    condition, *values = code.lower_block(op.before.block)
+    for passed in (op.after.block.args, op.results):
+        code.values.update(zip(passed, [code.values[value] for value in values], strict=True))
+    again, done = code.fork(code.whole(condition))
     with code.scope(again):
         code.jump(header, _send(code.lower_block(op.after.block), cuts, code))
     code.start(done)

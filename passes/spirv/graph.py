@@ -38,12 +38,13 @@ class Type(NamedTuple):
         return self.width * self.length
 
     def times(self, length: int) -> "Type":
-        return Type(self.kind, self.width, length)
+        return _vector(self.kind, self.width, length)
 
     def pointer(self, storage: str, repeat: int = 0) -> "Type":
         return Type(self.kind, self.width, self.length, storage, repeat)
 
 
+_vector = cache(Type)
 BOOL, I8, I16, I32, I64 = (Type("i", width) for width in (1, 8, 16, 32, 64))
 
 
@@ -165,15 +166,6 @@ class Graph:
         yield
         while len(self._known) > known:
             self._known.popitem()
-
-    @contextmanager
-    def trial(self) -> Generator[None]:
-        """What is built inside is thrown away."""
-        block, blocks, roots = self.block, len(self.blocks), len(self._roots)
-        with self.scope(BasicBlock()):
-            yield
-        del self.blocks[blocks:], self._roots[roots:]
-        self.block = block
 
     # ---- Ops ----
 
