@@ -238,3 +238,14 @@ def integer_and_narrow_float(op: arith.CastOp, b: Builder) -> Replacement:
         value = _with_sticky_bit(b, value, beyond_single)
     single = b.cast(name, value, f32)
     return b.convert(single, element)
+
+
+@RULES.rule
+def nan_to_unsigned(op: arith.CastOp, b: Builder) -> Replacement:
+    """The CPU device's conversion to u32 turns NaN into 2**31, so NaN is removed first."""
+    if op.name != "arith.fptoui" or bits_of(op.result) != 32:
+        return None
+    inner = op.source.owner
+    if isinstance(inner, arith.BINARY["maxnumf"]) and arith.constant_bits(inner.rhs) == 0:
+        return None
+    return b.cast("fptoui", b.binary("maxnumf", op.source, 0.0), i32)
