@@ -6,7 +6,7 @@ from html import escape
 
 from .report import Line, Report
 
-_CONTEXT = 8  # lines of source around those that the IR comes from
+_CONTEXT = 3  # lines of source around those that the IR comes from
 _OPEN_AT_FIRST = ("source", "ttir", "planned")
 
 _STYLE = """

@@ -66,7 +66,7 @@ def make_passes(name: str, options: str) -> list[ModulePass]:
     if name == "convert-triton-to-tritongpu":
         return _to_layouts(given)
     if name in UPSTREAM:
-        return [step for ours in UPSTREAM[name].split(",") for step in make_passes(ours, options)]
+        return make_passes(UPSTREAM[name], options)
     if (kind := find_pass(name)) is None:
         close = get_close_matches(name, [known for known, _ in descriptions()], 3)
         hint = f"did you mean {' or '.join(close)}?" if close else "xpu-opt --help lists them"
@@ -101,7 +101,7 @@ def _to_layouts(given: dict[str, str]) -> list[ModulePass]:
     own = str(find_target(configure.target).lanes)
     if groups != "1" or lanes not in (None, own):
         raise UsageError(f"{configure.target} has threads-per-warp={own} and num-ctas=1")
-    return [configure, *make_passes(UPSTREAM["convert-triton-to-tritongpu"], "")]
+    return [configure, *parse_pipeline(UPSTREAM["convert-triton-to-tritongpu"])]
 
 
 def _parse_options(name: str, text: str) -> dict[str, str]:
@@ -131,6 +131,8 @@ def _configured(name: str, kind: type[T], given: Mapping[str, str]) -> T:
             raise UsageError(f"{_dashed(key)} of {name} must be {what}, not {text!r}") from None
     for key in (key for key, default in known.items() if default is MISSING and key not in values):
         raise UsageError(f"{name} needs the option {_dashed(key)}")
+    if (warps := values.get("num_warps", 1)) < 1 or warps.bit_count() != 1:
+        raise UsageError(f"num-warps of {name} must be a power of two, not {warps}")
     return kind(**values)
 
 

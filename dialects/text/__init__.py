@@ -32,7 +32,8 @@ def parse_module(
 
     if len(text) > MAX_IR_BYTES:
         raise _too_large(name)
-    parser = ModuleParser(text.removeprefix("\ufeff"), name, first_line, allow_unregistered)
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    parser = ModuleParser(text, name, first_line, allow_unregistered)
     module = parser.module()
     if verify:
         check(module, lambda op: parser.span(parser.positions[op]))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -22,22 +22,17 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
-from xdsl.parser import ForwardDeclaredValue
 
 from .. import arith, scf, tt, ttig
 from ..base import EnumProp, props_of
 from ..types import bits_of, i32
-from .attributes import AttributeReader
-from .scanner import NAME, SUFFIX
+from .regions import VALUE, Argument, Operand, RegionReader
+from .scanner import NAME
 from .syntax import FLAGS, KEYWORDS, Piece, Syntax, syntax_of
 from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops
 
-_VALUE = re.compile(f"%{SUFFIX}")
-_USE = re.compile(rf"(%{SUFFIX})(?:#([0-9]{{1,9}}))?")
-_LABEL = re.compile(rf"\^{SUFFIX}")
-_RESULTS = re.compile(rf"(?:%{SUFFIX}(?:\s*+:\s*+[0-9]++)?+\s*+,?+\s*+)++=")
 _SPACE = "(?:all|none|local|(?:global|tensor)_(?:read|write))"
 _SPACES = re.compile(rf"{_SPACE}(?:\s*\|\s*{_SPACE})*+(?![\w.])")
 _ROUNDING = re.compile(r"(?:to_nearest_even|to_nearest_away|toward_zero|downward|upward)\b")
@@ -46,40 +41,21 @@ _METADATA_END = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"#]++|#(?!-\}))*+#-\}')
 _SEGMENTS = "operandSegmentSizes"
 
 
-class _Use(NamedTuple):
-    name: str
-    index: int
-    position: int
-
-
-class _Argument(NamedTuple):
-    name: str
-    position: int
-    type: Attribute
-    location: LocationAttr | None = None
-
-
-@dataclass
-class _Operand:
-    use: _Use
-    type: Attribute | None = None  # if the text states it
-
-
 @dataclass
 class _Draft:
     """What has been read of an op."""
 
     kind: type[IRDLOperation]
-    operands: list[_Operand] = field(default_factory=list[_Operand])
+    operands: list[Operand] = field(default_factory=list[Operand])
     results: list[Attribute] = field(default_factory=list[Attribute])
     attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
     regions: list[Region] = field(default_factory=list[Region])
     successors: list[Block] = field(default_factory=list[Block])
-    groups: dict[str, list[_Operand]] = field(default_factory=dict[str, list[_Operand]])
+    groups: dict[str, list[Operand]] = field(default_factory=dict[str, list[Operand]])
     types: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
 
 
-class ModuleParser(AttributeReader):
+class ModuleParser(RegionReader):
     """`positions` tells afterwards where in the text each op's name stands."""
 
     def __init__(self, text: str, file: str, first_line: int, allow_unregistered: bool) -> None:
@@ -87,10 +63,6 @@ class ModuleParser(AttributeReader):
         self._allow_unregistered = allow_unregistered
         self.positions: dict[Operation, int] = {}
         self._file = StringAttr(file)
-        self._values: dict[str, Sequence[SSAValue]] = {}
-        self._early: dict[str, list[tuple[_Operand, SSAValue]]] = {}  # uses before definitions
-        self._blocks: dict[str, Block] = {}
-        self._missing: dict[str, int] = {}  # blocks that a branch names, and where
 
     def module(self) -> ModuleOp:
         ops: list[Operation] = []
@@ -108,96 +80,13 @@ class ModuleParser(AttributeReader):
         module.location, self.positions[module] = self._here(0), 0
         return module
 
-    # ---- Values and blocks ----
-
-    def _operand(self) -> _Operand:
-        start = self.position
-        found = self.match(_USE) or self.expected("a value, such as %0")
-        return _Operand(_Use(found[1], int(found[2] or 0), start))
-
-    def _at_operand(self) -> bool:
-        return self.at("%") and not _RESULTS.match(self.text, self.position)
-
-    def _value_of(self, operand: _Operand) -> SSAValue:
-        name, index, position = operand.use
-        if (values := self._values.get(name)) is None:
-            placeholder = ForwardDeclaredValue(operand.type or i32)
-            self._early.setdefault(name, []).append((operand, placeholder))
-            return placeholder
-        if index >= len(values):
-            self.fail(f"{name} has {len(values)} results, so there is no {name}#{index}", position)
-        value = values[index]
-        stated = value.type if operand.type is None else operand.type
-        if stated is not value.type and stated != value.type:
-            self.fail(f"{name} has the type {value.type}, not {stated}", position)
-        return value
-
-    def _define(self, name: str, position: int, values: Sequence[SSAValue]) -> None:
-        if name in self._values:
-            self.fail(f"{name} is defined twice", position)
-        self._values[name] = values
-        if not name[1:].removeprefix("arg").isdigit():
-            for value in values:
-                # The public setter would cut a suffix such as _0 off the name.
-                value._name = name[1:]  # pyright: ignore[reportPrivateUsage]
-        for operand, placeholder in self._early.pop(name, ()):
-            placeholder.replace_all_uses_with(self._value_of(operand))
-
-    def _check_defined(self) -> None:
-        for name, uses in self._early.items():
-            self.fail(f"{name} is not defined", uses[0][0].use.position)
-
-    def _argument(self, kind: Attribute | None = None) -> _Argument:
-        """With its type and location, unless the type is given."""
-        start, name = self.position, self.take(_VALUE, "an argument, such as %x")
-        if kind is not None:
-            return _Argument(name, start, kind)
-        self.expect(":")
-        return _Argument(name, start, self.type(), self.optional_location())
-
-    def _successor(self) -> Block:
-        start, label = self.position, self.take(_LABEL, "a block, such as ^bb1")
-        if label not in self._blocks:
-            self._blocks[label], self._missing[label] = Block(), start
-        return self._blocks[label]
-
-    def _fill(self, block: Block, arguments: Sequence[_Argument]) -> Block:
-        for name, position, kind, location in arguments:
-            self._define(name, position, [block.insert_arg(kind, len(block.args), location)])
-        while not self.at(("^", "}")):
-            block.add_op(self._op())
-        return block
-
-    def _region(self, arguments: Sequence[_Argument] | None = None) -> Region:
-        """With `arguments`, the first block has no label."""
-        self.expect("{")
-        outer = self._blocks, self._missing, len(self._values)
-        self._blocks, self._missing, region = {}, {}, Region()
-        with self.nested():
-            if arguments or not (self.at("^") or (arguments is None and self.at("}"))):
-                region.add_block(self._fill(Block(), arguments or ()))
-            while not self.accept("}"):
-                start, block = self.position, self._successor()
-                if block.parent is not None:
-                    self.fail("this block is defined twice", start)
-                self._missing.pop(cast(re.Match[str], _LABEL.match(self.text, start))[0])
-                declared = self.enclosed("()", self._argument) if self.at("(") else []
-                self.expect(":")
-                region.add_block(self._fill(block, declared))
-        for label, position in self._missing.items():
-            self.fail(f"the block {label} is not defined", position)
-        self._blocks, self._missing, visible = outer
-        while len(self._values) > visible:
-            self._values.popitem()
-        return region
-
     # ---- Ops ----
 
     def _here(self, position: int) -> LocationAttr:
         return FileLineColLoc(self._file, *map(IntAttr, self.line_and_column(position)))
 
     def _result(self) -> tuple[str, int, int]:
-        start, name = self.position, self.take(_VALUE, "a result, such as %0")
+        start, name = self.position, self.take(VALUE, "a result, such as %0")
         return name, start, max(self.integer(), 1) if self.accept(":") else 1
 
     def _op(self) -> Operation:
@@ -289,7 +178,7 @@ class ModuleParser(AttributeReader):
                 del attributes[prop.key]
 
     def _state_types(
-        self, operands: Sequence[_Operand], types: Sequence[Attribute], at: int
+        self, operands: Sequence[Operand], types: Sequence[Attribute], at: int
     ) -> None:
         if len(operands) != len(types):
             self.fail(f"there are {len(operands)} operands, but {len(types)} types", at)
@@ -464,18 +353,18 @@ class ModuleParser(AttributeReader):
         draft.regions = [self._region([])]
 
     def _function(self, draft: _Draft) -> None:
-        arguments: list[_Argument] = []
+        arguments: list[Argument] = []
 
         def described() -> tuple[Attribute, dict[str, Attribute]]:
             return self.type(), self.dictionary()
 
         def parameter() -> tuple[Attribute, dict[str, Attribute]]:
-            start, name = self.position, self.match(_VALUE)
+            start, name = self.position, self.match(VALUE)
             if name:
                 self.expect(":")
             found, location = described(), self.optional_location()
             if name:
-                arguments.append(_Argument(name[0], start, found[0], location))
+                arguments.append(Argument(name[0], start, found[0], location))
             return found
 
         if word := next(filter(self.accept, ("public", "private", "nested")), None):
@@ -494,10 +383,10 @@ class ModuleParser(AttributeReader):
         draft.regions = [self._region(arguments) if self.at("{") else Region()]
         self._check_defined()
 
-    def _bindings(self, draft: _Draft) -> list[_Argument]:
+    def _bindings(self, draft: _Draft) -> list[Argument]:
         """`(%a = %x, ...)`. The arguments are given without their types."""
 
-        def binding() -> _Argument:
+        def binding() -> Argument:
             argument = self._argument(i32)
             self.expect("=")
             draft.operands.append(self._operand())

@@ -34,6 +34,7 @@ class Printer:
 
     def _fresh(self, hint: str | None, stem: str) -> str:
         """The hint if it is free, or else the next numbered name."""
+        hint = hint if hint and hint.isascii() else None
         name, stem = hint, f"{hint}_" if hint else stem
         while name is None or name in self._taken:
             name = f"{stem}{self._counts[stem]}"
@@ -274,7 +275,7 @@ def _is_present(op: Operation, group: Piece) -> bool:
 
 def _hint(op: Operation) -> str | None:
     """MLIR's names for constants."""
-    if not isinstance(op, arith.ConstantOp):
+    if not isinstance(op, arith.ConstantOp) or "value" not in op.properties:
         return None
     kind, bits = op.result.type, op.bits[0]
     if isinstance(kind, IndexType):
