@@ -9,7 +9,7 @@ from typing import Any
 from ..core import dtypes
 from ..core.dtypes import dtype
 from . import ir
-from .context import callee, needs, one_of, unsupported
+from .context import needs, one_of
 from .shapes import reshape, zeros
 from .tensors import Shape, cast, checked_dtype, describe, emit, static, tensor, to_tensor
 
@@ -121,18 +121,15 @@ def _scale(scale: Any, side: str, rows: Shape, k: int) -> Any:
     if scale is None:
         return None
     scale = to_tensor(scale)
-    if scale.dtype.is_fp8():
-        raise unsupported(f"{callee()} supports only E8M0 scales, but `{side}_scale` is {scale}")
-    if scale.dtype not in (dtypes.uint8, dtypes.int8):
-        raise needs(f"`{side}_scale` as E8M0 bytes in uint8", f"got {describe(scale)}")
-    if k < 32:
-        raise needs("K of at least 32, the size of a scale's group", f"K is {k}")
-    if scale.shape == (*rows, k // 16):
-        note = f"groups of 32 need `{side}_scale` of shape {[*rows, k // 32]}"
-        raise unsupported(f"{callee()} does not support scale groups of 16", note)
-    if scale.shape != (*rows, k // 32):
-        note = "there is one scale for each 32 values along K, and K is the last axis on both sides"
-        wanted = f"`{side}_scale` of shape {[*rows, k // 32]}"
+    if scale.dtype not in (dtypes.uint8, dtypes.int8, dtypes.float8e4nv):
+        wanted = f"`{side}_scale` as E8M0 bytes in uint8, or in fp8e4nv"
+        raise needs(wanted, f"got {describe(scale)}")
+    usual, other = (16, 32) if scale.dtype.is_fp8() else (32, 16)
+    if scale.shape not in ((*rows, k // usual), (*rows, k // other)):
+        if k < usual:
+            raise needs(f"K of at least {usual}, the size of a scale's group", f"K is {k}")
+        note = f"there is a scale for each {usual} or {other} values along K, its last axis"
+        wanted = f"`{side}_scale` of shape {[*rows, k // usual]}"
         raise needs(wanted, f"got {list(scale.shape)}", note)
     return _batched(scale)
 
@@ -150,7 +147,8 @@ def dot_scaled(
     rhs_k_pack: Any = True,
     out_dtype: Any = dtypes.float32,
 ) -> tensor:
-    """A product of microscaled matrices, summed in f32. The scales are [M, K/32] and [N, K/32].
+    """A product of microscaled matrices, summed in f32. The scales are [M, K/32] and [N, K/32],
+    or have K/16 columns.
 
     An e2m1 byte holds two values, the first in its low bits: along K, or with `k_pack=False`
     along M or N.

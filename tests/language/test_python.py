@@ -1,0 +1,351 @@
+"""Python in kernels. Where it can, a test runs the same function as plain Python for reference."""
+
+import importlib.util
+import itertools
+import linecache
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import xdsl_xpu as triton
+import xdsl_xpu.language as tl
+
+on_the_interpreter = pytest.mark.devices("interpret")
+
+
+@triton.jit
+def on_rows(function: tl.constexpr, rows, out, WIDTH: tl.constexpr):
+    row = tl.program_id(0)
+    tl.store(out + row, function(*[tl.load(rows + row * WIDTH + n) for n in range(WIDTH)]))
+
+
+def check_against_python(function, rows, dtype=np.int32):
+    rows = np.array(list(rows), dtype)
+    out = np.zeros(len(rows), np.int64)
+    on_rows[(len(rows),)](triton.jit(function), rows, out, rows.shape[1])
+    np.testing.assert_array_equal(out, [function(*row) for row in rows.tolist()])
+
+
+def branches(a, b, c):
+    total = 1
+    if a > 0:
+        if b > 0:
+            return 7
+        extra = a * 3
+        total += 1
+    elif c > 0:
+        extra = c
+    else:
+        return b
+    for n in (1, 2):
+        if c == n and not a == n:  # noqa: SIM201
+            return total * 100
+        total += extra
+    if 0 < a < 2 or b == 2:
+        if c == 0:
+            return -total
+        total, extra = extra, total
+    return total - extra if c < 0 else total * extra
+
+
+def loops(a, b, c):
+    x, y, last = 0, 1, -1
+    for last in range(a + 2):
+        for j in range(last, b + 4, 2):
+            x, y = y, x + y + j
+        while x > c + 5:
+            x -= 3
+            if x & 1:
+                y += 1
+    for _ in range(5, a, -2):
+        y += c
+    return x * 1000 + y * 10 + last
+
+
+@pytest.mark.parametrize("function", [branches, loops])
+def test_control_flow_is_pythons(device, function):
+    check_against_python(function, itertools.product(range(-1, 3), repeat=3))
+
+
+def trips(start, end, step):
+    count, last = 0, start
+    for last in range(start, end, step):  # noqa: B007
+        count += 1
+    return count * 1000 + (last & 0xFF)
+
+
+def falling(start, end):
+    count, last = 0, start
+    for last in range(start, end, -(2**29)):  # noqa: B007
+        count += 1
+    for _ in range(start, end, -(2**31)):
+        count += 10
+    return count * 1000 + (last & 0xFF)
+
+
+def test_loops_never_overflow(device):
+    low, high = -(2**31), 2**31 - 1
+    ends = list(itertools.product([low, low + 5, -3, 88, high - 1, high], repeat=2))
+    steps = [low, -(2**30), 2**29 + 1, high]
+    near = [(88, -1, -8), (high - 3, high, 2), (low + 3, low, -2), (0, 10, 3), (5, 5, 1)]
+    check_against_python(trips, [(*pair, step) for pair in ends for step in steps] + near)
+    check_against_python(falling, ends)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_unsigned_loops(device, dtype):
+    top = int(np.iinfo(dtype).max)
+    rows = [(0, top, top // 3), (top - 9, top, 4), (top, 5, 2), (1, top // 2 + 9, top // 2 + 1)]
+    check_against_python(trips, rows, dtype)
+
+
+def test_early_return_from_a_kernel_with_pointers(device):
+    @triton.jit
+    def kernel(x, out, n):
+        row = tl.program_id(0)
+        if row >= n:
+            return
+        if row % 2 == 0:
+            if row == 2:
+                return
+            source = tl.make_block_ptr(x, (8,), (1,), (0,), (4,), (0,))
+            target = out + 4 * row
+        else:
+            source = tl.make_block_ptr(x, (8,), (1,), (row,), (4,), (0,))
+            target = out + 4 * row
+        tl.store(target + tl.arange(0, 4), tl.load(source))
+
+    x, out = np.arange(1, 9, dtype=np.int32), np.zeros((6, 4), np.int32)
+    kernel[(6,)](x, out, 4)
+    np.testing.assert_array_equal(out, [x[:4], x[1:5], [0] * 4, x[3:7], [0] * 4, [0] * 4])
+
+
+class Window(NamedTuple):
+    pointer: object
+    bounds: tuple
+
+
+@triton.jit
+def weighted(first, *rest, weight=2, bias=None):
+    total = first
+    for value in rest:
+        total += value * weight
+    return total if bias is None else total + bias
+
+
+@triton.constexpr_function
+def doubled(size):
+    return [size, size * 2][-1]
+
+
+def test_tuples_calls_and_constants(device):
+    shift = tl.constexpr(100)
+
+    @triton.jit
+    def kernel(window, out, nothing, MODE: tl.constexpr, reduce: tl.constexpr, B: tl.constexpr = 2):
+        half = doubled(B)
+        i = tl.arange(0, half)
+        low, *others = window.bounds
+        parts = [tl.load(window.pointer + n * half + i) for n in range(3) if n != 1]
+        state = Window(out, (parts[0], 0))
+        for _ in range(low, others[-1]):
+            state = Window(state.pointer + half, (state.bounds[0] * 2, state.bounds[1] + 1))
+        if nothing is None and MODE in ("sum", "mean") and len(parts) == 2:
+            tl.store(out + i, weighted(*parts, parts[1], weight=3) + weighted(i, bias=shift))
+        tl.store(state.pointer + i, state.bounds[0] + reduce(parts[1]) + max(low, 0, state[1][1]))
+
+    x, out = np.arange(12, dtype=np.int32), np.zeros((3, 4), np.int32)
+    kernel[(1,)](Window(x, (1, 9, 3)), out, None, "sum", tl.sum)
+    expected = [x[:4] + 6 * x[8:] + np.arange(4) + 100, [0] * 4, 4 * x[:4] + x[8:].sum() + 2]
+    np.testing.assert_array_equal(out, expected)
+
+
+@triton.aggregate
+class Running:
+    total: tl.tensor
+    count: tl.tensor
+    LIMIT: tl.constexpr = 3
+
+    @triton.jit
+    def __add__(self, values):
+        return Running(self.total + values, self.count + 1, self.LIMIT)
+
+    @triton.jit
+    def is_full(self):
+        return self.count >= self.LIMIT
+
+
+def test_aggregates(device):
+    @triton.jit
+    def kernel(x, out, n):
+        i = tl.arange(0, 4)
+        state = Running(tl.zeros((4,), tl.int32), count=tl.to_tensor(0))
+        for row in range(n):
+            if not state.is_full():
+                state += tl.load(x + row * 4 + i)
+        state = tl.aggregate_replace(state, total=state.total * state.count)
+        tl.static_assert(isinstance(state.LIMIT, tl.constexpr))
+        tl.store(out + i, state.total)
+
+    x, out = np.arange(20, dtype=np.int32).reshape(5, 4), np.zeros(4, np.int32)
+    kernel[(1,)](x, out, 5)
+    np.testing.assert_array_equal(out, x[:3].sum(0) * 3)
+
+
+@on_the_interpreter
+def test_a_variable_is_a_run_time_value_and_a_constexpr_is_pythons(device):
+    @triton.jit
+    def kernel(out, one, A: tl.constexpr):
+        variable = A
+        constant: tl.constexpr = A
+        for n, value in enumerate((variable // 2, constant // 2, A.value % 2, one.to(tl.int64))):
+            tl.store(out + n, value)
+        tl.static_assert(variable.dtype == tl.int32 and tl.cdiv(7, 2) == 4)
+
+    out = np.zeros(4, np.int32)
+    kernel[(1,)](out, 1, -7)
+    np.testing.assert_array_equal(out, [-3, -4, 1, 1])
+
+
+@on_the_interpreter
+def test_a_name_may_change_its_type_in_a_loop_if_nothing_reads_it(device):
+    @triton.jit
+    def kernel(out, n):
+        x = 1.5
+        tl.store(out, x)
+        for row in range(1, n):
+            x = tl.arange(0, 2) + row
+            tl.store(out + row, tl.sum(x))
+
+    out = np.zeros(3, np.float32)
+    kernel[(1,)](out, 3)
+    np.testing.assert_array_equal(out, [1.5, 3, 5])
+
+
+@on_the_interpreter
+def test_annotations_specialization_and_heuristics(device):
+    @triton.heuristics({"EVEN": lambda args: args["free"] % 2 == 0})
+    @triton.jit(do_not_specialize=["free"])
+    def kernel(out, wide: tl.int64, real: "tl.float64", free, one, EVEN: "tl.constexpr"):
+        tl.static_assert(wide.dtype == tl.int64 and real.dtype == tl.float64)
+        tl.static_assert(isinstance(free, tl.tensor) and not isinstance(one, tl.tensor))
+        tl.store(out, real + (wide << 40) + EVEN)
+
+    out = np.zeros(1)
+    kernel[(1,)](out, 1, 0.1, 1, 1)
+    assert out[0] == 2**40 + 0.1
+
+
+@triton.jit
+def power(x, N: tl.constexpr):
+    if N == 0:
+        return 1
+    return x * power(x, N - 1)
+
+
+@on_the_interpreter
+def test_recursion_that_ends_at_compile_time(device):
+    out = np.zeros(1)
+    on_rows[(1,)](lambda x: power(x, 40), np.array([2.0]), out, 1)
+    assert out[0] == 2.0**40
+
+
+SOURCE = """\
+import xdsl_xpu as triton
+import xdsl_xpu.language as tl
+if True:
+\t@triton.jit
+\tdef größe(出力, FAIL: tl.constexpr):
+\t\t'''A docstring
+that is not indented.'''
+\t\té = 'ü'; tl.static_assert(not FAIL)
+\t\ttl.store(出力, 42)
+"""
+
+
+def from_a_file(folder):
+    path = folder / "naïve.py"
+    path.write_bytes(SOURCE.replace("\n", "\r\n").encode())
+    spec = importlib.util.spec_from_file_location("naive", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.größe
+
+
+def from_a_notebook(_):
+    name, namespace = "<ipython-input-1-abc>", {"__name__": "__main__"}
+    linecache.cache[name] = len(SOURCE), None, SOURCE.splitlines(keepends=True), name
+    exec(compile(SOURCE, name, "exec"), namespace)
+    return namespace["größe"]
+
+
+@pytest.mark.parametrize("load", [from_a_file, from_a_notebook])
+def test_tabs_crlf_and_other_alphabets(device, load, tmp_path):
+    kernel, out = load(tmp_path), np.zeros(1, np.int32)
+    kernel[(1,)](out, False)
+    assert out[0] == 42
+    with pytest.raises(triton.CompilationError) as caught:
+        kernel[(1,)](out, True)
+    assert ":8:12: error" in str(caught.value)
+    assert "\n\t\t" + " " * 9 + "^" * 26 in str(caught.value)
+
+
+class Settings:
+    scale = 2
+
+
+TABLE = {"shift": 1}
+OFFSET = tl.constexpr(10)
+
+
+def plain_helper(x):
+    return x + TABLE["shift"]
+
+
+@on_the_interpreter
+def test_whatever_a_kernel_reads_is_watched(device, monkeypatch):
+    captured = 0
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, plain_helper(OFFSET) * Settings.scale + captured)
+
+    def result():
+        kernel[(1,)](out := np.zeros(1, np.int32))
+        return out[0]
+
+    assert result() == 22
+    assert not kernel.globals_changed()
+    monkeypatch.setitem(globals(), "OFFSET", tl.constexpr(20))
+    assert result() == 42
+    monkeypatch.setitem(TABLE, "shift", 2)
+    assert result() == 44
+    monkeypatch.setattr(Settings, "scale", 3)
+    assert result() == 66
+    captured = 1
+    assert result() == 67
+    monkeypatch.setitem(globals(), "plain_helper", lambda x: x)
+    assert result() == 61
+
+
+def test_the_default_precision_is_part_of_the_key(monkeypatch):
+    @triton.jit
+    def kernel(x):
+        at = x + tl.arange(0, 256).reshape(16, 16)
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)))
+
+    def text():
+        return triton.compile(triton.ASTSource(kernel, {"x": "*fp32"}), target="pvc").asm["ttir"]
+
+    monkeypatch.delenv("TRITON_F32_DEFAULT", raising=False)
+    assert "tf32" in text()
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
+    assert "tf32" not in text()
+
+
+def test_a_constexpr_acts_like_its_value_on_the_host():
+    size = tl.constexpr(8)
+    assert [size * 2 + 1 == 17, 20 // size == 2, size < 9, -size == -8] == [True] * 4
+    assert list(range(size))[-1] == 7 and {size: 1}[8] == 1 and tl.cdiv(20, size) == 3
+    assert tl.constexpr(tl.float16) == tl.float16 == tl.constexpr(tl.float16)
+    assert tl.constexpr(tl.float16).is_fp16() and doubled(size) == 16
