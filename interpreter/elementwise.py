@@ -6,13 +6,13 @@ a float too large for an integer saturates and NaN gives 0, and dividing by zero
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import UnsupportedError
 from ..core.formats import FloatFormat
+from ..core.libdevice import exact_fma, round_away
 from ..dialects import arith, tt
 from ..dialects.locations import error_at
 from ..dialects.types import bits_of, bytes_of, format_of, pointee_of
@@ -99,26 +99,9 @@ def _ignoring_nan(pick: Function) -> Function:
     return lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, pick(x, y)))
 
 
-def _round_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x)
-
-
-def _exact_fma(x: float, y: float, z: float) -> float:
-    if not (math.isfinite(x) and math.isfinite(y)):
-        return x * y + z
-    if not math.isfinite(z):
-        return z
-    exact = Fraction(x) * Fraction(y) + Fraction(z)
-    try:
-        return float(exact) if exact else x * y + z
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
-
-
 def _fma(x: Array, y: Array, z: Array) -> Array:
     if x.dtype == np.float64:
-        return np.vectorize(_exact_fma, [np.float64])(x, y, z)
+        return np.vectorize(exact_fma, [np.float64])(x, y, z)
     # The product is exact in f64. Rounding the sum to odd makes the later rounding the only one.
     product = x.astype(np.float64) * y.astype(np.float64)
     total = product + z
@@ -147,7 +130,7 @@ _ARITHMETIC: dict[str, Function] = {
     "floor": np.floor,
     "trunc": np.trunc,
     "roundeven": np.rint,
-    "round": _round_away,
+    "round": round_away,
     "fma": _fma,
 }
 #: These are computed in f64.

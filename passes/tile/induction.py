@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import arith, scf, tt
@@ -44,6 +44,12 @@ def _step(amount: SSAValue, sign: int, width: int, op: Operation) -> _Step | Non
     return None
 
 
+def _depth(node: Operation | Block) -> int:
+    """The number of loops around it."""
+    parent = node.parent_op()
+    return 0 if parent is None else _depth(parent) + isinstance(parent, scf.ForOp | scf.WhileOp)
+
+
 def _trace(value: SSAValue, op: Operation) -> tuple[SSAValue, list[_Step]]:
     """Follows a value back through the steps that it takes inside `op`."""
     steps: list[_Step] = []
@@ -51,13 +57,16 @@ def _trace(value: SSAValue, op: Operation) -> tuple[SSAValue, list[_Step]]:
         sign = {"tt.addptr": 1, "arith.addi": 1, "arith.subi": -1}.get(adder.name)
         if sign is None:
             break
-        start, amount = adder.operands
-        step = _step(amount, sign, bits_of(value), op)
-        if step is None and adder.name == "arith.addi":
-            start, step = amount, _step(start, sign, bits_of(value), op)
-        if step is None:
+        x, y = adder.operands
+        readings = [
+            (start, step)
+            for start, amount in [(x, y), (y, x)][: 1 + (adder.name == "arith.addi")]
+            if (step := _step(amount, sign, bits_of(value), op))
+        ]
+        if not readings:
             break
-        value = start
+        # Of two tiles from outside a branch, the step is the one that more loops leave alone.
+        value, step = min(readings, key=lambda x: _depth(x[1].tile.owner) if x[1].tile else -1)
         steps.append(step)
     return value, steps
 
@@ -95,13 +104,6 @@ def _carry_scalars(op: Operation, variables: list[Variable]) -> None:
         refill(slot, list(sums.values()))
 
 
-def _is_in_loop(op: Operation) -> bool:
-    parent = op.parent_op()
-    return isinstance(parent, scf.ForOp | scf.WhileOp) or (
-        parent is not None and _is_in_loop(parent)
-    )
-
-
 def _rewrite(op: Operation) -> None:
     count = len(op.inits if isinstance(op, scf.WhileOp) else op.results)
     for index in reversed(range(count)):
@@ -124,6 +126,6 @@ class CarryOffsets(ModulePass):
         for inner in control_flow(op):
             if not isinstance(inner, scf.IfOp):
                 hoist_invariants(inner)
-            if not isinstance(inner, scf.IfOp) or _is_in_loop(inner):
+            if not isinstance(inner, scf.IfOp) or _depth(inner):
                 _rewrite(inner)
         remove_dead(op)

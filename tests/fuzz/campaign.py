@@ -1,0 +1,74 @@
+"""Checks many generated kernels, goes on after failures, and writes each one out, shrunk.
+
+A file that it writes becomes a test when it is moved to tests/fuzz/found.
+"""
+
+import argparse
+import faulthandler
+import os
+import random
+import re
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from fuzz_checks import check_device, check_passes
+from fuzz_kernels import generate
+from fuzz_shrinking import shrink
+from xdsl_xpu.compiler import driver
+
+CHECKS = ["passes:pvc", "cpu", "emulate:pvc"]
+
+
+def failure_of(text, check):
+    try:
+        if check.startswith("passes:"):
+            check_passes(text, check.removeprefix("passes:"))
+        else:
+            check_device(text, check)
+    except Exception as error:
+        return f"{type(error).__name__}: {getattr(error, 'message', error)}"
+    return None
+
+
+def kind_of(failure):
+    return failure and re.sub(r"\d+", "", ":".join(failure.split(":")[:2]))[:70]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=5000)
+    parser.add_argument("--check", action="append", help="a device, or passes:TARGET")
+    parser.add_argument("--tries", type=int, default=150, help="for shrinking one failure")
+    parser.add_argument("--out", type=Path, default=Path("build/fuzz"))
+    options = parser.parse_args()
+    faulthandler.enable()
+    driver.verifying = True
+    options.out.mkdir(parents=True, exist_ok=True)
+    passed, failed = Counter(), Counter()
+    for seed in range(options.first, options.first + options.count):
+        text = generate(random.Random(seed))
+        for check in options.check or CHECKS:
+            # It stays behind if a kernel crashes the process.
+            path = options.out / f"{check.replace(':', '_')}_{seed}.mlir"
+            path.write_text(text)
+            if (failure := failure_of(text, check)) is None:
+                passed[check] += 1
+                path.unlink()
+                continue
+            kind = kind_of(failure)
+            failed[check, kind] += 1
+            if options.tries and failed[check, kind] <= 3:
+                fails = lambda small, c=check, k=kind: kind_of(failure_of(small, c)) == k  # noqa: E731
+                path.write_text(shrink(text, fails, options.tries))
+            print(f"{path}: {failure[:300]}", flush=True)
+        if (seed + 1) % 100 == 0 or seed + 1 == options.first + options.count:
+            print(f"to seed {seed}: passed {dict(passed)}, failed {failed.total()}", flush=True)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as os.environ["XPU_CACHE_DIR"]:
+        sys.exit(main())

@@ -1,0 +1,72 @@
+"""What must be true of any kernel with the signature of `fuzz_arguments`."""
+
+import numpy as np
+import xdsl_xpu
+from fuzz_arguments import DTYPES, GRID, NAMES, fresh_arguments
+from fuzz_claims import Claims
+from xdsl.context import Context
+from xdsl_xpu.compiler import ocloc
+from xdsl_xpu.compiler.pipelines import stages
+from xdsl_xpu.compiler.source import IRSource
+from xdsl_xpu.core.options import Options
+from xdsl_xpu.core.targets import find_target
+from xdsl_xpu.dialects.module import NUM_STAGES, NUM_WARPS, setting
+from xdsl_xpu.dialects.text import parse_module
+from xdsl_xpu.dialects.verify import verify
+from xdsl_xpu.interpreter import execute
+
+OUTPUTS = slice(len(DTYPES), 2 * len(DTYPES))
+
+
+def interpreted(module, **checks):
+    arguments = fresh_arguments()
+    execute(module, GRID, arguments, NAMES, **checks)
+    return arguments[OUTPUTS]
+
+
+def assert_agree(found, expected, who):
+    """Equal as numbers: the sign of a zero and the bits of a NaN are left open."""
+    for name, x, y in zip(NAMES[OUTPUTS], found, expected, strict=True):
+        if x.tobytes() != y.tobytes():
+            with np.errstate(invalid="ignore"):
+                at = np.flatnonzero((x != y) & ((x == x) | (y == y)))
+            details = f"{name}{at[:6]} is {x[at[:6]]}, not {y[at[:6]]} ({at.size} differ)"
+            assert at.size == 0, f"wrong numbers {who}: {details}"
+
+
+def options_of(module):
+    return Options(setting(module, NUM_WARPS, 4), setting(module, NUM_STAGES, 2))
+
+
+def _fingerprint(module):
+    return [(op, *op.operands, *op.results, *op.properties.values()) for op in module.walk()]
+
+
+def check_passes(text, target="pvc"):
+    """Each pass on tiles leaves valid IR with the same meaning, of which the analyses are right."""
+    module = parse_module(text, "kernel.mlir")
+    expected = interpreted(module, check_races=True, observer=Claims(module))
+    for stage in stages(find_target(target), options_of(module)):
+        for step in stage.passes:
+            before = _fingerprint(module)
+            step.apply(Context(), module)
+            if _fingerprint(module) != before:
+                verify(module)
+                assert_agree(interpreted(module), expected, f"after {step.name}")
+        if stage.name == "ttgir":
+            interpreted(module, observer=Claims(module))
+        if stage.name == "planned":
+            return
+
+
+def check_device(text, device):
+    """The kernel's results are the interpreter's, and its binary is valid."""
+    module = parse_module(text, "kernel.mlir")
+    arguments = fresh_arguments()
+    with xdsl_xpu.use_device(chosen := xdsl_xpu.get_device(device)):
+        kernel = xdsl_xpu.compile(IRSource(text, "kernel.mlir"), options=options_of(module))
+        kernel[GRID](*arguments)
+        chosen.synchronize()
+    assert_agree(arguments[OUTPUTS], interpreted(module), f"on {device}")
+    if ocloc.available():
+        ocloc.validate(kernel.kernel)
