@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from ctypes import c_uint64
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..compiler.compilation import COMPILING, Compilation
 from ..compiler.metadata import Metadata, Parameter
 from ..core.errors import KernelAssertionError, LaunchError
 from ..core.targets import Target
-from . import sycl
+from . import slices, sycl
 from .device import Device, Grid, Launcher
 from .elements import scalar_packer
 from .native import build_kernel
@@ -136,6 +136,8 @@ class _BinaryLauncher(Launcher):
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device = self._hardware
+        if grid[0] * grid[1] * grid[2] * self._threads > slices.MAX_WORK_ITEMS:
+            return self._run_in_slices(grid, arguments, timed)
         if self._plain and not timed:
             for position in self._pointers:
                 if arguments[position].queue is not None:
@@ -165,6 +167,26 @@ class _BinaryLauncher(Launcher):
         if waits:
             device.synchronize()
         return (event.profiling_info_end - event.profiling_info_start) * 1e-9 if timed else 0.0
+
+    @cached_property
+    def _sliced(self) -> "_BinaryLauncher":
+        of = self.compilation
+        sliced = Compilation(slices.SlicedSource(of.source), of.target, of.options, of.emulated)
+        launcher = _BinaryLauncher(self._hardware, sliced, self.names)
+        launcher.prepare()
+        return launcher
+
+    def _run_in_slices(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+        seconds = 0.0
+        self._hardware.synchronize()
+        for origin, size in slices.slices_of(grid, slices.MAX_WORK_ITEMS // self._threads):
+            try:
+                seconds += self._sliced._run(size, [*arguments, *origin, *grid], timed)
+                self._hardware.synchronize()
+            except KernelAssertionError as error:
+                error.notes += (f"counting from program {origin}",)
+                raise
+        return seconds
 
     def _queues_of(self, arguments: Sequence[Any]) -> list[Any]:
         """The queues that have a claim on the arguments' memory."""

@@ -36,7 +36,7 @@ def pytest_generate_tests(metafunc):
     if "device" not in metafunc.fixturenames:
         return
     marker = metafunc.definition.get_closest_marker("devices")
-    names = marker.args if marker else DEVICES
+    names = marker.args if marker else DEVICES  # names, or pytest.param of one
     if "gpu" in names and "gpu:0" not in xdsl_xpu.list_devices():
         names = [name for name in names if name != "gpu"]
     if only := metafunc.config.getoption("--device"):

@@ -8,6 +8,9 @@ import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, copy, put
+from xdsl_xpu.runtime import slices
+from xdsl_xpu.runtime.foreign import view_of
+from xdsl_xpu.runtime.staging import on_device
 
 on_cpu = pytest.mark.devices("cpu")
 on_interpreter = pytest.mark.devices("interpret")
@@ -125,9 +128,6 @@ def test_the_cpu_works_in_place_and_emulation_on_a_copy_of_the_same_alignment(de
 
 @pytest.mark.devices("emulate:pvc")
 def test_staging_copies_back_only_what_the_kernel_wrote(device):
-    from xdsl_xpu.runtime.foreign import view_of
-    from xdsl_xpu.runtime.staging import on_device
-
     source, table = np.zeros(8, np.int32), np.zeros((4, 2), np.int32)
     with on_device(xpu.get_device().queue, [view_of(source), view_of(table[:, 0])], [1]):
         source[:], table[:, 1] = 1, 2  # as another thread might
@@ -152,6 +152,13 @@ def test_three_grid_axes(device):
     number_programs[lambda meta: meta["out"].shape[::-1]](out := np.zeros((2, 3, 5), np.int32))
     z, y, x = np.indices(out.shape)
     np.testing.assert_array_equal(out, x + 10 * y + 100 * z)
+
+
+@pytest.mark.devices("cpu", "emulate:pvc")
+@pytest.mark.parametrize("programs", [3, 11, 20])
+def test_a_grid_in_slices(device, monkeypatch, programs):
+    monkeypatch.setattr(slices, "MAX_WORK_ITEMS", programs * (1 if device == "cpu" else 64))
+    test_three_grid_axes(device)
 
 
 @xpu.jit

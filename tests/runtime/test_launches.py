@@ -120,7 +120,7 @@ def test_a_failed_build_shows_the_drivers_log(device):
     from test_live_gpu import dot_source
 
     binary = xpu.compile(dot_source(), "pvc")._compilation.binary
-    with pytest.raises(xpu.DeviceError, match=r"(?s)cannot build.*its log:.*(INTEL|intel)"):
+    with pytest.raises(xpu.DeviceError, match=r"(?s)cannot build.*its log:.*[Uu]nsupported"):
         native.build_kernel(binary, xpu.get_device().queue)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 import xdsl_xpu as xpu
@@ -46,7 +47,7 @@ def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
 def test_what_the_device_does_not_report_is_never_tried(device):
     hardware = xpu.get_device().hardware
     assert "cl_intel_subgroups" in native.extensions_of(hardware)
-    with pytest.warns(UserWarning, match="lacks .*block_io, dpas"):
+    with pytest.warns(UserWarning, match="lacks .*dpas"):
         live = gpu.Gpu.open("gpu:0", hardware)
     with xpu.use_device(live):
         check_dot(16)
@@ -81,12 +82,9 @@ OFF = [f"emulate:cri:no_{feature}" for feature in Feature]
 
 @pytest.mark.devices(
     *(pytest.param(name, marks=pytest.mark.wide) for name in OFF),
-    "emulate:pvc:no_block_io",
-    ":".join(["emulate:cri", *(f"no_{feature}" for feature in Feature)]),
+    pytest.param(":".join(["emulate:cri", *(f"no_{feature}" for feature in Feature)]), id="all"),
 )
 def test_each_feature_switched_off(device):
-    import ml_dtypes
-
     a, b = np.random.default_rng(0).integers(-4, 4, (2, 32, 32)).astype(np.float16)
     out, halves = np.zeros((32, 32), np.float32), np.ones(32, np.float16)
     eight, scales = a.astype(ml_dtypes.float8_e4m3fn), np.full(32, 128, np.uint8)

@@ -1,0 +1,83 @@
+"""What a launch and a start cost, beside the least that dpctl allows. Both are ratios in one run."""
+
+import statistics
+import subprocess
+import sys
+import timeit
+from ctypes import c_uint32, c_uint64
+
+import numpy as np
+import xdsl_xpu as triton
+import xdsl_xpu.language as tl
+
+BARE_START = """
+import numpy, xdsl.dialects.builtin
+from xdsl_xpu.core import system  # only to find the CPU runtime
+import dpctl
+dpctl.SyclQueue("opencl:cpu", property="in_order")
+"""
+
+
+@triton.jit
+def add(x, y, out, n, B: tl.constexpr):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(out + i, tl.load(x + i, mask=i < n) + tl.load(y + i, mask=i < n), mask=i < n)
+
+
+def first_result():
+    x, out = np.ones(1024, np.float32), np.zeros(1024, np.float32)
+    kernel = add[(1,)](x, x, out, 1024, B=1024)
+    assert (out == 2).all()
+    return kernel
+
+
+def medians(contenders, rounds, number=1):
+    """Takes turns, so that a busy machine slows all alike."""
+    times = [
+        [timeit.timeit(run, number=number) / number for run in contenders] for _ in range(rounds)
+    ]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def warm_launch():
+    import dpctl.program
+
+    queue, compiled = triton.get_device().queue, first_result()
+    program = dpctl.program.create_program_from_spirv(queue, compiled.kernel)
+    kernel = program.get_sycl_kernel("add")
+    x, y, out = (np.ones(1024, np.float32) for _ in range(3))
+    prebuilt = [*(c_uint64(array.ctypes.data) for array in (x, y, out)), c_uint32(1024)]
+    ones = [1, 1, 1]
+    a, b, c = map(triton.to_device, (x, y, out))
+    bare, host, device = medians(
+        [
+            lambda: queue.submit(kernel, prebuilt, ones, ones),
+            lambda: add[(1,)](x, y, out, 1024, B=1024),
+            lambda: add[(1,)](a, b, c, 1024, B=1024),
+        ],
+        rounds=101,
+        number=100,
+    )
+    print(f"bare dpctl submit             {bare * 1e6:7.1f} us")
+    print(f"warm launch, NumPy arrays     {host * 1e6:7.1f} us  {host / bare:.2f}x")
+    print(f"warm launch, device arrays    {device * 1e6:7.1f} us  {device / bare:.2f}x")
+
+
+def warm_start():
+    def python(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True)
+
+    contenders = [python("-c", BARE_START), python(__file__, "--first-result")]
+    medians(contenders, rounds=1)  # fills the caches
+    bare, ours = medians(contenders, rounds=5)
+    print(f"imports and a queue           {bare * 1e3:7.0f} ms")
+    print(f"first result, warm cache      {ours * 1e3:7.0f} ms  {ours / bare:.2f}x")
+
+
+if __name__ == "__main__":
+    triton.set_device("cpu")
+    if "--first-result" in sys.argv:
+        first_result()
+    else:
+        warm_launch()
+        warm_start()

@@ -1,0 +1,212 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xdsl_xpu as xpu
+import xdsl_xpu.language as tl
+from xdsl_xpu.runtime import trials
+from xdsl_xpu.runtime.autotuner import Autotuner
+from xdsl_xpu.runtime.search import AutotunerError
+
+on_cpu = pytest.mark.devices("cpu")
+on_interpreter = pytest.mark.devices("interpret")
+BLOCKS = [xpu.Config({"B": 16}), xpu.Config({"B": 32}, num_warps=2)]
+
+
+@xpu.jit
+def bump(x, total, n, B: tl.constexpr):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    value = tl.load(x + i, mask=i < n)
+    tl.store(x + i, value + 1, mask=i < n)
+    tl.atomic_add(total, tl.sum(value))
+
+
+def blocks(meta):
+    return (xpu.cdiv(meta["n"], meta["B"]),)
+
+
+def arrays():
+    return np.ones(40, np.int32), np.full(1, 777, np.int32)
+
+
+def test_restore_value_and_reset_to_zero_hold_on_every_run(device):
+    kernel = xpu.autotune(BLOCKS, ["n"], reset_to_zero=["total"], restore_value=["x"])(bump)
+    x, total = map(xpu.to_device, arrays()) if device.startswith("emulate") else arrays()
+    for calls in (1, 2):
+        kernel[blocks](x, total, 40)
+        assert np.asarray(x).tolist() == [calls + 1] * 40 and np.asarray(total)[0] == 40 * calls
+    assert kernel.cache == {(40, "int32", "int32"): kernel.best_config}
+    assert set(kernel.configs_timings) == set(BLOCKS)
+
+
+@on_cpu
+def test_candidates_compile_in_the_workers(device, cold_cache, compiles):
+    xpu.autotune(BLOCKS, [])(xpu.jit(bump.fn))[blocks](*arrays(), 40)
+    assert not compiles
+
+
+@xpu.jit
+def troubled(out, rounds, HOW: tl.constexpr):
+    tl.static_assert(HOW != "refuse", "no such way")
+    if HOW == "hang":
+        while tl.load(out, volatile=True) >= 0:
+            tl.store(out, 0.0)
+    if HOW == "crash":
+        tl.store(out + (1 << 45), 1.0)
+    value = tl.load(out)
+    for _ in range(rounds if HOW == "slow" else 1):
+        value = value * 0.5 + 1
+    tl.store(out, value)
+
+
+def search(*ways, **settings):
+    out = np.zeros(1, np.float32)
+    return xpu.exhaustive_search(ways, lambda how: troubled[(1,)](out, 2_000_000, how), **settings)
+
+
+@on_cpu
+def test_a_hang_a_crash_or_an_error_costs_only_that_candidate(device, monkeypatch):
+    monkeypatch.setattr(trials, "LEAST_SECONDS", 1.0)  # which the timeout adapts to from 60 s
+    found = search("fast", "slow", "hang", "crash", "refuse")
+    assert [success.config for success in found.successes] == ["fast", "slow"]
+    assert found.best.config == "fast" and found.successes[1].runs <= 3
+    causes = {failure.config: failure.cause for failure in found.failures}
+    assert "timed out" in causes["hang"] and "after 60 s" not in causes["hang"]
+    assert "ended its process" in causes["crash"] and "no such way" in causes["refuse"]
+
+
+@on_cpu
+def test_a_timeout_can_be_set(device):
+    with pytest.raises(AutotunerError, match=r"timed out after 0.2 s"):
+        _ = search("hang", timeout=0.2).best
+
+
+@on_interpreter
+def test_progress_shows_on_a_terminal_alone(device, capsys, monkeypatch):
+    search("fast")
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    search("fast")
+    assert "] 1/1" in capsys.readouterr().err
+
+
+@on_interpreter
+def test_a_mistake_in_every_candidate_is_shown_as_it_is(device):
+    kernel = xpu.autotune([xpu.Config({"B": 3}), xpu.Config({"B": 5})], [])(bump)
+    with pytest.raises(xpu.CompilationError, match=r"tl.arange\(0, B\)"):
+        kernel[blocks](*arrays(), 40)
+    with pytest.raises(ValueError, match="'m', which is no parameter"):
+        xpu.autotune(BLOCKS, ["m"])(bump)
+
+
+@on_interpreter
+def test_pruning_hooks_heuristics_and_a_clock_of_ones_own(device):
+    seen = []
+
+    def clock(call, quantiles):
+        call()
+        return [1 / seen[-1]] * len(quantiles)
+
+    def model(B, **rest):
+        return B
+
+    kernel = xpu.autotune(
+        [
+            xpu.Config({"B": size}, pre_hook=lambda named: seen.append(named["B"]))
+            for size in (2, 4, 8, 16)
+        ],
+        ["n"],
+        {
+            "early_config_prune": lambda configs, named, **_: configs[1:],
+            "perf_model": model,
+            "top_k": 2,
+        },
+        post_hook=lambda named, exception: named["total"].fill(0),
+        do_bench=clock,
+    )(xpu.heuristics({"n": lambda named: named["x"].size})(bump))
+    x, total = arrays()
+    kernel[blocks](x, total)
+    assert set(seen) == {4, 8} and kernel.best_config.kwargs == {"B": 8}
+    assert total[0] == (x - 1).sum()
+
+
+@on_interpreter
+def test_a_subclass_can_fill_the_cache(device):
+    class Preset(Autotuner):
+        def run(self, *args, **kwargs):
+            self.cache[(*(kwargs[name] for name in self.keys), "int32", "int32")] = BLOCKS[1]
+            return super().run(*args, **kwargs)
+
+    kernel = Preset(bump, bump.arg_names, BLOCKS, ["n"], None, None)
+    x, total = arrays()
+    kernel[blocks](x, total, n=40)
+    assert kernel.best_config is BLOCKS[1] and (x == 2).all()
+
+
+@on_interpreter
+def test_a_switch_takes_the_first_config(device, monkeypatch):
+    monkeypatch.setenv("XPU_AUTOTUNE", "first")
+    (kernel := xpu.autotune(BLOCKS, ["n"])(bump))[blocks](*(given := arrays()), 40)
+    assert kernel.best_config is BLOCKS[0] and (given[0] == 2).all()
+
+
+@xpu.jit
+def stored(runs, B: tl.constexpr):
+    tl.store(runs, tl.load(runs) + 1)
+
+
+def launch_stored():
+    kernel = xpu.autotune(BLOCKS, [], cache_results=True)(stored)
+    kernel[(1,)](runs := np.zeros(1, np.int32))
+    return kernel.best_config, runs[0]
+
+
+@on_interpreter
+def test_results_are_kept_on_disk(device, cold_cache):
+    best, runs = launch_stored()
+    assert runs > 1 and launch_stored() == (best, 1)
+    (path,) = (cold_cache / "tuning").iterdir()
+    path.write_text(path.read_text()[:40])
+    assert launch_stored()[1] > 1 and json.loads(path.read_text())["version"] == 1
+
+
+@on_interpreter
+def test_results_of_version_1_are_read(device, cold_cache):
+    shutil.copytree(Path(__file__).parent / "fixtures" / "tuning-v1", cold_cache / "tuning")
+    assert launch_stored() == (BLOCKS[1], 1)
+
+
+@on_cpu
+def test_do_bench_and_assert_close(device):
+    x, total = map(xpu.to_device, arrays())
+    times = xpu.testing.do_bench(lambda: bump[(1,)](x, total, 16, 16), 0, 2, return_mode="all")
+    xpu.testing.assert_close(x.reshape(5, 8).numpy()[:2], np.full((2, 8), len(times) + 3))
+    low, high = xpu.testing.do_bench(lambda: None, 0, 1, quantiles=[0.2, 0.8])
+    assert 0 < low <= high
+    with pytest.raises(AssertionError):
+        xpu.testing.assert_close(x, np.zeros(40))
+
+
+def test_perf_report(tmp_path, capsys, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    bench = xpu.testing.Benchmark(
+        ["m", "n"], [2, (3, 4)], "way", [1, 10], ["a", "b"], "x&y", {"c": 0.5}
+    )
+
+    @xpu.testing.perf_report(bench)
+    def measure(m, n, way, c):
+        return (m * n + c, 0, 20) if way == 1 else way
+
+    measure.run(print_data=True, save_path=tmp_path, save_precision=1)
+    assert (tmp_path / "x&y.csv").read_text().split() == [
+        "m,n,a,b",
+        "2,2,4.5,10.0",
+        "3,4,12.5,10.0",
+    ]
+    assert "12.5" in capsys.readouterr().out
+    assert (tmp_path / "x&y.png").read_bytes()[1:4] == b"PNG"
+    assert "x&amp;y.png" in (tmp_path / "results.html").read_text()
