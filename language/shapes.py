@@ -266,8 +266,8 @@ def gather(src: Any, index: Any, axis: Any) -> tensor:
 
 def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[tensor, tensor]:
     """Renumbers a row-major grid so that it runs down the columns of each `size_g` rows."""
-    position = to_tensor(i) * size_j + j
-    band_size = operand(size_g) * operand(size_j)
+    j, size_i, size_j, size_g = map(operand, (j, size_i, size_j, size_g))
+    position, band_size = to_tensor(i) * size_j + j, size_g * size_j
     top, inside = position // band_size * size_g, position % band_size
     height = minimum(size_i - top, size_g)
     return top + inside % height, inside // height

@@ -55,7 +55,7 @@ class Translation:
         except RecursionError:
             raise self._located(error("the kernel nests calls or branches too deeply")) from None
         except TritonError as fault:
-            raise self._located(fault).with_traceback(None) from None
+            raise self._located(fault).with_traceback(None) from fault.__cause__
         except Exception as fault:
             raise self._located(InternalError(f"the front end failed: {fault!r}")) from fault
         finally:
@@ -140,7 +140,7 @@ class Translation:
             module = inside.tb_frame.f_globals.get("__name__", "") if inside else ""
             theirs = isinstance(fault, ArithmeticError) or module.endswith(".constants")
             if module.startswith(_LANGUAGE) and not theirs:
-                raise
+                raise InternalError(f"{self.callee} failed: {fault!r}") from fault
             raise self._python_error(fault, function, parameters) from None
 
     def _python_error(
