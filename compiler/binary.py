@@ -206,7 +206,7 @@ class _Writer:
         key = ("function", symbol)
         if symbol not in self.functions and key not in self.ids:
             parameters = [((symbol, n), value.type) for n, value in enumerate(op.operands)]
-            self.begin(self.imports, symbol, op.results[0].type, parameters)
+            self.begin(self.imports, symbol, next(iter(op.result_types), None), parameters)
             self.put(self.imports, "FunctionEnd")
             linkage = ("LinkageAttributes", *_string(symbol), "Import")
             self.put(self.decorations, "Decorate", self.id_of(key), *linkage)

@@ -9,9 +9,10 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.core.errors import DeviceError, InternalError
 from xdsl_xpu.dialects import spirv, tt, xe
+from xdsl_xpu.dialects.module import NO_FP_FUSION, set_setting
 from xdsl_xpu.dialects.types import bf16, e4m3, f16, f32, i16, i32, vector
 
-pytestmark = pytest.mark.skipif(not ocloc.available(), reason="needs ocloc and spirv-val")
+pytestmark = pytest.mark.usefixtures("ocloc")
 
 
 def count(pattern, lines):
@@ -119,6 +120,20 @@ def test_masks_cache_modifiers_and_conversions(target):
     code = Kernel(body, [None, i32], target).build().code
     assert count("goto", code) == 0
     assert count(r"load\.ugm\.d32x4.*\.uc", code) == (target not in ("dg2", "cri"))
+
+
+@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize(("registers", "fuses"), [(128, True), (256, False)])
+def test_the_binary_carries_its_options(target, registers, fuses):
+    def body(b, base):
+        set_setting(b.block.parent_op(), NO_FP_FUSION, not fuses)
+        x, y, z = b.scalars(b.read(base, f32, 3))
+        b.write(base, b.add(b.mul(x, y), z))
+
+    kernel = Kernel(body, [None], target, registers=registers)
+    build = kernel.build()
+    assert (build.registers, build.simd) == (registers, kernel.lanes)
+    assert count(r"mad .*:f", build.code) == fuses
 
 
 def test_asserts_and_prints_build():
