@@ -23,6 +23,7 @@ class Feature(StrEnum):
     FP8_CONVERSION = "fp8_conversion"
     F16_ATOMIC_ADD = "f16_atomic_add"
     F64 = "f64"
+    PREFETCH = "prefetch"  # the CPU driver's `llvm.prefetch`, which is in no specification
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,14 @@ TARGETS = {
         Target("bmg", _XE2),
         Target("lnl", _XE2),
         Target("ptl", _XE2),
-        Target("cri", frozenset(Feature)),
-        Target("cpu", frozenset({Feature.F64}), is_gpu=False, lanes=1, register_bytes=32),
+        Target("cri", frozenset(Feature) - {Feature.PREFETCH}),
+        Target(
+            "cpu",
+            frozenset({Feature.F64, Feature.PREFETCH}),
+            is_gpu=False,
+            lanes=1,
+            register_bytes=32,
+        ),
     ]
 }
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import arith, tt
 from ...dialects.types import Shape, bits_of, bytes_of, pointee_of, shape_of
 from .indices import Form, IndexAnalysis, moved, source_dims
-from .polynomials import ZERO, Poly, Sample
+from .polynomials import MAX_MULTIPLE, ZERO, Poly, Sample
 
 _MAX_BOUNDS = 16
 
@@ -81,9 +81,15 @@ class Access:
 
 
 def _same_sign_run(poly: Poly, dim: int) -> int:
+    """The length of the aligned groups along `dim` within which `poly >= 0` does not change."""
+    # Complementing flips every sign, so a falling polynomial is judged as the rising one.
+    for rising in (poly, -poly - 1):
+        varying = rising.part(lambda atom: bool(atom.dims))
+        if varying.interval[0] >= 0 and varying.interval[1] < (rising - varying).multiple:
+            return MAX_MULTIPLE
     match poly.along(dim):
         case (_, stride) if stride == 0:
-            return 1 << 30
+            return MAX_MULTIPLE
         case (start, stride) if stride == 1:
             return start.multiple
         case (start, stride) if stride == -1:

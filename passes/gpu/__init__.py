@@ -10,11 +10,13 @@ from .plan_accesses import PlanAccesses
 from .prefetch import Prefetch
 from .propagate import PropagateLayouts
 from .registers import ChooseRegisters
+from .running_sums import DeferSums
 from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
 
 #: IR that states layouts keeps them.
 LAYOUTS: tuple[ModulePass, ...] = (
+    DeferSums(),
     Coalesce(keep_stated=True),
     SelectDpas(keep_stated=True),
     PropagateLayouts(keep_stated=True),

@@ -1,6 +1,6 @@
 """How a pass states the layout that one op wants, leaving the rest to propagation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -36,13 +36,17 @@ def converted(b: Builder, tile: SSAValue, encoding: Attribute | None) -> SSAValu
     return tile if encoding_of(tile) == encoding else b.value(ttg.ConvertLayoutOp(tile, encoding))
 
 
+def follow(value: SSAValue, change: Callable[[Builder, SSAValue], SSAValue]) -> None:
+    """Gives the users of a value what `change` builds from it, right after its definition."""
+    uses = list(value.uses)
+    changed = change(after(value), value)
+    for use in uses:
+        use.operation.operands[use.index] = changed
+
+
 def define_in(value: SSAValue, encoding: Attribute | None, seen_as: Attribute | None) -> None:
     """Changes the encoding in which a tile is made, and converts it to the one that its users see."""
-    value = retype(value, encoding)
-    uses = list(value.uses)
-    seen = converted(after(value), value, seen_as)
-    for use in uses:
-        use.operation.operands[use.index] = seen
+    follow(retype(value, encoding), lambda b, tile: converted(b, tile, seen_as))
 
 
 def anchor(op: Operation, operands: Sequence[Attribute | None], result: Attribute | None) -> None:

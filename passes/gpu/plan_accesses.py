@@ -23,6 +23,7 @@ from ..rewriting import remove_dead, replace
 from . import anchors
 from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced
+from .scaled_extremes import scale_after_reducing
 from .ties import formulas_in
 from .windows import NoWindow, axes_of, emit_window, matrix_of
 
@@ -75,15 +76,14 @@ def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
 def _version(anchor: Operation, plans: list[_Plan]) -> None:
     """Keeps `anchor` for the planned accesses, and a copy of it for when the guard fails."""
     b = Builder.before(anchor)
-    guard = b.all(*(planned.guard for planned in plans))
-    assert guard is not None
     # A conversion that each side makes for itself can write straight into the message.
     stored = anchor.value if isinstance(anchor, tt.StoreOp) else None
     sunk = stored and stored.has_one_use() and isinstance(stored.owner, arith.CastOp | tt.FpToFpOp)
     moved = [cast(Operation, stored.owner), anchor] if stored and sunk else [anchor]
     copies: dict[SSAValue, SSAValue] = {}
     *before, fallback = [op.clone(copies) for op in moved]
-    fast = Block()
+    fast, guard = Block(), b.all(*(each.guard for each in plans), *scale_after_reducing(anchor, b))
+    assert guard is not None
     for op in fallback.walk():
         op.attributes.pop(REMARK, None)
     slow = Block([*before, fallback, scf.YieldOp(*fallback.results)])

@@ -12,6 +12,7 @@ from ...dialects.builder import Builder
 from ...dialects.module import NUM_STAGES, setting
 from ...dialects.types import bytes_of, shape_of
 from ..rewriting import is_inside
+from .anchors import after
 
 _MAX_DISTANCE = 8
 
@@ -74,7 +75,7 @@ class Prefetch(ModulePass):
                 for load in loads:
                     _prefetch(load, loop, b.add(loop.lower, b.mul(loop.step, trip)), b)
             # Past the last trip the window leaves the matrix, where a prefetch does nothing.
-            b = Builder.before(loads[0])
+            b = after(loads[-1].result)
             ahead = b.add(loop.counter, b.mul(loop.step, distance))
             for load in loads:
                 _prefetch(load, loop, ahead, b)

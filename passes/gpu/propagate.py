@@ -51,7 +51,6 @@ class _Solver:
         self.versions: dict[tuple[SSAValue, Attribute], SSAValue] = {}
         self._open(keep_stated)
         self.formulas = formulas_in(module)
-        self.loaded = _loaded_in(module, self.formulas)
         self.tiles = [value for value in _tiles(module) if value not in self.formulas]
         for op in module.walk():
             self._connect(op)
@@ -156,11 +155,12 @@ class _Solver:
     def _neighbours(self, node: Node) -> list[tuple[Node, Attribute]]:
         encoding, found = self.chosen[node], list[tuple[Node, Attribute]]()
         if isinstance(node, tt.ReduceOp) and is_tensor(node.results[0]):
-            found.append((node.results[0], SliceAttr(Slice(node.axis, encoding))))
+            sliced = SliceAttr(Slice(node.axis, encoding))
+            found.append((node.results[0], _compacted(sliced, shape_of(node.results[0]))))
         for other, link, forward in self.edges[node]:
             follow = link.tie.to_result if forward else link.tie.to_operand
             if other not in self.chosen and (implied := follow(encoding)) is not None:
-                if isinstance(link.use[0], tt.BroadcastOp) and other in self.loaded:
+                if isinstance(link.use[0], tt.BroadcastOp):
                     implied = _compacted(implied, shape_of(_sample(other)))
                 found.append((other, implied))
         return found
@@ -252,20 +252,8 @@ def _is_open(op: object) -> bool:
     )
 
 
-def _loaded_in(module: ModuleOp, formulas: set[SSAValue]) -> set[SSAValue]:
-    """The tiles that come from loads by elementwise ops and changes of shape alone."""
-    found = set(formulas)
-    for op in module.walk():
-        follows = isinstance(op, arith.ElementwiseOp | tt.RearrangeOp)
-        if isinstance(op, tt.LoadOp) or (
-            follows and found.issuperset(filter(is_tensor, op.operands))
-        ):
-            found.add(op.results[0])
-    return found
-
-
 def _compacted(encoding: Attribute, shape: Shape) -> Attribute:
-    """A small tile is loaded and worked on by all lanes at once, and only then broadcast."""
+    """A small tile of row values is worked on by all lanes at once, not by each in turn."""
     layout = layout_for(encoding, shape)
     return (
         encoding if layout.length < 4 or all(layout.lanes) else linear_encoding(layout.compacted())

@@ -14,7 +14,7 @@ from ...dialects.encodings import Blocked, BlockedAttr, DotOperand, DotOperandAt
 from ...dialects.layouts import layout_for, linear_encoding, whole_k_layout
 from ...dialects.linear import Layout, dim_bits
 from ...dialects.module import lanes_of, warps_of
-from ...dialects.types import Shape, bits_of, shape_of
+from ...dialects.types import Shape, bits_of, encoding_of, shape_of
 from ..tile.dots import engine_of
 from .anchors import anchor, has_layout
 
@@ -54,10 +54,14 @@ def _producers(value: SSAValue) -> Iterator[Operation]:
 
 
 def _cost(operand: SSAValue) -> int:
-    """Roughly what each warp that needs an element pays for it: a load, and any arithmetic."""
-    ops = list(_producers(operand))
-    decoding = sum(isinstance(op, ttg.Fp4ToFpOp) for op in ops) * _FP4_COST
-    return 1 + decoding + sum(isinstance(op, arith.ElementwiseOp) for op in ops)
+    """Roughly what each warp that needs an element pays for it: a load, a transpose, arithmetic."""
+    cost, rank = 1, len(shape_of(operand))
+    for op in _producers(operand):
+        encoding = encoding_of(op.result) if isinstance(op, tt.LoadOp) else None
+        is_transposed = isinstance(encoding, BlockedAttr) and encoding.data.order[0] < rank - 1
+        cost += is_transposed or isinstance(op, arith.ElementwiseOp | tt.TransOp)
+        cost += _FP4_COST * isinstance(op, ttg.Fp4ToFpOp)
+    return cost
 
 
 def _split(dot: DotOp, by_rows: bool) -> Shape:

@@ -8,17 +8,9 @@ from ....dialects import arith, tt, xe
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, span
 from ....dialects.types import bits_of, is_float
+from ..running_sums import kind_of
 from .exchange import shuffle
 from .lanes import Lanes
-
-
-def kind_of(op: tt.CombiningOp) -> str | None:
-    """Such as "addf", if the combiner is that one op."""
-    block = op.combiner.block
-    *body, end = block.ops
-    is_one_op = len(body) == 1 and list(end.operands) == list(body[0].results)
-    takes_both = is_one_op and set(body[0].operands) == set(block.args)
-    return body[0].name.removeprefix("arith.") if takes_both else None
 
 
 class Combiner:

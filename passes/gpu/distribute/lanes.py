@@ -46,7 +46,8 @@ class Lanes:
         self.analysis = IndexAnalysis(func, speculative=False)
         self.formulas = formulas_in(func)
         self.values: dict[SSAValue, SSAValue] = {}
-        self.deferred: set[Operation] = set()  # sums that a loop finishes after its last trip
+        #: A reduction's results as they were before it spread them, which a conversion may prefer.
+        self.made: dict[SSAValue, tuple[SSAValue, Layout]] = {}
         self.scalar = Layout.replicated(lanes_of(func), warps_of(func))
         self.lane, self.warp = self.b.value(xe.LaneIdOp()), self.b.value(xe.WarpIdOp())
 

@@ -11,7 +11,6 @@ from ...elementwise import elementwise
 from ..ties import pair_bit, paired, unpaired
 from .exchange import exchange
 from .lanes import Lanes, lower
-from .reductions import finish_sum, running_sums, start_sum
 
 
 @lower.register
@@ -37,11 +36,7 @@ def _(op: tt.BarrierOp, lanes: Lanes) -> None:
 @lower.register
 def _(op: scf.ForOp, lanes: Lanes) -> Values:
     first, end, step, *inits = (lanes[value] for value in op.operands)
-    sums = running_sums(op)
-    lanes.deferred.update(sums.values())
-    inits = [start_sum(sums[n], lanes, v) if n in sums else v for n, v in enumerate(inits)]
-    results = lanes.b.loop(first, end, step, inits, lambda *args: lanes.run(op.body.block, args))
-    return [finish_sum(sums[n], lanes, v) if n in sums else v for n, v in enumerate(results)]
+    return lanes.b.loop(first, end, step, inits, lambda *args: lanes.run(op.body.block, args))
 
 
 @lower.register
@@ -88,7 +83,8 @@ def _(op: tt.RearrangeOp, lanes: Lanes) -> Values:
         return layout.moved(shape, lambda at: [0 if dim is None else at[dim] for dim in dims])
 
     wanted = in_source(result)
-    value = exchange(lanes, lanes[op.source], lanes.layout(op.source), wanted)
+    held = lanes.made.get(op.source) or (lanes[op.source], lanes.layout(op.source))
+    value = exchange(lanes, *held, wanted)
     bits = [sum(in_source(Layout(result.shape, (bit,))).registers) for bit in result.registers]
     return [lanes.b.pick(value, [wanted.register_at[offset] for offset in span(bits)])]
 

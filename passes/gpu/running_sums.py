@@ -1,0 +1,91 @@
+"""Moves the meeting of lanes out of loops that only add to a sum."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from ...dialects import scf, tt
+from ...dialects.builder import Builder, Values
+from ...dialects.module import lanes_of, warps_of
+from ...dialects.types import bits_of, encoding_of, is_tensor, length_of, shape_of, with_shape
+from ..rewriting import replace
+from ..tile.variables import carry
+from .anchors import follow
+
+#: How many partial sums a lane may hold for one variable.
+_SHARES = 16
+
+
+def kind_of(op: tt.CombiningOp) -> str | None:
+    """Such as "addf", if the combiner is that one op."""
+    block = op.combiner.block
+    *body, end = block.ops
+    is_one_op = len(body) == 1 and list(end.operands) == list(body[0].results)
+    takes_both = is_one_op and set(body[0].operands) == set(block.args)
+    return body[0].name.removeprefix("arith.") if takes_both else None
+
+
+def _only_user(value: SSAValue, name: str) -> Operation | None:
+    user = value.get_user_of_unique_use()
+    return user if user is not None and user.name == name else None
+
+
+def _other(op: Operation, operand: SSAValue) -> SSAValue:
+    return op.operands[op.operands[0] is operand]
+
+
+def _defer(loop: scf.ForOp, position: int) -> None:
+    variable = loop.carried[position]
+    scaling = _only_user(variable, "arith.mulf")
+    scaled = scaling.results[0] if scaling else variable
+    addition = _only_user(scaled, "arith.addf")
+    if addition is None or addition.results[0] is not scf.yielded(loop.body)[position]:
+        return
+    term = _other(addition, scaled)
+    total = term.owner
+    if not (isinstance(total, tt.ReduceOp) and kind_of(total) == "addf" and bits_of(term) >= 32):
+        return
+    source, axis = total.sources[0], total.axis
+    if not (term.has_one_use() and addition.results[0].has_one_use()) or encoding_of(source):
+        return
+    shape, lanes = shape_of(source), lanes_of(loop)
+    width = min(max(_SHARES * lanes * warps_of(loop) // length_of(term), lanes), shape[axis])
+    kept = (*shape[:axis], width, *shape[axis + 1 :])
+
+    def summed(b: Builder, tile: SSAValue) -> SSAValue:
+        return b.value(tt.ReduceOp([tile], axis, total.combiner.clone().detach_block(0)))
+
+    def trip(_: Block, shares: Values) -> Values:
+        b, (share,), part = Builder.before(addition), shares, source
+        if width < shape[axis]:
+            part = summed(
+                b,
+                b.value(tt.ReshapeOp(source, (*shape[:axis], shape[axis] // width, *kept[axis:]))),
+            )
+        if scaling is not None:
+            factor = _other(scaling, variable)
+            if is_tensor(factor):
+                factor = b.value(tt.BroadcastOp(b.value(tt.ExpandDimsOp(factor, axis)), kept))
+            share = b.mul(share, factor)
+        return [b.add(share, part)]
+
+    (shares,) = carry(loop, [Builder.before(loop).constant(-0.0, with_shape(source, kept))], trip)
+    follow(loop.results[position], lambda b, rest: b.add(rest, summed(b, shares)))
+    replace(addition, [scaled])
+    cast(Block, total.parent).erase_op(total)
+
+
+@dataclass(frozen=True)
+class DeferSums(ModulePass):
+    """Turns a loop's `t = t * f + sum(x)` into partial sums in each lane, added up after the loop."""
+
+    name = "defer-sums"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for loop in [inner for inner in op.walk() if isinstance(inner, scf.ForOp)]:
+            for position in range(len(loop.carried)):
+                _defer(loop, position)
