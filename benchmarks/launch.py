@@ -1,4 +1,4 @@
-"""What a launch and a start cost, beside the least that dpctl allows. Both are ratios in one run."""
+"""What a launch and a start cost, beside the least that dpctl allows."""
 
 import statistics
 import subprocess

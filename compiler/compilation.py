@@ -61,7 +61,7 @@ class StageTexts(Mapping[str, str]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        return name in iter(self)
+        return name in [*self]
 
     def __getitem__(self, name: str) -> str:
         from ..dialects.text import print_module

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from ..core.errors import CompilationError
 from ..language.kernel import KernelFunction, fingerprint
@@ -66,7 +66,7 @@ class ASTSource:
             raise CompilationError(
                 f"{self.name} has no argument {key!r}: it has {', '.join(names)}"
             )
-        return path
+        return cast(ArgumentPath, path)
 
     def hash(self) -> str:
         constants = tuple((path, self.constants[path]) for path in sorted(self.constants))

@@ -3,11 +3,12 @@
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
 from operator import index
-from typing import Any, NamedTuple, Self
+from types import EllipsisType, NoneType
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,11 +44,13 @@ def _count(device: Device, size: int, arrays: int) -> None:
 
 
 def memory_stats(device: str | Device | None = None) -> MemoryStats:
-    return _stats[get_device(device)]
+    (counted := get_device(device)).release_finished()
+    return _stats[counted]
 
 
 class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
+        device.release_finished()
         if device.queue is None:
             self.memory = aligned_bytes(size)
             self.address: int = self.memory.ctypes.data
@@ -59,7 +62,7 @@ class _Allocation:
 
 
 class DeviceArray:
-    """A contiguous array on one device. Launches that take only such arrays do not wait."""
+    """An array on one device. Launches that take only such arrays do not wait."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -95,24 +98,51 @@ class DeviceArray:
 
     def stride(self, axis: int | None = None) -> Any:
         """In elements, as PyTorch counts."""
-        strides = row_major(self.shape, 1)
+        strides = tuple(step // self.itemsize for step in self.strides)
         return strides if axis is None else strides[axis]
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
-        """The same memory in another shape."""
-        sizes = np.broadcast_to(0, self.size).reshape(*shape).shape
+    def _seen_as(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "DeviceArray":
+        """NumPy works out the view, on an array that is never read."""
+        seen = change(self._view.as_numpy())
+        address = seen.ctypes.data if seen.size else self._view.address
         return DeviceArray(
-            replace(self._view, shape=sizes, strides=row_major(sizes, self.itemsize))
+            replace(self._view, address=address, shape=seen.shape, strides=seen.strides)
         )
 
+    def __getitem__(self, key: Any) -> "DeviceArray":
+        """A view of the same memory."""
+        parts = cast(tuple[Any, ...], key if isinstance(key, tuple) else (key,))
+        for part in parts:
+            if type(part) not in (int, slice, NoneType, EllipsisType) and not isinstance(
+                part, np.integer
+            ):
+                raise TypeError("a device array is indexed only by integers, slices, None and ...")
+        return self._seen_as(lambda array: array[parts if ... in parts else (*parts, ...)])
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        self[key].copy_(values)
+
+    def reshape(self, *shape: Any) -> "DeviceArray":
+        """A view of the same memory. Raises ValueError where that would need a copy."""
+        return self._seen_as(lambda array: array.reshape(*shape, copy=False))
+
+    def transpose(self, *axes: Any) -> "DeviceArray":
+        """A view with the axes in this order, as in NumPy."""
+        return self._seen_as(lambda array: array.transpose(*axes))
+
+    @property
+    def T(self) -> "DeviceArray":
+        return self.transpose()
+
+    def is_contiguous(self) -> bool:
+        return self._view.as_numpy().flags.c_contiguous
+
     def numpy(self) -> NDArray[Any]:
-        """A copy on the host, made after all launches on the device have ended."""
+        """A contiguous copy on the host, made after all launches on the device have ended."""
         self.device.synchronize()
-        if self.device.queue is None:
-            return self._view.as_numpy().view(self.dtype).copy()
-        copy = np.empty(self.shape, self.dtype)
-        sycl.copy(self.device.queue, copy.reshape(-1).view(np.uint8), self.data_ptr(), self.nbytes)
-        return copy
+        with on_host([self._view], ()) as (local,):
+            copy = local is self._view or None
+            return np.array(local.as_numpy(), order="C", copy=copy).view(self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -126,18 +156,18 @@ class DeviceArray:
     def copy_(self, values: Any) -> Self:
         """Overwrites the elements, broadcasting and converting as NumPy's assignment does."""
         host = np.broadcast_to(as_numpy(values), self.shape)
-        data = np.ascontiguousarray(host, self.dtype).reshape(-1).view(np.uint8)
-        if self.device.queue is None:
-            self._view.as_numpy().reshape(-1).view(np.uint8)[:] = data
-        else:
+        if self.device.queue is not None and self.is_contiguous():
+            data = np.ascontiguousarray(host, self.dtype).reshape(-1).view(np.uint8)
             sycl.copy(self.device.queue, self.data_ptr(), data, self.nbytes)
+        else:
+            with on_host([self._view], [0]) as (local,):
+                local.as_numpy().view(self.dtype)[...] = host
         return self
 
     def zero_(self) -> Self:
-        if self.device.queue is None:
-            self._view.as_numpy().fill(0)
-        else:
-            self._view.owner.memory.memset()
+        if self.device.queue is None or not self.nbytes or not self._view.is_dense:
+            return self.copy_(0)
+        sycl.memory_at(self.device.queue, self._view.span[0], self.nbytes).memset()
         return self
 
     def clone(self) -> "DeviceArray":
@@ -148,7 +178,12 @@ class DeviceArray:
         if self.device.queue is None:
             raise AttributeError("the interpreter's arrays are not in SYCL memory")
         self.device.synchronize()
-        layout = {"shape": self.shape, "strides": None, "typestr": self.dtype.str, "offset": 0}
+        layout = {
+            "shape": self.shape,
+            "strides": self.stride(),
+            "typestr": self.dtype.str,
+            "offset": 0,
+        }
         return {
             **layout,
             "data": (self.data_ptr(), True),
@@ -182,7 +217,7 @@ def as_numpy(values: Any) -> NDArray[Any]:
     if isinstance(values, DeviceArray):
         return values.numpy()
     if reader_for(values) is None or isinstance(values, np.ndarray):
-        return np.asarray(values)
+        return np.asarray(cast(Any, values))
     try:
         with on_host([view_of(values)], ()) as (view,):
             return view.as_numpy().view(numpy_dtype(view.element))

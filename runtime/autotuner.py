@@ -157,7 +157,7 @@ class Autotuner(KernelInterface):
         return [self.fn.warmup(*args, grid=grid, **_merged(kwargs, config)) for config in configs]
 
     def prune_configs(self, kwargs: Arguments) -> list[Config]:
-        configs = self.configs
+        configs: Any = self.configs
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
             if not configs:

@@ -42,6 +42,9 @@ class Device(ABC):
     def synchronize(self) -> None:  # noqa: B027 (not every device has work under way)
         """Waits for all launches, and raises the first assertion that failed in them."""
 
+    def release_finished(self) -> None:  # noqa: B027
+        """Lets go of the arguments of launches that have ended."""
+
     @abstractmethod
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher: ...
 
@@ -111,10 +114,15 @@ def capture() -> Generator[list[Launch]]:
 
 def check_grid(grid: Any) -> Grid:
     try:
-        x, y, z = (*map(index, grid), 1, 1)[:3]
-        if len(grid) <= 3 and 0 <= x | y | z <= MAX_PROGRAMS:
+        axes = len(grid)
+        x, y, z = (
+            index(grid[0]),
+            index(grid[1]) if axes > 1 else 1,
+            index(grid[2]) if axes > 2 else 1,
+        )
+        if axes <= 3 and 0 <= x | y | z <= MAX_PROGRAMS:
             return x, y, z
-    except (TypeError, ValueError):
+    except (TypeError, LookupError):
         pass
     expected = f"a tuple of one to three integers from 0 to {MAX_PROGRAMS}"
     raise LaunchError(f"the grid must be {expected}, but is {grid!r}")

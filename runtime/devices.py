@@ -3,12 +3,12 @@
 import os
 import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..compiler.options import switch
 from ..core.errors import DeviceError, LaunchError, UnsupportedError
@@ -18,23 +18,24 @@ from .device import Device, setting
 from .gpu import Gpu
 from .hardware import Hardware
 from .interpreted import Interpreter
-from .views import View
+from .views import views_among
 
 _NAMES = "gpu, gpu:INDEX, cpu, emulate:TARGET, interpret and interpret:races"
 _opened: dict[str, Device] = {}
 _opening = threading.RLock()
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     device: Device
-    asked: bool  # if not, arrays that lie on another device take a launch there
+    #: Arrays that lie on another device take a launch there: on any, on any GPU, or on none.
+    yields_to: Literal["any", "gpu", "none"]
 
 
 class _Process:
-    choice: _Choice | None = None
+    choice: Choice | None = None
 
 
-_in_thread: ContextVar[Device | None] = ContextVar("device", default=None)
+_in_thread: ContextVar[Choice | None] = ContextVar("device", default=None)
 
 
 def _intel(device_type: str, backend: str) -> list[Any]:
@@ -102,7 +103,7 @@ def _open(name: str) -> Device:
 def get_device(name: str | Device | None = None) -> Device:
     """The device of that name. With no name, the one that this thread's launches run on."""
     if name is None:
-        return _in_thread.get() or (_Process.choice or _first_choice()).device
+        return current_choice().device
     if isinstance(name, Device):
         return name
     with _opening:
@@ -111,12 +112,19 @@ def get_device(name: str | Device | None = None) -> Device:
         return _opened[canonical]
 
 
-def _first_choice() -> _Choice:
+def current_choice() -> Choice:
+    return _in_thread.get() or _Process.choice or _first_choice()
+
+
+def _choose(name: str | Device) -> Choice:
+    return Choice(get_device(name), "gpu" if name in ("gpu", "xpu") else "none")
+
+
+def _first_choice() -> Choice:
     with _opening:
         if _Process.choice is None:
             asked = "interpret" if switch("TRITON_INTERPRET") else os.environ.get("XPU_DEVICE")
-            device = get_device(asked) if asked else _default_device()
-            _Process.choice = _Choice(device, bool(asked))
+            _Process.choice = _choose(asked) if asked else Choice(_default_device(), "any")
         return _Process.choice
 
 
@@ -131,12 +139,14 @@ def _default_device() -> Device:
 
 def set_device(name: str | Device | None) -> None:
     """Chooses the device for the whole process. None goes back to XPU_DEVICE, or the default."""
-    _Process.choice = None if name is None else _Choice(get_device(name), True)
+    _Process.choice = None if name is None else _choose(name)
 
 
-def use_device(name: str | Device) -> AbstractContextManager[Device]:
+@contextmanager
+def use_device(name: str | Device) -> Generator[Device]:
     """Chooses the device for this thread, within a `with` block."""
-    return setting(_in_thread, get_device(name))
+    with setting(_in_thread, _choose(name)) as choice:
+        yield choice.device
 
 
 def list_devices() -> list[str]:
@@ -155,31 +165,24 @@ def synchronize(device: str | Device | None = None) -> None:
         opened.synchronize()
 
 
-def device_for(arguments: Sequence[Any], name_of: Any) -> Device:
-    """Where a launch runs. `name_of` gives an argument's name from its position."""
-    chosen = get_device()
-    for value in arguments:
-        if type(value) is View and value.queue is not None and value.device is not chosen:
-            return _reconcile(chosen, arguments, name_of)
-    return chosen
-
-
-def _reconcile(chosen: Device, arguments: Sequence[Any], name_of: Any) -> Device:
-    homes: dict[Device, int] = {}
-    views = [(i, v) for i, v in enumerate(arguments) if type(v) is View and v.queue is not None]
+def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
+    """Where a launch with these arguments runs."""
+    chosen, yields_to = current_choice()
+    views = [(index, view) for index, view in views_among(arguments) if view.queue is not None]
     near = next((view.device for _, view in views if view.device), chosen)
-    for position, view in views:
-        homes.setdefault(view.device or _device_on(view.queue.sycl_device, near), position)
-    places = [f"{name_of(position)!r} is on {home}" for home, position in homes.items()]
+    homes: dict[Device, str] = {}
+    for index, view in views:
+        homes.setdefault(view.device or _device_on(view.queue.sycl_device, near), names[index])
+    places = [f"{name!r} is on {home}" for home, name in homes.items()]
     if len(places) > 1:
         raise LaunchError(f"arrays from two devices: {places[0]}, but {places[1]}")
-    (home,) = homes
+    home = next(iter(homes), chosen)
     if isinstance(chosen, Interpreter) or home is chosen:
         return chosen
-    if _in_thread.get() or (_first_choice().asked and not (home.is_gpu and chosen.is_gpu)):
-        note = f"move the array, or launch within use_device({home.name!r})"
-        raise LaunchError(f"argument {places[0]}, but the launch is on {chosen}", notes=[note])
-    return home
+    if yields_to == "any" or (yields_to == "gpu" and home.is_gpu):
+        return home
+    note = f"move the array, or launch within use_device({home.name!r})"
+    raise LaunchError(f"argument {places[0]}, but the launch is on {chosen}", notes=[note])
 
 
 def _device_on(hardware: Any, near: Device) -> Device:

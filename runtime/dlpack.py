@@ -71,10 +71,7 @@ def read(array: Any) -> View:
 def export(view: View, device: tuple[int, int], max_version: tuple[int, int] | None) -> Any:
     """NumPy makes the capsule and its deleter, never touching the memory; we correct two fields."""
     array: Any = view.as_numpy()
-    try:
-        capsule = array.__dlpack__(max_version=max_version)
-    except TypeError:  # NumPy before 2.1
-        capsule = array.__dlpack__()
+    capsule = array.__dlpack__(max_version=max_version)
     tensor, _ = _contents(capsule)
     tensor.code = _CODES[view.element]
     tensor.device_type, tensor.device_id = device

@@ -60,7 +60,7 @@ def scalar_bits(element: str, value: Any) -> int:
         return int(bool(value))
     if element not in FORMATS:
         return int(value) % (1 << 8 * SIZES[element])
-    if isinstance(value, np.generic) and value.dtype.name == FORMATS[element].name:
+    if type(value).__name__ == FORMATS[element].name:
         return int.from_bytes(np.asarray(value).tobytes(), "little")  # keeps a NaN's payload
     return int(FORMATS[element].encode(float(value)))
 
@@ -90,7 +90,7 @@ def scalar_packer(element: str) -> Callable[[Any], Any]:
 
 
 def _pack_f32(value: Any) -> ctypes.c_float:
-    exact = type(value) is np.float32
+    exact = type(value).__name__ == "float32"  # then a NaN keeps its payload
     return ctypes.c_float.from_buffer_copy(value) if exact else ctypes.c_float(value)
 
 

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_uint64
-from dataclasses import replace
-from operator import methodcaller
-from typing import Any
+from operator import attrgetter, methodcaller
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,24 +41,35 @@ def element_of(dtype: Any) -> str:
     return ELEMENTS[dtype]
 
 
-def _read_numpy(array: Any) -> View:
-    address = _word_at(id(array) + _DATA_OFFSET).value
-    element = ELEMENTS[array.dtype]
-    return View(array, address, element, array.shape, array.strides, not array.flags.writeable)
+# A launch on the CPU needs little but an address, so these two find the rest when asked.
 
 
-def _read_torch(tensor: Any) -> View:
-    torch, queue = sys.modules["torch"], None
-    element = ELEMENTS[tensor.dtype]
-    if tensor.layout is not torch.strided or tensor.is_neg():
-        raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
-    if not tensor.is_cpu:
-        if tensor.device.type != "xpu":
-            raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
-        queue = sycl.queue_at(torch.xpu.current_stream(tensor.device).sycl_queue)
-    size = SIZES[element]
-    strides = [step * size for step in tensor.stride()]
-    return View(tensor, tensor.data_ptr(), element, tensor.shape, strides, False, queue)
+class _NumpyView(View):
+    def __init__(self, array: Any) -> None:
+        self.owner = array
+        self.address = _word_at(id(array) + _DATA_OFFSET).value
+        self.element = ELEMENTS[array.dtype]
+
+    if not TYPE_CHECKING:
+        shape = property(attrgetter("owner.shape"))
+        strides = property(attrgetter("owner.strides"))
+        readonly = property(lambda self: not self.owner.flags.writeable)
+
+
+class _TorchView(View):
+    def __init__(self, tensor: Any) -> None:
+        torch = sys.modules["torch"]
+        if tensor.layout is not torch.strided or tensor.is_neg():
+            raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
+        if not tensor.is_cpu:
+            if tensor.device.type != "xpu":
+                raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
+            self.queue = sycl.queue_at(torch.xpu.current_stream(tensor.device).sycl_queue)
+        self.owner, self.address, self.element = tensor, tensor.data_ptr(), ELEMENTS[tensor.dtype]
+
+    if not TYPE_CHECKING:
+        shape = property(attrgetter("owner.shape"))
+        strides = property(lambda self: [s * SIZES[self.element] for s in self.owner.stride()])
 
 
 def _read_usm(array: Any) -> View:
@@ -79,17 +89,17 @@ def reader_for(value: Any) -> Reader | None:
     """How to read values of this one's type, if they are arrays."""
     torch = sys.modules.get("torch")
     if isinstance(value, np.ndarray):
-        return _read_numpy
+        return _NumpyView
     if isinstance(value, np.generic | type):
         return None
     if torch and isinstance(value, torch.Tensor):
-        return _read_torch
+        return _TorchView
     if hasattr(value, "__xpu_view__"):
         return methodcaller("__xpu_view__")
     if hasattr(value, "__sycl_usm_array_interface__"):
         return _read_usm
     if hasattr(value, "__array_interface__"):
-        return lambda array: _read_numpy(np.asarray(array))
+        return lambda array: _NumpyView(np.asarray(array))
     return dlpack.read if hasattr(value, "__dlpack__") else None
 
 
@@ -113,12 +123,13 @@ class TensorWrapper:
     def __xpu_view__(self) -> View:
         view = view_of(self.base)
         element = element_of(self.dtype)
-        if SIZES[element] == SIZES[view.element]:
-            return replace(view, element=element)
-        if view.address != view.span[0] or not view.is_dense or view.nbytes % SIZES[element]:
-            raise BadArgument(f"cannot be seen as {element}: it is not a run of such elements")
-        size = SIZES[element]
-        return replace(view, element=element, shape=(view.nbytes // size,), strides=(size,))
+        size, shape, strides = SIZES[element], view.shape, view.strides
+        if size != SIZES[view.element]:
+            if view.address != view.span[0] or not view.is_dense or view.nbytes % size:
+                raise BadArgument(f"cannot be seen as {element}: it is not a run of such elements")
+            shape, strides = [view.nbytes // size], [size]
+        rest = view.readonly, view.queue, view.device
+        return View(view.owner, view.address, element, shape, strides, *rest)
 
 
 def reinterpret(tensor: Any, dtype: Any) -> Any:

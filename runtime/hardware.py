@@ -4,7 +4,7 @@ import atexit
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import c_uint64
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from .staging import on_device
 from .views import View
 
 _MOST_UNDER_WAY = 256  # launches, whose arguments must be kept alive
+_BATCH = 8
 
 
 class _Work(NamedTuple):
@@ -73,10 +74,14 @@ class Hardware(Device):
             if failure:
                 raise failure
 
-    def track(self, work: _Work) -> None:
+    def release_finished(self) -> None:
         with self._lock:
-            self._under_way.append(work)
             self._retire(_MOST_UNDER_WAY)
+
+    def track(self, work: _Work) -> None:
+        self._under_way.append(work)
+        if not len(self._under_way) % _BATCH:  # asking an event takes microseconds
+            self.release_finished()
 
     def _retire(self, most: int) -> None:
         """Lets go of what has finished, and waits until at most so many launches are left."""
@@ -92,16 +97,14 @@ def _failure_in(
 ) -> KernelAssertionError | None:
     if status is None or not status[0]:
         return None
-    number, x, y, z = status.tolist()
+    number, x, y, z = map(int, status)
     message, spans = metadata.failures[number - 1]
     return KernelAssertionError(message, spans, [f"in program ({x}, {y}, {z}) of {metadata.name}"])
 
 
-def _address(view: View) -> c_uint64:
-    return c_uint64(view.address)
-
-
 def device_pointer(view: View) -> Any:
+    if view.device and view.address == view.owner.address:  # the start of one of our own arrays
+        return view.owner.memory
     if view.nbytes:
         return sycl.memory_at(view.queue, view.address)
     return sycl.allocate(view.queue, 0)  # an empty array may have no address that dpctl knows
@@ -117,15 +120,14 @@ class _BinaryLauncher(Launcher):
         device = self._hardware
         self._kernel = self._kernel_for(device.queue)
         self._metadata = metadata = self.compilation.binary.metadata
-        self._pointer = device_pointer if device.is_gpu else _address
-        self._packers: list[Callable[[Any], Any]] = [
-            self._pointer if given.type[0] == "*" else scalar_packer(given.type)
-            for given in metadata.parameters
+        kinds = list(enumerate(given.type for given in metadata.parameters))
+        self._pointers = [position for position, kind in kinds if kind[0] == "*"]
+        self._scalars = [
+            (position, scalar_packer(kind)) for position, kind in kinds if kind[0] != "*"
         ]
-        self._pointers = [i for i, given in enumerate(metadata.parameters) if given.type[0] == "*"]
         self._threads = metadata.num_warps * metadata.threads_per_warp
         self._stages = device.target.is_gpu
-        self._plain = not (self._stages or metadata.status_buffer or metadata.prints)
+        self._plain = not (metadata.status_buffer or metadata.prints)
         return metadata.name, metadata.parameters
 
     def _kernel_for(self, queue: Any) -> Any:
@@ -135,18 +137,44 @@ class _BinaryLauncher(Launcher):
         return self._kernels[context]
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
-        device = self._hardware
-        if grid[0] * grid[1] * grid[2] * self._threads > slices.MAX_WORK_ITEMS:
+        device, threads = self._hardware, self._threads
+        x, y, z = grid
+        if x * y * z * threads > slices.MAX_WORK_ITEMS:
             return self._run_in_slices(grid, arguments, timed)
-        if self._plain and not timed:
-            for position in self._pointers:
-                if arguments[position].queue is not None:
-                    break
-            else:  # the usual launch on the CPU: host arrays, in place
-                packed = [pack(value) for pack, value in zip(self._packers, arguments)]  # noqa: B905
-                device.queue.submit(self._kernel, packed, [grid[2], grid[1], grid[0]], [1, 1, 1])
-                device.synchronize()
-                return 0.0
+        if timed or not self._plain:
+            return self._run_anyhow(grid, arguments, timed)
+        # The usual launch, kept short: all on our own queue, and nothing to copy or to check.
+        queue, on_host = device.queue, False
+        for position in self._pointers:
+            owner = arguments[position].queue
+            if owner is None and not self._stages:
+                on_host = True
+            elif owner is not queue:
+                return self._run_anyhow(grid, arguments, timed)
+        packed = self._pack(arguments)
+        submit = queue.submit if on_host else queue.submit_async
+        try:
+            event = submit(self._kernel, packed, [z, y, x * threads], [1, 1, threads])
+        except Exception:
+            with sycl.reporting(f"launch {self.name} on the grid {grid}"):
+                raise
+        if on_host:
+            device.synchronize()
+        else:
+            device.track(_Work(event, (arguments, self._kernel), None, self._metadata))
+        return 0.0
+
+    def _pack(self, arguments: Sequence[Any]) -> list[Any]:
+        packed, on_gpu = list(arguments), self._hardware.is_gpu
+        for position in self._pointers:
+            view = packed[position]
+            packed[position] = device_pointer(view) if on_gpu else c_uint64(view.address)
+        for position, pack in self._scalars:
+            packed[position] = pack(packed[position])
+        return packed
+
+    def _run_anyhow(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+        device = self._hardware
         owners = self._queues_of(arguments)
         queue = next((owner for owner in owners if owner is not device.queue), device.queue)
         on_host = any(arguments[position].queue is None for position in self._pointers)
@@ -204,7 +232,7 @@ class _BinaryLauncher(Launcher):
     def _submit(self, queue: Any, grid: Grid, arguments: Sequence[Any], wait: bool) -> Any:
         device = self._hardware
         kernel = self._kernel if queue is device.queue else self._kernel_for(queue)
-        packed = [pack(value) for pack, value in zip(self._packers, arguments, strict=True)]
+        packed = self._pack(arguments)
         status = words = None
         if self._metadata.status_buffer:
             status, words = np.zeros(4, np.int32), sycl.allocate(queue, 16)

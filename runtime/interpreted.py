@@ -39,7 +39,7 @@ class _InterpretedLauncher(Launcher):
         from ..interpreter import execute
 
         with on_host(arguments, self.written) as local:
-            values = [value.as_numpy() if type(value) is View else value for value in local]
+            values = [value.as_numpy() if isinstance(value, View) else value for value in local]
             start = time.perf_counter()
             execute(self._module, grid, values, self.names, self._check_races)
             return time.perf_counter() - start

@@ -11,10 +11,9 @@ import numpy as np
 from ..compiler.compilation import COMPILING, Compilation
 from ..compiler.options import OPTION_NAMES, parse_options
 from ..core.errors import LaunchError, TritonError
-from ..language import constexpr_function
 from ..language.kernel import KernelFunction
-from .device import Device, Launcher, check_grid
-from .devices import device_for
+from .device import Launcher, check_grid
+from .devices import current_choice, device_for
 from .elements import element_named
 from .foreign import MockTensor
 from .kernel import CompiledKernel, for_user
@@ -57,7 +56,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self.pre_run_hooks.append(hook)
 
     @cached_property
-    def _serialize(self) -> Serializer:
+    def _serializer(self) -> Serializer:
         return Serializer(self)
 
     @cached_property
@@ -79,9 +78,9 @@ class JITFunction(KernelFunction, KernelInterface):
         return bind
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
-        for hook in self.pre_run_hooks:
-            hook(*args, **kwargs)
         try:
+            for hook in self.pre_run_hooks:
+                hook(*args, **kwargs)
             try:
                 values, options = self._bind(*args, **kwargs)
             except TypeError as error:
@@ -89,16 +88,12 @@ class JITFunction(KernelFunction, KernelInterface):
             if warmup:
                 values = self._with_mocks(values)
             passed: list[Any] = []
-            kinds = self._serialize(values, passed)
-            device = device_for(
-                passed, lambda i: self._serialize.specialize(values, kinds).names[i]
-            )
+            kinds = self._serializer.kinds_of(values, passed)
             if self.globals_changed():
                 self._launchers.clear()
-            key = (device, *kinds, repr(options) if options else "")
-            launcher, compiled = self._launchers.get(key) or self._specialize(
-                key, device, values, kinds, options
-            )
+            key = (current_choice(), repr(options) if options else "", *kinds)
+            entry = self._launchers.get(key)
+            launcher, compiled = entry or self._specialize(key, values, kinds, passed, options)
             if warmup:
                 launcher.prepare()
             else:
@@ -118,9 +113,9 @@ class JITFunction(KernelFunction, KernelInterface):
     def _specialize(
         self,
         key: tuple[Any, ...],
-        device: Device,
         values: Sequence[Any],
         kinds: Sequence[Kind],
+        passed: Sequence[Any],
         given: Mapping[str, Any],
     ) -> tuple[Launcher, CompiledKernel]:
         if unknown := sorted(given.keys() - OPTION_NAMES):
@@ -134,7 +129,8 @@ class JITFunction(KernelFunction, KernelInterface):
         }
         options = parse_options({**doubling, **given})
         options = replace(options, debug=options.debug or bool(self.debug))
-        found = self._serialize.specialize(values, kinds)
+        found = self._serializer.specialize(values, kinds)
+        device = device_for(passed, found.names)
         _ = self.cache_key  # from here on, the globals that it covers are watched
         compilation = Compilation(found.source, device.target, options, device.emulated)
         with COMPILING:
@@ -155,11 +151,9 @@ def jit(fn: Callable[..., Any] | None = None, **settings: Any) -> Any:
     return partial(JITFunction, **settings) if fn is None else JITFunction(fn, **settings)
 
 
-@constexpr_function
 def cdiv(x: Any, y: Any) -> Any:
     return (x + y - 1) // y
 
 
-@constexpr_function
 def next_power_of_2(n: Any) -> int:
     return 1 << (int(n) - 1).bit_length() if n > 0 else 0

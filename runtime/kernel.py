@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.compilation import Compilation
 from ..compiler.metadata import Metadata, Parameter
@@ -79,7 +79,7 @@ class CompiledKernel:
             named = list(_flatten_call(of.source, arguments))
         names = [name for name, _ in named]
         values = [_read(name, value) for name, value in named]
-        device = device_for(values, names.__getitem__)
+        device = device_for(values, names)
         if device not in self._launchers:
             same = (device.target, device.emulated) == (of.target, of.emulated)
             built = (
@@ -109,7 +109,9 @@ def _flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple
             if fingerprint(value) != fingerprint(fixed := source.constants[path]):
                 raise LaunchError(f"argument {name!r} is {value!r}, but was compiled as {fixed!r}")
         elif not isinstance(kind, str):
-            if not isinstance(value, Sequence) or len(kind) != len(items := list[Any](value)):
+            if not isinstance(value, Sequence) or len(kind) != len(
+                items := cast(Sequence[Any], value)
+            ):
                 raise LaunchError(f"argument {name!r} must be a tuple of {len(kind)}")
             for i, item in enumerate(items):
                 yield from flatten(f"{name}[{i}]", (*path, i), kind[i], item)
@@ -142,7 +144,7 @@ def _fit(name: str, value: Any, parameter: Parameter) -> Any:
             value = convert_scalar(element, value, signless=True)
             if multiple > 1 and value % multiple:
                 raise BadArgument(f"is {value}, but was compiled as a multiple of {multiple}")
-        elif type(value) is not View:
+        elif not isinstance(value, View):
             raise BadArgument(f"must be an array, but is {type(value).__name__}")
         elif _signless(value.element) != _signless(element):
             raise BadArgument(f"has elements of type {value.element}, but must have {element}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,7 +27,8 @@ CONSTANT, TUPLE = "constexpr", "tuple"
 Kind = tuple[Any, ...]
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Mode:
     """What a parameter lets the compiler assume of its value."""
 
     one: bool = True
@@ -39,13 +40,13 @@ Classifier = Callable[[Any, Mode, list[Any]], Kind]
 
 
 def _constant(value: Any, mode: Mode, passed: list[Any]) -> Kind:
-    return CONSTANT, _identity(value)
+    return CONSTANT, value if type(value) is int else _identity(value)
 
 
 def _identity(value: Any) -> Hashable:
     """Equality will not do: 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
     kind = cast(Any, type(value))
-    if kind in (int, str, dtype) or value is None:
+    if kind in (str, dtype) or value is None:
         return value
     if isinstance(value, KernelFunction):
         return (value.cache_key,)
@@ -74,7 +75,7 @@ def convert_scalar(element: str, value: Any, signless: bool = False) -> Any:
     if not isinstance(value, int | float | np.generic):
         raise BadArgument(f"must be a number of type {element}, but is {type(value).__name__}")
     if element in FORMATS:
-        return value
+        return cast(Any, value)
     if not isinstance(value, int | np.integer | np.bool_):
         raise BadArgument(f"must be an integer of type {element}, but is {value!r}")
     bits, number = int(element[1:]), int(cast(int, value))
@@ -93,14 +94,16 @@ def _typed_number(element: str, value: Any, mode: Mode, passed: list[Any]) -> Ki
 _POINTERS = {element: f"*{element}" for element in SIZES}
 
 
-def _array(read: Reader, value: Any, mode: Mode, passed: list[Any]) -> Kind:
-    view = read(value)
-    passed.append(view)
-    if not view.address & 15:
-        return _POINTERS[view.element], mode.alignment
-    if view.address % SIZES[view.element]:
-        raise BadArgument("lies at an address that is no multiple of its element size")
-    return _POINTERS[view.element], False
+def _array_classifier(read: Reader) -> Classifier:
+    def classify(value: Any, mode: Mode, passed: list[Any]) -> Kind:
+        view = read(value)
+        passed.append(view)
+        if view.address & 15 and view.address % SIZES[view.element]:
+            raise BadArgument("lies at an address that is no multiple of its element size")
+        aligned = mode.alignment and not view.address & 15
+        return _POINTERS[view.element], aligned, view.device or view.queue
+
+    return classify
 
 
 def _descriptor(value: TensorDescriptor, mode: Mode, passed: list[Any]) -> Kind:
@@ -133,7 +136,7 @@ def _classifier_for(value: Any) -> Classifier:
     if isinstance(value, np.generic):
         return partial(_typed_number, ELEMENTS[cast(Any, value).dtype])
     if read := reader_for(value):
-        return partial(_array, read)
+        return _array_classifier(read)
     raise BadArgument(
         f"is of type {type(value).__name__}; a kernel takes arrays, numbers, None and tuples of "
         "them, and anything else only as a tl.constexpr"
@@ -163,7 +166,7 @@ def _annotated(annotation: str, value: Any, mode: Mode, passed: list[Any]) -> Ki
     kind = _BY_TYPE[type(value)](value, mode, passed)
     if kind[0][0] != "*":
         raise BadArgument(f"must be an array for a {annotation}, but is {type(value).__name__}")
-    return annotation, kind[1]
+    return annotation, *kind[1:]
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,7 @@ class Serializer:
             fixed = partial(_annotated, param.annotation_type) if param.annotation_type else None
             self._steps.append((_constant if param.is_constexpr else fixed, mode))
 
-    def __call__(self, values: Sequence[Any], passed: list[Any]) -> list[Kind]:
+    def kinds_of(self, values: Sequence[Any], passed: list[Any]) -> list[Kind]:
         kinds: list[Kind] = []
         try:
             for value, (fixed, mode) in zip(values, self._steps):  # noqa: B905 (strict is slow)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ class BadArgument(Exception):
     """What is wrong with a value, as a predicate. Whoever knows the value's name reports it."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class View:
     owner: Any  # keeps the memory alive
     address: int  # of the first element
@@ -63,7 +63,8 @@ class View:
         return _numpy_at(self.address, self.shape, self.strides, SIZES[self.element], self.owner)
 
     def moved(self, distance: int, owner: Any, queue: Any = None) -> View:
-        return replace(self, address=self.address + distance, owner=owner, queue=queue, device=None)
+        layout = self.element, self.shape, self.strides
+        return View(owner, self.address + distance, *layout, self.readonly, queue)
 
 
 def _numpy_at(
@@ -111,4 +112,4 @@ def blocks_of(views: Iterable[tuple[int, View]]) -> list[Block]:
 
 
 def views_among(arguments: Sequence[Any]) -> list[tuple[int, View]]:
-    return [(index, value) for index, value in enumerate(arguments) if type(value) is View]
+    return [(index, value) for index, value in enumerate(arguments) if isinstance(value, View)]

@@ -1,4 +1,4 @@
-# pyright: basic
+# pyright: basic, reportIndexIssue=false
 """Kernels with known answers, for `xpu-info --check`. Small integers make every result exact."""
 
 from collections.abc import Iterator

@@ -33,6 +33,22 @@ def test_arrays_go_there_and_back(device, array):
         )
 
 
+def test_views_share_memory_as_numpys_do(device):
+    host = np.arange(48, dtype=np.int16).reshape(2, 4, 6)
+    there = xpu.to_device(host)
+    for array in (host, there):
+        array[0, :, ::-2] = [7, 8, 9]
+        array.reshape(8, 6).T[1, 6:] = -1
+        copy[(1,)](array[1, 0, 2:], array.transpose(2, 0, 1)[0, 0], 4, 1, 6)
+    there[1, 1:3].zero_(), there[..., 5].zero_(), host[1, 1:3].fill(0), host[..., 5].fill(0)
+    for key in [..., (1, 3, 2), (None, 0, slice(None, None, -1)), slice(0)]:
+        np.testing.assert_array_equal(there[key].numpy(), host[key], strict=True)
+    with pytest.raises(ValueError, match="copy"):
+        there.T.reshape(-1)
+    with pytest.raises(TypeError, match="indexed only by"):
+        there[[0, 1]]
+
+
 def test_launches_keep_their_order_and_their_temporaries(device):
     total = xpu.zeros(16, tl.float32)
     for step in range(20):
