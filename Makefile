@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(WITH_TOOLS) $(BIN)/pytest
 
-.PHONY: demo test test-all lint gpu-report clean
+.PHONY: demo test test-all fuzz lint gpu-report clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/matmul.py
@@ -20,6 +20,11 @@ test: $(VENV)/.test
 # Also the wide matrices, and dpnp, which brings 2 GB of oneMKL.
 test-all: $(VENV)/.test $(VENV)/.test-all
 	$(PYTEST) -q -n $(JOBS) --wide $(ARGS)
+
+# Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
+fuzz: $(VENV)/.test
+	$(WITH_TOOLS) $(BIN)/python tests/fuzz/campaign.py $(ARGS)
+	$(PYTEST) -q -n $(JOBS) --wide tests/fuzz
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
