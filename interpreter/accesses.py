@@ -1,5 +1,9 @@
 """The meaning of the ops that reach memory, and of the block pointers and descriptors they use."""
 
+# A lambda of any arity cannot declare that its operands are `Array`s.
+# pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
+
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import singledispatch
 from typing import Any, NamedTuple, cast
@@ -15,6 +19,7 @@ from ..dialects.types import (
     MemDescType,
     Shape,
     Typed,
+    bits_of,
     bytes_of,
     element_of,
     format_of,
@@ -151,22 +156,24 @@ def descriptor_load(op: tt.DescriptorLoadOp | tt.DescriptorGatherOp, memory: Mem
     return lambda m, *where: read(*tile(m, *where), _padding(op.result, m.pads_with_nan))
 
 
+def atomic_kind(op: tt.DescriptorReduceOp) -> str:
+    """The `tt.atomic_rmw` that it applies to each element."""
+    element = element_of(op.block)
+    if op.kind in ("inc", "dec"):
+        raise error_at(op, UnsupportedError, f"a descriptor's atomic {op.kind} is not supported")
+    if format_of(element):
+        return "fadd" if op.kind == "add" else op.kind
+    is_unsigned = element == IntegerType(bits_of(element), Signedness.UNSIGNED)
+    return f"u{op.kind}" if is_unsigned and op.kind in ("min", "max") else op.kind
+
+
 @access_of.register
 def descriptor_store(
     op: tt.DescriptorStoreOp | tt.DescriptorScatterOp | tt.DescriptorReduceOp, memory: Memory
 ) -> Function:
     tile, write = _described(op, op.value), _writer(memory)
     if isinstance(op, tt.DescriptorReduceOp):
-        element = element_of(op.block)
-        if op.kind in ("inc", "dec"):
-            raise error_at(
-                op, UnsupportedError, f"a descriptor's atomic {op.kind} is not supported"
-            )
-        no_sign = (
-            isinstance(element, IntegerType) and element.signedness.data is Signedness.UNSIGNED
-        )
-        kind = f"u{op.kind}" if no_sign and op.kind in ("min", "max") else op.kind
-        write = _updater(op, _combiner(kind, op.value), op.value, memory)
+        write = _updater(op, _combiner(atomic_kind(op), op.value), op.value, memory)
 
     def run(matrix: Matrix, *operands: Array) -> None:
         where = list(operands)
@@ -225,7 +232,7 @@ def no_result(
 # ---- Atomics ----
 
 _ON_INTEGERS = {"max": "maxsi", "min": "minsi", "umax": "maxui", "umin": "minui"}
-_ON_FLOATS = {"add": "addf", "fadd": "addf", "max": "maxnumf", "min": "minnumf"}
+_ON_FLOATS = {"fadd": "addf", "max": "maxnumf", "min": "minnumf"}
 
 
 def _combiner(kind: str, value: Typed) -> Function:

@@ -1,5 +1,9 @@
 """Reductions, scans and maps: ops that apply a region of scalar ops to whole tiles."""
 
+# A lambda of any arity cannot declare that its operands are `Array`s.
+# pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
+
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 

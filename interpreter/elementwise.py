@@ -4,6 +4,10 @@ Where MLIR leaves a result undefined, this defines it: a shift takes its amount 
 a float too large for an integer saturates and NaN gives 0, and dividing by zero divides by one.
 """
 
+# A lambda of any arity cannot declare that its operands are `Array`s.
+# pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
+
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,5 +1,9 @@
 """Turns each op into a Python function once, and then runs them for one program after another."""
 
+# A lambda of any arity cannot declare that its operands are `Array`s.
+# pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
+
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

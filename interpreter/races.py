@@ -63,7 +63,7 @@ class RaceDetector:
             for (wrote, was_atomic), epochs in history.items():
                 conflicts = (writes or wrote) and not (atomic and was_atomic)
                 if conflicts and (racing := self._unordered(epochs[places])).any():
-                    program = self._programs[epochs[places][racing][0]]
+                    program = self._programs[int(epochs[places][racing][0])]
                     deed = f"program {program} {_VERBS[wrote, was_atomic]}"
                     return int(inside[racing.any(axis=1)][0]), deed
             if (writes, atomic) not in history:

@@ -1,5 +1,9 @@
 """The meaning of the ops that compute a tile from tiles: shapes, dots and the like."""
 
+# A lambda of any arity cannot declare that its operands are `Array`s.
+# pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
+
 from collections.abc import Sequence
 from functools import singledispatch
 

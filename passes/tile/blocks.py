@@ -11,9 +11,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
     FunctionType,
-    IntegerType,
     ModuleOp,
-    Signedness,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
@@ -43,6 +41,7 @@ from ...dialects.types import (
     shape_of,
     type_of,
 )
+from ...interpreter.accesses import atomic_kind
 from ..rewriting import Replacement, Rules, remove_dead
 from .tiles import filled, inherit, laid_out, zero_of
 from .variables import control_flow, operand_at, redefine, refill
@@ -242,16 +241,6 @@ def descriptor_prefetch(op: ttig.DescriptorPrefetchOp, b: Builder) -> Replacemen
     return ()
 
 
-def _atomic_kind(op: tt.DescriptorReduceOp) -> str:
-    element = element_of(op.block)
-    if op.kind in ("inc", "dec"):
-        raise error_at(op, UnsupportedError, f"a descriptor's atomic {op.kind} is not supported")
-    if isinstance(element, IntegerType):
-        unsigned = element.signedness.data is Signedness.UNSIGNED
-        return f"u{op.kind}" if unsigned and op.kind in ("min", "max") else op.kind
-    return "fadd" if op.kind == "add" else op.kind
-
-
 @lower.rule
 def descriptor_access(
     op: tt.DescriptorLoadOp
@@ -271,7 +260,7 @@ def descriptor_access(
         return _load(op, *matrix.access(indices, checked, op.result, b), matrix.rest[0], b)
     pointers, mask = matrix.access(indices, checked, op.value, b)
     if isinstance(op, tt.DescriptorReduceOp):
-        b.insert(tt.AtomicRmwOp(_atomic_kind(op), pointers, op.value, mask, "relaxed", "gpu"))
+        b.insert(tt.AtomicRmwOp(atomic_kind(op), pointers, op.value, mask, "relaxed", "gpu"))
     else:
         b.insert(tt.StoreOp(pointers, op.value, mask))
     return ()

@@ -70,7 +70,9 @@ def compute_once(op: arith.ElementwiseOp, b: Builder) -> Replacement:
     if not varying:
         scalars = [scalar_of(x, b) for x in op.operands]
         return filled(copied(op, scalars, [element_of(op.result)], b).result, op.result.type, b)
-    sources = {x.result: x.source for x in varying if isinstance(x, tt.BroadcastOp)}
+    sources: dict[SSAValue, SSAValue] = {
+        x.result: x.source for x in varying if isinstance(x, tt.BroadcastOp)
+    }
     shapes = set(map(shape_of, sources.values()))
     if len(shapes) != 1 or not all(isinstance(x, tt.BroadcastOp) for x in varying):
         return None
@@ -269,7 +271,9 @@ def _only_value(op: Operation, variable: Variable) -> SSAValue | None:
     slots, values = variable
     sources = set(map(operand_at, slots))
     if isinstance(op, scf.WhileOp):
-        passed = dict(zip(op.after.block.args, scf.yielded(op.before)[1:], strict=True))
+        passed = dict[SSAValue, SSAValue](
+            zip(op.after.block.args, scf.yielded(op.before)[1:], strict=True)
+        )
         sources = {passed.get(source, source) for source in sources}
     sources -= set(values)
     only = sources.pop() if len(sources) == 1 else None

@@ -54,7 +54,7 @@ def _rewrite(block: Block, contents: _Contents) -> None:
         b = Builder.before(op)
         match op:
             case ttg.LocalAllocOp():
-                described = cast(MemDescType, op.result.type).data
+                described = op.result.type.data
                 if any(size & size - 1 for size in described.shape):
                     raise error_at(op, UnsupportedError, "a buffer's sizes must be powers of two")
                 held = op.source or b.from_bits(0, tensor(described.shape, described.element))

@@ -18,7 +18,7 @@ from fuzz_kernels import generate
 from fuzz_shrinking import shrink
 from xdsl_xpu.compiler import driver
 
-CHECKS = ["passes:pvc", "cpu", "emulate:pvc"]
+CHECKS = ["passes:pvc", "cpu", "emulate:pvc", "emulate:dg2"]
 
 
 def failure_of(text, check):
@@ -49,8 +49,8 @@ def main():
     options.out.mkdir(parents=True, exist_ok=True)
     passed, failed = Counter(), Counter()
     for seed in range(options.first, options.first + options.count):
-        text = generate(random.Random(seed))
         for check in options.check or CHECKS:
+            text = generate(random.Random(seed), doubles="dg2" not in check)
             # It stays behind if a kernel crashes the process.
             path = options.out / f"{check.replace(':', '_')}_{seed}.mlir"
             path.write_text(text)
@@ -62,7 +62,8 @@ def main():
             failed[check, kind] += 1
             if options.tries and failed[check, kind] <= 3:
                 fails = lambda small, c=check, k=kind: kind_of(failure_of(small, c)) == k  # noqa: E731
-                path.write_text(shrink(text, fails, options.tries))
+                text = shrink(text, fails, options.tries)
+            path.write_text(f"// {check}: {kind}\n{text}")
             print(f"{path}: {failure[:300]}", flush=True)
         if (seed + 1) % 100 == 0 or seed + 1 == options.first + options.count:
             print(f"to seed {seed}: passed {dict(passed)}, failed {failed.total()}", flush=True)

@@ -77,8 +77,9 @@ def stored(shape, element):
 
 
 class Generator:
-    def __init__(self, rng):
+    def __init__(self, rng, doubles):
         self.rng = rng
+        self.floats = [element if doubles or element != f64 else f32 for element in FLOATS]
         self.warps = rng.choice([1, 2, 4, 4, 8, 16])
         self.most = min(512 * self.warps, 4096)  # elements in a tile
         pointers = [PointerType(element) for element in DTYPES]
@@ -127,7 +128,7 @@ class Generator:
         return shape
 
     def element(self):
-        return self.rng.choice(INTEGERS + FLOATS)
+        return self.rng.choice(INTEGERS + self.floats)
 
     @contextmanager
     def scope(self):
@@ -358,7 +359,7 @@ class Generator:
 
     def colliding_atomic(self, shape):
         """Updates that commute, from all programs, to a few elements."""
-        b, element = self.b, self.one_of(i32, i32, i64, f32, f64, i16)
+        b, element = self.b, self.one_of(i32, i32, i64, f32, self.floats[-1], i16)
         kinds = ["add", "add", "max", "min", "umax", "umin", "and", "or", "xor"]
         kind = self.rng.choice(["fadd", "max", "min"] if is_float(element) else kinds)
         if (start := self.reserved(element, 16)) is not None:
@@ -453,7 +454,7 @@ class Generator:
     @makes(6, lambda shape, element: element != i1)
     def conversion(self, shape, element):
         b = self.b
-        sources = FLOATS + [e4m3, e5m2] * (element in FLOATS) if is_float(element) else FLOATS
+        sources = self.floats + [e4m3, e5m2] * (element in FLOATS)
         if element not in DTYPES or self.chance(0.5):
             x, bound = self.value(shape, self.rng.choice(sources))
             if is_float(element):
@@ -744,8 +745,8 @@ class Generator:
         return Value(old)
 
 
-def generate(rng):
-    return Generator(rng).kernel()
+def generate(rng, doubles=True):
+    return Generator(rng, doubles).kernel()
 
 
 #: `fuzz_shrinking` shrinks a kernel with far fewer compiles than shrinking these choices takes.
