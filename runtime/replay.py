@@ -27,7 +27,8 @@ from .views import View, views_among
 class Outcome:
     ran: str  # what was run
     seconds: float
-    outputs: dict[str, View]  # the arrays that the kernel may have written
+    arrays: dict[str, View]
+    outputs: Sequence[str]  # the arrays that the kernel may have written
 
 
 class Tolerance(NamedTuple):
@@ -60,8 +61,8 @@ def replay(dump: Dump | IntelDump, device: Device, repeat: int = 1) -> Outcome:
     if isinstance(dump, IntelDump) and isinstance(device, Hardware) and device.is_gpu:
         for _ in range(repeat):
             times.append(dump.run_binary(device, arguments := dump.snapshot.restore()))
-        outputs = {dump.names[index]: view for index, view in views_among(arguments)}
-        return Outcome(f"the SPIR-V in {dump.binary_file}", min(times), outputs)
+        arrays = {dump.names[index]: view for index, view in views_among(arguments)}
+        return Outcome(f"the SPIR-V in {dump.binary_file}", min(times), arrays, list(arrays))
     dump = dump.from_ir() if isinstance(dump, IntelDump) else dump
     compilation = Compilation(dump.source, device.target, dump.options, device.emulated)
     launcher = device.launcher(compilation, dump.names)
@@ -69,8 +70,9 @@ def replay(dump: Dump | IntelDump, device: Device, repeat: int = 1) -> Outcome:
         for _ in range(repeat):
             launch_checked(launcher, dump.grid, arguments := dump.snapshot.restore(), dump.names)
     seconds = min((launch.seconds for launch in recorded.launches), default=0.0)
-    outputs = {dump.names[index]: arguments[index] for index in launcher.written}
-    return Outcome(f"the IR in {dump.source.name}", seconds, outputs)
+    arrays = {dump.names[index]: view for index, view in views_among(arguments)}
+    outputs = [dump.names[index] for index in launcher.written]
+    return Outcome(f"the IR in {dump.source.name}", seconds, arrays, outputs)
 
 
 def values_of(view: View) -> NDArray[Any]:
@@ -82,9 +84,9 @@ def values_of(view: View) -> NDArray[Any]:
 
 
 def differences(found: Outcome, expected: Outcome, tolerance: Tolerance) -> Iterator[str]:
-    for name in (name for name in expected.outputs if name in found.outputs):
-        view = expected.outputs[name]
-        ours, theirs = values_of(found.outputs[name]), values_of(view)
+    for name in dict.fromkeys([*expected.outputs, *found.outputs]):
+        view = expected.arrays[name]
+        ours, theirs = values_of(found.arrays[name]), values_of(view)
         wrong = ours != theirs
         if fmt := FORMATS.get(view.element):
             relative, absolute = tolerance

@@ -81,8 +81,8 @@ def _bisect(dump: Dump | IntelDump, device: Device, name: str | None, tolerance:
 
 def _save(outcome: Outcome, path: Path) -> None:
     arrays = {
-        re.sub(r"\W+", "_", name.removesuffix("]")): values_of(view)
-        for name, view in outcome.outputs.items()
+        re.sub(r"\W+", "_", name.removesuffix("]")): values_of(outcome.arrays[name])
+        for name in outcome.outputs
     }
     try:
         if path.suffix == ".npz":
