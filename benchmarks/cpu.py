@@ -19,9 +19,8 @@ os.environ.setdefault("GOMP_SPINCOUNT", "300000")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 import torch
-from cpu_cases import CASES, Case
-
 import xdsl_xpu
+from cpu_cases import CASES, Case
 
 #: Long enough for every library's idle threads to fall asleep.
 PAUSE = 0.02

@@ -9,7 +9,6 @@ import kernels
 import numpy as np
 import torch
 from torch.nn.functional import scaled_dot_product_attention, silu
-
 from xdsl_xpu import cdiv
 
 

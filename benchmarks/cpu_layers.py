@@ -19,7 +19,7 @@ def matvec(x, w, out, N, K, BN: tl.constexpr, BK: tl.constexpr):
 
 @triton.jit
 def matvec_int4(x, packed, scales, out, K, G: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
-    """packed is [N, K/2] with even k in the low bits, and scales [N, K/G]; sizes divide the tiles."""
+    """packed is [N, K/2], with even k in the low bits; scales is [N, K/G]. No edges."""
     rows = tl.program_id(0) * BN + tl.arange(0, BN)
     total = tl.zeros((BN,), tl.float32)
     for k in range(0, K, BK):
@@ -56,13 +56,11 @@ def layer_norm(x, weight, bias, out, n, eps, B: tl.constexpr):
 @triton.jit
 def rope(x, sin, cos, out, H: tl.constexpr, D: tl.constexpr):
     """Turns each pair of neighbours in [positions, H, D]."""
-    pairs = tl.arange(0, D // 2)[None, :]
-    at = (tl.program_id(0) * H + tl.arange(0, H)[:, None]) * D + 2 * pairs
-    angle = tl.program_id(0) * (D // 2) + pairs
+    at = (tl.program_id(0) * H + tl.arange(0, H)[:, None]) * D + tl.arange(0, D)[None, :]
+    angle = tl.program_id(0) * (D // 2) + tl.arange(0, D // 2)[None, :]
     s, c = tl.load(sin + angle), tl.load(cos + angle)
-    even, odd = tl.load(x + at), tl.load(x + at + 1)
-    tl.store(out + at, even * c - odd * s)
-    tl.store(out + at + 1, even * s + odd * c)
+    even, odd = tl.split(tl.reshape(tl.load(x + at), (H, D // 2, 2)))
+    tl.store(out + at, tl.reshape(tl.join(even * c - odd * s, even * s + odd * c), (H, D)))
 
 
 @triton.jit

@@ -1,4 +1,9 @@
-"""Loads and stores of one vector: as whole runs where all is plain, else lane by lane."""
+"""Loads and stores of one vector.
+
+One that is whole and evenly spaced takes an instruction for each run. Any other goes through a
+small buffer, row by row if it has several, and else lane by lane with the kernel's own pointers
+and masks.
+"""
 
 from collections.abc import Callable
 
@@ -9,7 +14,7 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i64, vector
 from .buffers import Buffer
-from .positions import LANE, Position, counted, lane_count, lane_places, replaced, rolled_loop
+from .positions import LANE, Position, lane_count, lane_places, replaced, sweep
 from .reach import Evaluate, Piece, Reach
 
 REMARK = "xe.remark"
@@ -21,26 +26,23 @@ def load(
     op: tt.LoadOp,
     reach: Reach | None,
     position: Position,
-    is_whole: bool | None,
+    is_whole: bool | None = None,
 ) -> SSAValue:
     """`is_whole` is False if all is known to be masked off, and None if nothing is known."""
     element, size = element_of(op.result), bytes_of(op.result)
 
-    def other(at: Position) -> SSAValue:
+    def other() -> SSAValue:
         if op.other is None:
-            return b.from_bits(0, vector(lane_count(at), element))
-        return evaluate(op.other, at)
-
-    def one(at: Position) -> SSAValue:
-        masking = (evaluate(op.mask, at), other(at)) if op.mask else ()
-        made = xe.LoadOp(evaluate(op.pointer, at), b.constant(0, i64), element, size, *masking)
-        made.volatile = op.volatile
-        return b.value(made)
+            return b.from_bits(0, vector(lane_count(position), element))
+        return evaluate(op.other, position)
 
     if is_whole is False:
-        return other(position)
+        return other()
     if reach is None or LANE not in position:
-        return one(position)
+        masking = (evaluate(op.mask, position), other()) if op.mask else ()
+        one = xe.LoadOp(evaluate(op.pointer, position), b.constant(0, i64), element, size, *masking)
+        one.volatile = op.volatile
+        return b.value(one)
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> Values:
@@ -60,16 +62,16 @@ def load(
         read = halved if reach.skips_one and length > 1 else run
         return [runs.join(b, [read(offset) for offset in offsets], position)]
 
-    def in_lanes() -> Values:
-        scratch = Buffer(b, element, range(len(everything)))
-        _each_lane(b, position, lambda at, lane: scratch.write(lane, one(at)))
+    def in_parts() -> Values:
+        scratch = Buffer(b, element, _scratch_layout(piece))
+        _each_part(piece, lambda at, part: scratch.write(part, load(b, evaluate, op, reach, at)))
         return [scratch.read(everything)]
 
     def at_edge() -> Values:
-        return b.branch(piece.is_empty(), lambda: [other(position)], in_lanes)
+        return b.branch(piece.is_empty(), lambda: [other()], in_parts)
 
     if op.volatile or not piece.is_regular:
-        return in_lanes()[0]
+        return in_parts()[0]
     return b.branch(None if is_whole else piece.is_whole(), in_runs, at_edge)[0]
 
 
@@ -80,41 +82,50 @@ def store(
     reach: Reach | None,
     position: Position,
     value: SSAValue,
-    is_whole: bool | None,
+    is_whole: bool = False,
 ) -> None:
     size = bytes_of(value)
-
-    def one(at: Position, element: SSAValue) -> None:
-        mask = op.mask and evaluate(op.mask, at)
-        b.insert(xe.StoreOp(evaluate(op.pointer, at), b.constant(0, i64), element, size, mask))
-
     if reach is None or LANE not in position:
-        return one(position, value)
+        mask = op.mask and evaluate(op.mask, position)
+        b.insert(xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask))
+        return
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> None:
         runs, address, offsets = piece.runs()
-        parts = zip(offsets, runs.split(b, value, position), strict=True)
-        made = [b.insert(xe.StoreOp(address, offset, part, size)) for offset, part in parts]
-        made[0].attributes[REMARK] = StringAttr(reach.remark)
+        for offset, part in zip(offsets, runs.split(b, value, position), strict=True):
+            made = b.insert(xe.StoreOp(address, offset, part, size))
+            made.attributes[REMARK] = StringAttr(reach.remark)
 
-    def in_lanes() -> None:
-        scratch = Buffer(b, element_of(value), range(len(everything)))
+    def in_parts() -> None:
+        scratch = Buffer(b, element_of(value), _scratch_layout(piece))
         scratch.write(everything, value)
-        _each_lane(b, position, lambda at, lane: one(at, scratch.read(lane)))
+        _each_part(piece, lambda at, part: store(b, evaluate, op, reach, at, scratch.read(part)))
 
     if piece.is_regular:
-        b.branch(None if is_whole else piece.is_whole(), in_runs, in_lanes)
+        b.branch(None if is_whole else piece.is_whole(), in_runs, in_parts)
     else:
-        in_lanes()
+        in_parts()
 
 
-def _each_lane(b: Builder, position: Position, body: Callable[[Position, Position], None]) -> None:
-    """A loop over `body(position in the tile, position in the vector)`."""
-    places = lane_places(position)
+def _row(piece: Piece) -> list[int]:
+    """Which of a vector's lane bits make one of its rows in memory, if it has several."""
+    lanes, first = lane_places(piece.position), piece.reach.order[:1]
+    dim = next((places for places in piece.reach.places if set(first) & set(places)), ())
+    row = [n for n, place in enumerate(lanes) if place in dim]
+    return row if 1 < len(row) < len(lanes) else []
 
-    def trip(counter: SSAValue) -> None:
-        lane = counted(counter, len(places))
-        body(replaced(position, places, lane), lane)
 
-    rolled_loop(b, 0, 1 << len(places), 1, (), trip)
+def _scratch_layout(piece: Piece) -> list[int]:
+    row = _row(piece)
+    return row + [n for n in range(piece.position.count(LANE)) if n not in row]
+
+
+def _each_part(piece: Piece, body: Callable[[Position, Position], None]) -> None:
+    """A loop over rows or lanes, around `body(position in the tile, position in the vector)`."""
+    lanes = lane_places(piece.position)
+
+    def trip(part: Position) -> None:
+        body(replaced(piece.position, lanes, part), part)
+
+    sweep(piece.b, (LANE,) * len(lanes), [_scratch_layout(piece)[len(_row(piece)) :]], trip)

@@ -105,7 +105,12 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     b, combine = tiles.b, _Combiner(tiles, op, inline)
     axis = combine.axis
     is_light = combine.identity is not None and tiles.fusion.cost(op.sources[0]) <= _LIGHT
-    nest = tiles.nest(op.sources, registers=4 if is_light else 2)
+    registers = 4 if is_light else 2
+    nest = tiles.nest(op.sources, registers=registers)
+    loads = tiles.loads(op.sources, nest.start)
+    if all(reach.has_span for reach, _ in loads):
+        # Several rows at once keep more of memory's bandwidth busy, and share what is broadcast.
+        nest = nest.interleaved(axis, registers)
     nest = nest if combine.takes_vectors else nest.keeping(())
     setters = [tiles.define(result) for result in op.results]
 
@@ -136,8 +141,7 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
             set_result(kept(position), start)
 
     across = nest.over(axis, inside=False)
-    streams = any(leaf.is_global for leaf in tiles.leaves(op.sources))
-    if streams and across and across[-1] == nest.loops[-1] and not set(axis) & set(nest.lanes):
+    if loads and across and across[-1] == nest.loops[-1] and not set(axis) & set(nest.lanes):
         # Memory runs across the axis, so walking along the axis would jump from row to row.
         sweep(b, nest.start, across, clear)
         tiles.sweep(op.sources, nest.start, nest.loops, in_buffers)

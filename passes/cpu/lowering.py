@@ -1,8 +1,8 @@
 """Walks a kernel, and builds a loop nest for each op that is not fused into another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,20 +13,18 @@ from ...core.errors import UnsupportedError
 from ...dialects import arith, scf, tt, ttig
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
-from ...dialects.types import i1, i64, is_pointer, is_tensor
+from ...dialects.types import i64, is_pointer, is_tensor
 from ..elementwise import lane_element
 from ..rewriting import remove_dead
 from . import elements
-from .accesses import store
 from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
 from .fusion import is_fusible
-from .nests import Leaf
-from .positions import LANE, Position, rank_in_bits, sweep
+from .positions import LANE, rank_in_bits
 from .quotients import VectorAnalysis
-from .reach import Piece, Reach
-from .stretches import Visit
+from .reach import Reach
+from .stores import lower_store
 from .tiles import Tiles
 
 
@@ -97,7 +95,7 @@ class _Lowering:
             case tt.GridOp() | tt.AssertOp():
                 self._bind(op.results, b.insert(op.clone(tiles.scalars)).results)
             case tt.StoreOp():
-                self._store(op, reach)
+                lower_store(tiles, op)
             case tt.ReduceOp():
                 lower_reduce(tiles, op, self.inline)
             case tt.ScanOp():
@@ -128,57 +126,6 @@ class _Lowering:
     def _table(self, op: arith.ConstantOp) -> None:
         everything = (LANE,) * rank_in_bits(op.result)
         self.tiles.define(op.result)(everything, self.tiles.compute(op.result, everything))
-
-    # ---- Stores ----
-
-    def _store(self, op: tt.StoreOp, reach: Reach | None) -> None:
-        """A tile is read whole before any of it is stored, yet its loads share the store's loop.
-
-        So where the two may overlap, the loop fills a buffer instead, and a second one stores that.
-        """
-        tiles, b = self.tiles, self.b
-        put = partial(store, b, tiles.at, op, reach)
-        if reach is None:
-            return put((), tiles.scalar(op.value), None)
-        nest = tiles.nest([op.value], Leaf(True, rank_in_bits(op.value), reach.order))
-        loads = [load for load, _ in tiles.loads([op.value], nest.start)]
-        is_apart = self._is_apart(reach, loads) if nest.loops else b.constant(1, i1)
-        staged = tiles.allocate(op.value)
-
-        def unless_empty(position: Position, body: Callable[[Position], None]) -> None:
-            is_empty = Piece(reach, b, tiles.at, position).is_empty()
-            b.branch(b.not_(is_empty), lambda: body(position))
-
-        def produce(at: Position) -> None:
-            value = tiles.at(op.value, at)
-            b.branch(is_apart, lambda: put(at, value, None), lambda: staged.write(at, value))
-
-        def first(position: Position) -> None:
-            if tiles.stretches.known.get((reach, position)):
-                put(position, tiles.at(op.value, position), True)
-            else:
-                unless_empty(position, produce)
-
-        def second(position: Position) -> None:
-            unless_empty(position, lambda at: put(at, staged.read(at), None))
-
-        def visits(position: Position) -> list[Visit]:
-            return [(reach, position), *tiles.loads([op.value], position)]
-
-        tiles.stretches.sweep(visits, nest.start, nest.loops, first, is_plain=is_apart)
-        b.branch(b.not_(is_apart), lambda: sweep(b, nest.start, nest.loops, second))
-
-    def _is_apart(self, store: Reach, loads: Sequence[Reach]) -> SSAValue:
-        """True only if the store touches nothing that the loads do."""
-        b, evaluate = self.b, self.tiles.at
-        if not loads or not all(reach.has_span for reach in (store, *loads)):
-            return b.constant(not loads, i1)
-        written = store.span(b, evaluate)
-        tests = [written.is_known]
-        for read in (load.span(b, evaluate) for load in loads):
-            before = b.compare("sle", read.end, written.start)
-            tests += [read.is_known, b.or_(before, b.compare("sle", written.end, read.start))]
-        return reduce(b.and_, tests)
 
     # ---- Control flow: scalars stay values, and each tile variable is a buffer ----
 

@@ -8,6 +8,7 @@ from .positions import (
     LANE,
     SQUARE,
     ZERO,
+    Places,
     Position,
     log2,
     places_by_dimension,
@@ -30,6 +31,7 @@ class Leaf(NamedTuple):
 class Nest(NamedTuple):
     lanes: list[int]
     loops: list[list[int]]  # the places that each counts through, from the outermost in
+    is_square: bool = False  # whether its vectors are transposed on the way
 
     @property
     def start(self) -> Position:
@@ -46,6 +48,17 @@ class Nest(NamedTuple):
         dropped = [place for place in self.lanes if place not in lanes]
         kept = [place for place in self.lanes if place in lanes]
         return Nest(kept, [*self.loops, dropped] if dropped else self.loops)
+
+    def interleaved(self, axis: Places, rows: int) -> "Nest":
+        """Where a vector lies along the axis, shortens it to take up to `rows` rows at once."""
+        across = self.over(axis, inside=False)
+        if not across or set(self.lanes) - set(axis):
+            return self
+        taken = across[-1][: min(log2(rows), max(len(self.lanes) - SQUARE, 0))]
+        kept = len(self.lanes) - len(taken)
+        others = [[place for place in loop if place not in taken] for loop in across]
+        along = sorted([*self.lanes[kept:], *(place for loop in self.over(axis) for place in loop)])
+        return Nest(sorted(self.lanes[:kept] + taken), [loop for loop in (*others, along) if loop])
 
 
 def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int) -> Nest:
@@ -72,4 +85,4 @@ def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int)
     # Global memory is walked in its own order, for the sake of the hardware's prefetching.
     walked = next((leaf.order for leaf in largest if leaf.is_global), first)
     ahead = next((place for place in walked if place not in lanes), None)
-    return Nest(sorted(lanes), sorted(loops, key=lambda loop: ahead in loop))
+    return Nest(sorted(lanes), sorted(loops, key=lambda loop: ahead in loop), bool(crossing))

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, reduce
+from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ...dialects import tt
+from ...core.targets import Feature
+from ...dialects import tt, xe
 from ...dialects.builder import Builder
+from ...dialects.module import target_of
 from ...dialects.types import i1, i8, i64, integer, is_tensor, length_of
 from ..analysis.accesses import Access, access_of
 from ..analysis.guards import Emitter
@@ -20,6 +23,10 @@ from .quotients import Guess, with_guesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
 Evaluate = Callable[[SSAValue, Position], SSAValue]
+
+#: In bytes. The hardware's own prefetching stops at each page, and starts slowly in each row.
+_LOOKAHEAD, _LEAST_PREFETCHED, _CACHE_LINE = 4096, 1024, 64
+_LEAST_ROWS_AHEAD = 4
 
 
 class Span(NamedTuple):
@@ -73,6 +80,20 @@ class Reach:
         """Whether it takes every other element, as one half of interleaved pairs does."""
         strides = map(self.plain.stride, range(len(self.places)))
         return not self.is_contiguous and 2 * self.size in strides
+
+    @cached_property
+    def lookahead(self) -> Poly | None:
+        """How far from a vector to prefetch, if at all: on along its row, or some rows further."""
+        dim, shape = self.plain.contiguous_dim, self.plain.shape
+        is_large = prod(shape) * self.size >= _LEAST_PREFETCHED
+        if dim is None or not is_large or not target_of(self.op).has(Feature.PREFETCH):
+            return None
+        others = [other for other, size in enumerate(shape) if size > 1 and other != dim]
+        if not others:
+            return Poly.of(_LOOKAHEAD)
+        pitch = self.plain.stride(others[-1])
+        rows = max(_LOOKAHEAD // (shape[dim] * self.size), _LEAST_ROWS_AHEAD)
+        return None if pitch is None or pitch.dims else pitch * min(rows, shape[others[-1]])
 
     @property
     def remark(self) -> str:
@@ -205,6 +226,16 @@ class Piece:
             stride = self._emitter.emit(strides[place])
             offsets += [b.add(offset, stride) for offset in offsets]
         return Runs(along, across), self._emitter.emit(address), offsets
+
+    def prefetch(self) -> None:
+        """Asks for what a later piece, perhaps of a later program, is likely to touch."""
+        if (distance := self.reach.lookahead) is None:
+            return
+        b, (runs, address, offsets) = self.b, self.runs()
+        ahead = b.add(address, self._emitter.emit(distance))
+        for line in range(0, self.reach.size << len(runs.along), _CACHE_LINE):
+            for offset in offsets:
+                b.insert(xe.PrefetchOp(ahead, b.add(offset, line)))
 
 
 class Line:

@@ -1,6 +1,7 @@
 """Computes any vector of any tile, from the ops that define it or from its buffer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
@@ -216,6 +217,16 @@ class Tiles:
     def stored(self, value: SSAValue) -> Buffer:
         """A buffer that holds the tile: its own, or else a new one."""
         return self.buffers.get(value) or self.fill(self.allocate(value), value)
+
+    @contextmanager
+    def holding(self, values: Values) -> Generator[None]:
+        """Stores these tiles, in order, for the loops that are built meanwhile."""
+        added = [value for value in dict.fromkeys(values) if value not in self.buffers]
+        for value in added:
+            self.buffers[value] = self.stored(value)
+        yield
+        for value in added:
+            del self.buffers[value]
 
     def define(self, value: SSAValue) -> Callable[[Position, SSAValue], None]:
         """Gives an op's result a home, and returns the function that sets its elements."""

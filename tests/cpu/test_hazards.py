@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 

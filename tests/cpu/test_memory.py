@@ -7,7 +7,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 
