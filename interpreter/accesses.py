@@ -6,7 +6,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import singledispatch
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerType, Signedness
@@ -16,7 +16,6 @@ from ..core.errors import UnsupportedError
 from ..dialects import plan, tt, ttg, ttig
 from ..dialects.locations import error_at
 from ..dialects.types import (
-    MemDescType,
     Shape,
     Typed,
     bits_of,
@@ -317,12 +316,12 @@ def poll(op: tt.AtomicPollOp, memory: Memory) -> Function:
 
 
 def _shape_in_buffer(op: ttg.LocalAllocOp | ttg.ViewOp) -> Shape:
-    return cast(MemDescType, op.result.type).data.shape
+    return op.result.type.data.shape
 
 
 @access_of.register
 def local_alloc(op: ttg.LocalAllocOp, memory: Memory) -> Function:
-    blank = np.zeros(_shape_in_buffer(op), dtype_of(cast(MemDescType, op.result.type).data.element))
+    blank = np.zeros(_shape_in_buffer(op), dtype_of(op.result.type.data.element))
     return lambda source=blank: np.array(source, order="C")
 
 

@@ -55,7 +55,7 @@ def deciding_variables(loop: scf.WhileOp) -> list[int]:
     """The loop's variables that its condition or its writes depend on: not a count of tries."""
     before, after = loop.before.block, loop.after.block
     condition, *passed = scf.yielded(loop.before)
-    sources = dict(
+    sources = dict[SSAValue, SSAValue](
         zip([*before.args, *after.args], [*scf.yielded(loop.after), *passed], strict=True)
     )
     pending = [condition]

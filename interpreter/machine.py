@@ -5,6 +5,7 @@
 # pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class Machine:
     def _watch(self, op: Operation, defined: Sequence[SSAValue]) -> list[_Step]:
         if (observer := self.observer) is None:
             return []
-        return [_Step(op, lambda x, v=v: observer(v, x), self._slots_of([v]), []) for v in defined]
+        return [_Step(op, partial(observer, v), self._slots_of([v]), []) for v in defined]
 
     def _steps(self, op: Operation) -> list[_Step]:
         results = self._slots_of(op.results)

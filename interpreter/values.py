@@ -74,6 +74,5 @@ def narrow(x: Array, fmt: FloatFormat, toward_zero: bool = False) -> Array:
     if fmt is BF16 and x.dtype == np.float32:
         bits = unsigned(np.asarray(x))
         nearest = (bits + (bits >> 16 & 1) + 0x7FFF) >> 16
-        chosen: Array = np.where(np.isnan(x), bits >> 16 | 0x40, nearest)
-        return chosen.astype(np.uint16)
+        return np.asarray(np.where(x != x, bits >> 16 | 0x40, nearest), np.uint16)
     return fmt.encode(x)

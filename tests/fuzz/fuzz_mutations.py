@@ -1,6 +1,7 @@
 """Damages IR in ways that often still parse, so that the damage reaches the passes."""
 
 import re
+from contextlib import suppress
 from itertools import count
 
 import xdsl_xpu
@@ -66,10 +67,8 @@ def _interpret(source):
         if next(steps) > 20_000:
             raise _TooLong
 
-    try:
+    with suppress(_TooLong, LaunchError):
         interpreted(source.make_module(debug=True), observer=stop_in_time)
-    except (_TooLong, LaunchError):
-        pass
 
 
 def check_mutant(text, target, runs=False):

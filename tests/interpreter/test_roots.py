@@ -4,7 +4,8 @@ from xdsl_xpu.passes.analysis.roots import roots_of, written_parameters
 
 SWAPPING = """
 tt.func public @k(%a: !tt.ptr<i64>, %b: !tt.ptr<i64>, %c: !tt.ptr<i64>, %n: i32) {
-  %r:2 = scf.for %i = %n to %n step %n iter_args(%p = %a, %q = %b) -> (!tt.ptr<i64>, !tt.ptr<i64>) : i32 {
+  %r:2 = scf.for %i = %n to %n step %n iter_args(%p = %a, %q = %b)
+      -> (!tt.ptr<i64>, !tt.ptr<i64>) : i32 {
     %next = tt.addptr %p, %i : !tt.ptr<i64>, i32
     scf.yield %q, %next : !tt.ptr<i64>, !tt.ptr<i64>
   }
