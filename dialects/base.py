@@ -83,7 +83,7 @@ class Prop(property, Generic[T]):
         define = prop_def if self.default is Prop.REQUIRED else opt_prop_def
         setattr(owner, f"{name}_attr", define(self.kind, prop_name=self.key))
 
-    def __get__(self, op: Any, owner: type | None = None) -> T:
+    def __get__(self, op: Any, owner: type | None = None) -> T:  # pyright: ignore[reportIncompatibleMethodOverride]
         if op is None:
             return cast(T, self)
         stored = op.properties.get(self.key)
@@ -111,7 +111,7 @@ class EnumProp(Prop[str]):
         super().__init__(
             IntegerAttr,
             lambda keyword: IntegerAttr(keywords.index(keyword) + first, storage),
-            lambda stored: keywords[stored.value.data - first],
+            lambda stored: keywords[int(stored.value.data) - first],
             key,
             default,
         )

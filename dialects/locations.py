@@ -21,7 +21,7 @@ def spans_of(location: Attribute) -> tuple[Span, ...]:
             return spans_of(location.location)
         case FusedLoc():
             parts = cast(ArrayAttr[Attribute], location.locations).data
-            return next(filter(None, map(spans_of, parts)), ())
+            return next((spans for part in parts if (spans := spans_of(part))), ())
         case _:
             return ()
 

@@ -107,7 +107,10 @@ def yielded(region: Region) -> tuple[SSAValue, ...]:
     return tuple(terminator(region).operands)
 
 
-def flows(op: Operation) -> list[tuple[list[tuple[Operation, int]], list[SSAValue]]]:
+Flow = tuple[list[tuple[Operation, int]], list[SSAValue]]
+
+
+def flows(op: Operation) -> list[Flow]:
     """For each variable of a control-flow op: the operands that set it, and the values it becomes.
 
     An operand is given as its op and its position there.
@@ -124,8 +127,8 @@ def flows(op: Operation) -> list[tuple[list[tuple[Operation, int]], list[SSAValu
         case WhileOp():
             entering = enumerate(op.before.block.args)
             leaving = enumerate(zip(op.after.block.args, op.results, strict=True))
-            return [([(op, n), (ends[1], n)], [argument]) for n, argument in entering] + [
-                ([(ends[0], 1 + n)], list(values)) for n, values in leaving
-            ]
+            found: list[Flow] = [([(op, n), (ends[1], n)], [argument]) for n, argument in entering]
+            found.extend(([(ends[0], 1 + n)], list[SSAValue](values)) for n, values in leaving)
+            return found
         case _:
             return []

@@ -172,7 +172,7 @@ def bits_of(item: Typed) -> int:
     """The width of one element. A pointer has 64."""
     element = element_of(item)
     if isinstance(element, IntegerType):
-        return element.width.data
+        return cast(IntegerType, element).width.data
     if fmt := _FORMATS.get(type(element)):
         return fmt.bits
     return element.bitwidth if isinstance(element, builtin.AnyFloat) else 64

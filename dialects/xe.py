@@ -291,6 +291,17 @@ class StoreOp(PlainAccessOp):
 
 
 @irdl_op_definition
+class PrefetchOp(AccessOp):
+    """A hint that the cache line at this address will be wanted. It never faults."""
+
+    name = "xe.prefetch"
+    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+
+    def __init__(self, base: SSAValue, offset: SSAValue) -> None:
+        self._init([base, offset])
+
+
+@irdl_op_definition
 class WarpLoadOp(AccessOp, CollectiveOp):
     """A block read of 1, 2, 4 or 8 integers: register j of lane l is element j * lanes + l.
 
@@ -369,7 +380,7 @@ class BlockShape(NamedTuple):
     element_bytes: int
     width: int
     height: int
-    count: int = 1
+    count: int = 1  # pyright: ignore[reportIncompatibleMethodOverride]
 
 
 class BlockOp(CollectiveOp):

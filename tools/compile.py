@@ -23,7 +23,9 @@ def _parser() -> argparse.ArgumentParser:
     add("file", help="IR (- for standard input), or FILE.py:kernel")
     add("-s", "--signature", help="for a .py file, as in '*fp32:16, i32, BLOCK=1024'")
     add("--target", default="pvc", help=f"one of {', '.join(TARGETS)}; default: pvc")
-    add("--num-warps", type=int, metavar="N", help="default: what the IR states, or 4")
+    add(
+        "--num-warps", type=int, metavar="N", help="default: 4; IR that states its warps keeps them"
+    )
     add("--num-stages", type=int, metavar="N")
     add("--grf-mode", metavar="MODE", help="128, 256 or default")
     add("--debug", action="store_true", help="keep a kernel function's asserts")

@@ -127,7 +127,7 @@ def _configured(name: str, kind: type[T], given: Mapping[str, str]) -> T:
         try:
             values[key] = _BOOLEANS[text.lower()] if wanted is bool else wanted(text)
         except (KeyError, ValueError):
-            what = {bool: "true or false", int: "an integer"}.get(wanted, "a number")
+            what = {"bool": "true or false", "int": "an integer"}.get(wanted.__name__, "a number")
             raise UsageError(f"{_dashed(key)} of {name} must be {what}, not {text!r}") from None
     for key in (key for key, default in known.items() if default is MISSING and key not in values):
         raise UsageError(f"{name} needs the option {_dashed(key)}")

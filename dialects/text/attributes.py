@@ -422,7 +422,7 @@ class AttributeReader(NumberReader):
             return CallSiteLoc(callee, caller)
         if self.accept("fused"):
             metadata = self.enclosed("<>", self.attribute) if self.at("<") else []
-            return FusedLoc(self.enclosed("[]", self._location), (*metadata, NoneAttr())[0])
+            return FusedLoc(tuple(self.enclosed("[]", self._location)), (*metadata, NoneAttr())[0])
         name = StringAttr(self.string())
         if not self.accept(":"):
             return NameLoc(name, self._inner_location() if self.at("(") else NoneAttr())

@@ -63,7 +63,7 @@ class NumberReader(Scanner, ABC):
                 pass
         elif "." not in text:
             value = int(text, 16 if "x" in text else 10)
-            unsigned = is_float or str(element).startswith("u")
+            unsigned = is_float or f"{element}".startswith("u")
             if (0 if unsigned else -(1 << width - 1)) <= value < 1 << width:
                 return value & (1 << width) - 1
         self.fail(f"{text[:40]} is not a value of {element}", number.position)

@@ -69,7 +69,7 @@ class Printer:
 
     def op(self, op: Operation, indent: str = "") -> None:
         if isinstance(op, tt.FuncOp):
-            self._taken, self._counts = set(), Counter()
+            self._taken, self._counts = set(), Counter[str]()
         results = self._values(op.results)
         if "#" in results:
             results = f"{results.partition('#')[0]}:{len(op.results)}"
@@ -261,7 +261,9 @@ class Printer:
 
 def _field(op: Operation, name: str) -> Sequence[SSAValue]:
     found: Any = getattr(op, name)
-    return () if found is None else (found,) if isinstance(found, SSAValue) else found
+    if isinstance(found, SSAValue):
+        return [cast(SSAValue, found)]
+    return found or ()
 
 
 def _is_present(op: Operation, group: Piece) -> bool:

@@ -25,7 +25,7 @@ _RESULTS = re.compile(rf"{_RESULT}(?:,\s*+{_RESULT})*+=")
 
 class _Use(NamedTuple):
     name: str
-    index: int
+    result: int
     position: int
 
 

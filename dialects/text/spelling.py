@@ -148,7 +148,7 @@ class Speller:
                 path = [attribute.root_reference, *attribute.nested_references]
                 return "::".join(f"@{bare_or_quoted(part.data)}" for part in path)
             case ArrayAttr():
-                return f"[{self.all(cast(ArrayAttr[Attribute], attribute))}]"
+                return f"[{self.all(attribute)}]"
             case DictionaryAttr():
                 return self.dictionary(attribute.data)
             case FunctionType():
@@ -194,7 +194,9 @@ class Speller:
         return text if encoding is None else f"{text}, {self(encoding)}"
 
     def _record(self, name: str, record: Any) -> str:
-        fields = dict(zip(RECORDS[name].keys.split(), vars(record).values(), strict=True))
+        fields = dict[str, Any](
+            zip(RECORDS[name].keys.split(), record.__dict__.values(), strict=True)
+        )
         if fields.get("kWidth") == 0:
             del fields["kWidth"]
         if isinstance(record, Linear):

@@ -104,7 +104,7 @@ class _Verifier:
     def _region(self, op: Operation, region: Region, visible: set[SSAValue]) -> None:
         if (entry := region.first_block) is None:
             return
-        tree = dominator_tree(entry) if entry.next_block else {entry: []}
+        tree = dominator_tree(entry) if entry.next_block else {entry: list[Block]()}
         stack = [(entry, True)]
         while stack:
             block, entering = stack.pop()

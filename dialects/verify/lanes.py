@@ -99,6 +99,8 @@ def allocate(op: xe.AllocOp) -> None:
 def access(op: xe.AccessOp) -> None:
     _need_one_of(op.base.type, (i64, xe.LOCAL, xe.PRIVATE), "base")
     _need_one_of(op.offset.type, (i32, i64), "offset")
+    if isinstance(op, xe.PrefetchOp):
+        return
     data = op.results[0] if op.results else op.operands[2]
     _need_registers(data, "data")
     need(element_of(data) != i1, "data that is not i1")

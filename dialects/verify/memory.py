@@ -8,7 +8,6 @@ from xdsl.ir import Attribute, SSAValue
 
 from .. import plan, tt, ttg, ttig
 from ..types import (
-    DescriptorType,
     MemDesc,
     MemDescType,
     PointerType,
@@ -121,7 +120,7 @@ def advance(op: tt.AdvanceOp) -> None:
 
 @check
 def make_descriptor(op: tt.MakeDescriptorOp) -> None:
-    block = cast(DescriptorType, op.result.type).block
+    block = op.result.type.block
     need(type(op.base.type) is PointerType, "a pointer as its base", op.base)
     _need_same_numbers(pointee_of(op.base), block, "base")
     _need_scalars(op.shape, len(shape_of(block)), i32, "shape")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.ir import Attribute, SSAValue
@@ -35,7 +35,9 @@ def checks_of(kind: type) -> list[Check]:
 
 def need(condition: object, what: str, *found: object) -> None:
     if not condition:
-        shown = [type_of(item) if isinstance(item, SSAValue) else item for item in found]
+        shown = [
+            cast(SSAValue, item).type if isinstance(item, SSAValue) else item for item in found
+        ]
         raise Invalid(
             f"needs {what}" + (f", but has {' and '.join(map(str, shown))}" * bool(found))
         )

@@ -116,11 +116,12 @@ CLEAN = 'tt.func @f(%c: i1) {\n  // a comment\n  tt.assert %c, "x" : i1\n  tt.re
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.replace(" ", "\t").encode(),
+        CLEAN.replace(" ", "\xa0").encode(),
         CLEAN.replace("comment", "größe 日本語 \u2028 tt.oops").encode(),
         CLEAN.replace("comment", "größe").encode("latin-1"),
         (CLEAN + "// no final newline").encode(),
     ],
-    ids=["crlf", "cr", "bom", "utf-16", "tabs", "non-ascii", "latin-1", "no-newline"],
+    ids=["crlf", "cr", "bom", "utf-16", "tabs", "nbsp", "non-ascii", "latin-1", "no-newline"],
 )
 def test_files_as_editors_save_them(raw, tmp_path):
     (path := tmp_path / "f.mlir").write_bytes(raw)
