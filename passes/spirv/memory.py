@@ -182,6 +182,14 @@ def store(op: xe.StoreOp, code: Code) -> None:
 
 
 @lower.register
+def prefetch(op: xe.PrefetchOp, code: Code) -> None:
+    """LLVM's own, which the CPU driver inlines, as it does not that of OpenCL.std."""
+    for_reading, every_level, of_data = map(code.constant, (0, 3, 1))
+    operands = _pointer(op, code), for_reading, every_level, of_data
+    code.effect("FunctionCall", VOID, *operands, literals=("llvm.prefetch.p1",))
+
+
+@lower.register
 def warp_load(op: xe.WarpLoadOp, code: Code) -> Registers:
     given = type_of(op.result)._replace(kind="i")
     pointer = retyped(code, _pointer(op, code), given.times(1))

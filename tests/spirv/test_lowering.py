@@ -182,6 +182,16 @@ def test_nothing_is_touched_behind_a_false_mask(target):
     assert out[:20].tolist() == [2.5] * 19 + [0]
 
 
+def test_a_prefetch_of_a_wild_address_is_harmless():
+    def body(b, out, address):
+        b.insert(xe.PrefetchOp(address, b.constant(8)))
+        b.write(out, address)
+
+    out = np.zeros(1, np.int64)
+    Kernel(body, [None, i64], "cpu").run(out, np.int64(8))
+    assert out[0] == 8
+
+
 def test_a_private_buffer_of_megabytes():
     count = 1 << 20
 
