@@ -186,7 +186,7 @@ class DeviceArray:
         }
         return {
             **layout,
-            "data": (self.data_ptr(), True),
+            "data": (self.data_ptr(), False),
             "syclobj": self.device.queue,
             "version": 1,
         }

@@ -73,10 +73,9 @@ class _TorchView(View):
 
 
 def _read_usm(array: Any) -> View:
-    # dpnp documents the flag in `data` as "writable", and the interface as "read-only". They agree
-    # on nothing here, so ask the array.
-    readonly = not getattr(getattr(array, "flags", None), "writable", True)
     layout = array.__sycl_usm_array_interface__
+    # The flag means "read-only", except on dpctl's bare memory objects, which always set it.
+    readonly = layout["data"][1] and not type(array).__module__.startswith("dpctl.memory")
     element = ELEMENTS[np.dtype(layout["typestr"])]
     size, shape = SIZES[element], layout["shape"]
     strides = [step * size for step in layout.get("strides") or row_major(shape, 1)]

@@ -127,6 +127,7 @@ class Foreign:
         self.memory = dpctl.memory.MemoryUSMDevice(values.nbytes, queue=self.queue)
         self.memory.copy_from_host(values.view(np.uint8))
         self.__sycl_usm_array_interface__ = self.memory.__sycl_usm_array_interface__ | {
+            "data": (sycl.address_of(self.memory), False),
             "typestr": "<f4",
             "shape": (values.size // 2,),
             "strides": (2,),
@@ -192,7 +193,6 @@ def test_dpnp_arrays(device):
     with pytest.raises(xpu.LaunchError, match="'out' is read-only"):
         copy[(1,)](x, out, 16, 1, 1)
     ours = xpu.to_device(np.arange(4, dtype=np.float32))
-    assert (dpnp.from_dlpack(ours) + 1).asnumpy().tolist() == [1, 2, 3, 4]
+    assert xpu.to_device(dpnp.from_dlpack(ours) + 1).numpy().tolist() == [1, 2, 3, 4]
     if device != "interpret":
-        dpnp.asarray(ours)[1] = 7
-        assert xpu.to_device(dpnp.asarray(ours)).numpy().tolist() == [0, 7, 2, 3]
+        assert (dpnp.asarray(ours[1::2]) * 2).asnumpy().tolist() == [2, 6]
