@@ -99,17 +99,17 @@ def _same_sign_run(poly: Poly, dim: int) -> int:
 
 
 def access_of(analysis: IndexAnalysis, pointer: SSAValue, mask: SSAValue | None) -> Access:
-    address = analysis.form(pointer)
-    parts = [] if mask is None else list(_conjuncts(analysis, mask, _MAX_BOUNDS))
-    address = address.given(*(c for part in parts for form in part for c in form.conditions))
+    bounds, conditions = ((), list[Poly]()) if mask is None else bounds_of(analysis, mask)
+    address, size = analysis.form(pointer).given(*conditions), bytes_of(pointee_of(pointer))
+    return Access(shape_of(pointer), size, address.poly, bounds, address.conditions)
+
+
+def bounds_of(analysis: IndexAnalysis, mask: SSAValue) -> tuple[tuple[Bound, ...], list[Poly]]:
+    """The parts of a mask that can fail, and the conditions under which they are the mask."""
+    parts = list(_conjuncts(analysis, mask, _MAX_BOUNDS))
     bounds = dict.fromkeys(Bound(index.poly, limit.poly) for index, limit in parts)
-    return Access(
-        shape_of(pointer),
-        bytes_of(pointee_of(pointer)),
-        address.poly,
-        tuple(bound for bound in bounds if bound.slack.interval[0] < 0),
-        address.conditions,
-    )
+    conditions = [condition for part in parts for form in part for condition in form.conditions]
+    return tuple(bound for bound in bounds if bound.slack.interval[0] < 0), conditions
 
 
 def _conjuncts(analysis: IndexAnalysis, mask: SSAValue, budget: int) -> Iterator[Sequence[Form]]:

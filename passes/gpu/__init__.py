@@ -6,6 +6,7 @@ from ..tile import Cse, Licm
 from .barriers import AllocateLocalMemory, OrderAccesses
 from .coalesce import Coalesce
 from .distribute import Distribute
+from .full_tiles import VersionFullTiles
 from .plan_accesses import PlanAccesses
 from .prefetch import Prefetch
 from .propagate import PropagateLayouts
@@ -23,6 +24,7 @@ LAYOUTS: tuple[ModulePass, ...] = (
 )
 PLANNING: tuple[ModulePass, ...] = (
     ChooseRegisters(),
+    VersionFullTiles(),
     OrderAccesses(),
     PlanAccesses(),
     Licm(),

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
@@ -25,9 +26,9 @@ from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced
 from .scaled_extremes import scale_after_reducing
 from .ties import formulas_in
+from .versions import Plain, keep_copy
 from .windows import NoWindow, axes_of, emit_window, matrix_of
 
-Plain = tt.LoadOp | tt.StoreOp
 REMARK = "xe.remark"
 
 
@@ -80,19 +81,13 @@ def _version(anchor: Operation, plans: list[_Plan]) -> None:
     stored = anchor.value if isinstance(anchor, tt.StoreOp) else None
     sunk = stored and stored.has_one_use() and isinstance(stored.owner, arith.CastOp | tt.FpToFpOp)
     moved = [cast(Operation, stored.owner), anchor] if stored and sunk else [anchor]
-    copies: dict[SSAValue, SSAValue] = {}
-    *before, fallback = [op.clone(copies) for op in moved]
-    fast, guard = Block(), b.all(*(each.guard for each in plans), *scale_after_reducing(anchor, b))
+    guard = b.all(*(each.guard for each in plans))
     assert guard is not None
-    for op in fallback.walk():
+    branch = keep_copy(moved, guard, b)
+    for op in branch.else_region.walk():
         op.attributes.pop(REMARK, None)
-    slow = Block([*before, fallback, scf.YieldOp(*fallback.results)])
-    branch = b.insert(scf.IfOp(guard, anchor.result_types, fast, slow))
-    for result, merged in zip(anchor.results, branch.results, strict=True):
-        result.replace_all_uses_with(merged)
-    for op in moved:
-        op.detach()
-    fast.add_ops([*moved, scf.YieldOp(*anchor.results)])
+    b = Builder.before(branch)
+    branch.operands[0] = reduce(b.and_, scale_after_reducing(anchor, b), guard)
     for each in plans:
         _rewrite(each, "the access itself" if anchor is each.access else "the loop")
 
