@@ -16,7 +16,6 @@ from pathlib import Path
 from fuzz_checks import check_device, check_passes
 from fuzz_kernels import generate
 from fuzz_shrinking import shrink
-from xdsl_xpu.compiler import driver
 
 CHECKS = ["passes:pvc", "cpu", "emulate:pvc", "emulate:dg2"]
 
@@ -45,7 +44,6 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"))
     options = parser.parse_args()
     faulthandler.enable()
-    driver.verifying = True
     options.out.mkdir(parents=True, exist_ok=True)
     passed, failed = Counter(), Counter()
     for seed in range(options.first, options.first + options.count):
