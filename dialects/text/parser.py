@@ -167,8 +167,10 @@ class ModuleParser(RegionReader):
             kind = cast(IntegerAttr, n).type
             bits = n.value.data & (1 << bits_of(kind)) - 1
             attributes["value"] = arith.LiteralAttr(arith.Literal((bits,), kind))
-        if draft.kind is tt.BarrierOp and not isinstance(attributes.get("addrSpace"), StringAttr):
-            attributes.pop("addrSpace", None)
+        if draft.kind is tt.BarrierOp:
+            spaces = attributes.pop("addrSpace", None)  # in any other form, it stands for all
+            if isinstance(spaces, StringAttr) and _SPACES.fullmatch(spaces.data):
+                attributes["addrSpace"] = spaces
         if draft.kind is ttig.BlockLoadFromPtrOp and "base_pitch" in attributes:
             count = len(draft.operands)
             attributes[_SEGMENTS] = DenseArrayBase.from_list(i32, [1, 0, count > 1, count > 2])
