@@ -14,8 +14,9 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i64, vector
 from .buffers import Buffer
-from .positions import LANE, Position, lane_count, lane_places, replaced, sweep
+from .positions import LANE, Position, lane_count, lane_places, replaced
 from .reach import Evaluate, Piece, Reach
+from .stretches import Stretches, Visit
 
 REMARK = "xe.remark"
 
@@ -38,7 +39,7 @@ def load(
 
     if is_whole is False:
         return other()
-    if reach is None or LANE not in position:
+    if reach is None or not (is_whole or LANE in position):
         masking = (evaluate(op.mask, position), other()) if op.mask else ()
         one = xe.LoadOp(evaluate(op.pointer, position), b.constant(0, i64), element, size, *masking)
         one.volatile = op.volatile
@@ -46,6 +47,7 @@ def load(
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> Values:
+        piece.prefetch()
         runs, address, offsets = piece.runs(2 if reach.skips_one else 1)
         length = 1 << len(runs.along)
 
@@ -64,7 +66,11 @@ def load(
 
     def in_parts() -> Values:
         scratch = Buffer(b, element, _scratch_layout(piece))
-        _each_part(piece, lambda at, part: scratch.write(part, load(b, evaluate, op, reach, at)))
+
+        def fetch(at: Position, part: Position, is_whole: bool | None) -> None:
+            scratch.write(part, load(b, evaluate, op, reach, at, is_whole))
+
+        _each_part(piece, fetch)
         return [scratch.read(everything)]
 
     def at_edge() -> Values:
@@ -82,16 +88,17 @@ def store(
     reach: Reach | None,
     position: Position,
     value: SSAValue,
-    is_whole: bool = False,
+    is_whole: bool | None = None,
 ) -> None:
     size = bytes_of(value)
-    if reach is None or LANE not in position:
+    if reach is None or not (is_whole or LANE in position):
         mask = op.mask and evaluate(op.mask, position)
         b.insert(xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask))
         return
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> None:
+        piece.prefetch()
         runs, address, offsets = piece.runs()
         for offset, part in zip(offsets, runs.split(b, value, position), strict=True):
             made = b.insert(xe.StoreOp(address, offset, part, size))
@@ -100,7 +107,11 @@ def store(
     def in_parts() -> None:
         scratch = Buffer(b, element_of(value), _scratch_layout(piece))
         scratch.write(everything, value)
-        _each_part(piece, lambda at, part: store(b, evaluate, op, reach, at, scratch.read(part)))
+
+        def put(at: Position, part: Position, is_whole: bool | None) -> None:
+            store(b, evaluate, op, reach, at, scratch.read(part), is_whole)
+
+        _each_part(piece, put)
 
     if piece.is_regular:
         b.branch(None if is_whole else piece.is_whole(), in_runs, in_parts)
@@ -121,11 +132,17 @@ def _scratch_layout(piece: Piece) -> list[int]:
     return row + [n for n in range(piece.position.count(LANE)) if n not in row]
 
 
-def _each_part(piece: Piece, body: Callable[[Position, Position], None]) -> None:
-    """A loop over rows or lanes, around `body(position in the tile, position in the vector)`."""
-    lanes = lane_places(piece.position)
+def _each_part(piece: Piece, body: Callable[[Position, Position, bool | None], None]) -> None:
+    """Loops over rows or lanes: `body(position in the tile, position in the vector, is whole)`."""
+    lanes, row, reach = lane_places(piece.position), _row(piece), piece.reach
+    stretches = Stretches(piece.b, piece.evaluate)
+    is_cut = not row and piece.is_regular and reach.is_contiguous and reach.masked.bounds
+
+    def visits(part: Position) -> list[Visit]:
+        return [(reach, replaced(piece.position, lanes, part))] if is_cut else []
 
     def trip(part: Position) -> None:
-        body(replaced(piece.position, lanes, part), part)
+        at = replaced(piece.position, lanes, part)
+        body(at, part, stretches.known.get((reach, at)))
 
-    sweep(piece.b, (LANE,) * len(lanes), [_scratch_layout(piece)[len(_row(piece)) :]], trip)
+    stretches.sweep(visits, (LANE,) * len(lanes), [_scratch_layout(piece)[len(row) :]], trip)

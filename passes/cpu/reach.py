@@ -229,7 +229,7 @@ class Piece:
 
     def prefetch(self) -> None:
         """Asks for what a later piece, perhaps of a later program, is likely to touch."""
-        if (distance := self.reach.lookahead) is None:
+        if (distance := self.reach.lookahead) is None or not self._steps:
             return
         b, (runs, address, offsets) = self.b, self.runs()
         ahead = b.add(address, self._emitter.emit(distance))

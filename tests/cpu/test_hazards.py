@@ -22,8 +22,10 @@ def scaled_sum(x, y, out, n, x_step, out_step, B: tl.constexpr):
 @pytest.mark.parametrize("n", [256, 201])
 @pytest.mark.parametrize(
     ("shift", "x_step", "out_step"),
-    [(0, 1, 1), (1, 1, 1), (-1, 1, 1), (17, 1, 1), (255, 1, 1), (256, 1, 1), (-255, 1, 1)]
-    + [(0, 0, 1), (0, 1, 2), (0, 2, 1), (255, 1, -1), (-255, -1, 1)],
+    [
+        *((shift, 1, 1) for shift in (0, 1, -1, 17, 255, 256, -255)),
+        *((0, 0, 1), (0, 1, 2), (0, 2, 1), (255, 1, -1), (-255, -1, 1)),
+    ],
 )
 def test_a_store_may_overlap_the_loads_of_its_value(shift, x_step, out_step, n):
     memory, y, i = numbers(1200), numbers(256), np.arange(n)

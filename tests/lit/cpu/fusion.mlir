@@ -4,6 +4,7 @@
 // CHECK-LABEL: @sum_of_squares
 // CHECK-NOT: xe.alloc
 // CHECK: scf.for
+// CHECK: xe.prefetch
 // CHECK: %[[X:.*]] = xe.load {{.*}} : vector<32xf32>
 // CHECK-NEXT: %[[SQUARE:.*]] = arith.mulf %[[X]], %[[X]]
 // CHECK-NEXT: arith.addf %{{.*}}, %[[SQUARE]]
