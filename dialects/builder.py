@@ -36,13 +36,13 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "addi": operator.add,
     "subi": operator.sub,
     "muli": operator.mul,
-    "andi": operator.and_,
-    "ori": operator.or_,
-    "xori": operator.xor,
+    "andi": int.__and__,
+    "ori": int.__or__,
+    "xori": int.__xor__,
     "minsi": min,
     "maxsi": max,
-    "shli": operator.lshift,
-    "shrsi": operator.rshift,
+    "shli": int.__lshift__,
+    "shrsi": int.__rshift__,
 }
 _COMMUTATIVE = {"addi", "muli", "andi", "ori", "xori", "minsi", "maxsi"}
 _IDENTITIES = {"muli": 1, "divsi": 1, "divui": 1, "andi": -1} | dict.fromkeys(

@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, reduce
 from math import prod
-from operator import xor
 
 from .types import Shape
 
@@ -39,7 +38,7 @@ def powers(size: int) -> list[int]:
 
 
 def apply(bases: Sequence[int], number: int) -> int:
-    return reduce(xor, (basis for bit, basis in enumerate(bases) if number >> bit & 1), 0)
+    return reduce(int.__xor__, (basis for bit, basis in enumerate(bases) if number >> bit & 1), 0)
 
 
 def span(bases: Sequence[int]) -> list[int]:

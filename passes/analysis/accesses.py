@@ -65,7 +65,7 @@ class Access:
         return min(self.run(dim), min(self.alignment(dim), most_bytes) // self.element_bytes)
 
     def step(self, at: Sequence[int]) -> Poly | None:
-        """The bytes that setting one bit of one coordinate adds to any address, if that is certain."""
+        """The bytes that one bit of one coordinate adds to any address, if that is certain."""
         dim, distance = next((dim, n) for dim, n in enumerate(at) if n)
         stride = self.stride(dim)
         if stride is None or any(isinstance(atom, Sample) and atom.at for atom in stride.atoms):

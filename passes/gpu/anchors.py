@@ -45,7 +45,7 @@ def follow(value: SSAValue, change: Callable[[Builder, SSAValue], SSAValue]) -> 
 
 
 def define_in(value: SSAValue, encoding: Attribute | None, seen_as: Attribute | None) -> None:
-    """Changes the encoding in which a tile is made, and converts it to the one that its users see."""
+    """Changes the encoding in which a tile is made, and converts it for its users."""
     follow(retype(value, encoding), lambda b, tile: converted(b, tile, seen_as))
 
 

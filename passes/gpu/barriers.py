@@ -23,7 +23,7 @@ from ..rewriting import blocks_of
 from .coalesce import MemoryOp
 
 T = TypeVar("T", bound=Hashable)
-#: Takes an op and the accesses since the last barrier, inserts one if need be, and gives the new set.
+#: Takes an op and the accesses since the last barrier, may insert one, and gives the new set.
 Step = Callable[[Operation, frozenset[T]], frozenset[T]]
 #: Small buffers take turns within this many bytes, so that most need no barrier before reuse.
 _ROTATION_BYTES = 2048

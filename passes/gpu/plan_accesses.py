@@ -1,4 +1,4 @@
-"""Moves accesses to 2D block IO, behind a guard that is tested outside every loop that it can be."""
+"""Moves accesses to 2D block IO, behind a guard that stands outside as many loops as it can."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -139,7 +139,7 @@ def _is_blocked(op: Plain) -> bool:
 
 @dataclass(frozen=True)
 class PlanAccesses(ModulePass):
-    """Turns loads and stores of matrices into 2D block IO, with a fallback chosen before the loop."""
+    """Turns accesses to matrices into 2D block IO, with a fallback chosen before the loop."""
 
     name = "plan-accesses"
 

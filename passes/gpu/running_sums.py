@@ -81,7 +81,7 @@ def _defer(loop: scf.ForOp, position: int) -> None:
 
 @dataclass(frozen=True)
 class DeferSums(ModulePass):
-    """Turns a loop's `t = t * f + sum(x)` into partial sums in each lane, added up after the loop."""
+    """Turns a loop's `t = t * f + sum(x)` into partial sums that are added up after the loop."""
 
     name = "defer-sums"
 

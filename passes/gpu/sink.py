@@ -42,7 +42,7 @@ def _sink_in(block: Block) -> None:
 
 @dataclass(frozen=True)
 class SinkLocalLoads(ModulePass):
-    """Moves each read of local memory down to its first use, so that a large operand never spills."""
+    """Moves each read of local memory down to its first use, to keep operands from spilling."""
 
     name = "sink-local-loads"
 

@@ -1,4 +1,4 @@
-"""Finds the matrix that an access is a window into, and builds the test that block IO may use it."""
+"""Finds the matrix that an access is a window into, and builds the test for 2D block IO."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ def axes_of(access: Access) -> tuple[int, int]:
 
 
 def matrix_of(access: Access, anchor: Operation) -> Matrix:
-    """The matrix that stays the same throughout `anchor`: the access itself, or a loop around it."""
+    """The matrix that stays the same throughout `anchor`: the access, or a loop around it."""
     (row, column), swept, size = axes_of(access), swept_inside(anchor), access.element_bytes
     pitch = access.stride(row) if access.shape[row] > 1 else Poly.of(_MAX_SIDE)
     if pitch is None:

@@ -1,4 +1,4 @@
-"""Conversions, reductions and scans between random layouts, which no kernel of ours would choose."""
+"""Conversions, reductions and scans between random layouts that the compiler would never choose."""
 
 import random
 

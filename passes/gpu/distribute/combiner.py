@@ -55,7 +55,7 @@ class Combiner:
 
 
 def gathered(layout: Layout, bits: Sequence[int], use_lanes: bool) -> Layout:
-    """Gives every warp the elements that differ in some warp bits, in idle lanes or in registers."""
+    """Gives every warp the elements that differ in some warp bits, in idle lanes or registers."""
     left = list(bits)
     lanes = tuple(
         left.pop() if use_lanes and left and not basis else basis for basis in layout.lanes

@@ -99,7 +99,7 @@ def _dpas(lanes: Lanes, op: DotOp, engine: Engine) -> SSAValue:
 
 
 def _multiply_add(lanes: Lanes, op: tt.DotOp) -> SSAValue:
-    """Puts A and B in local memory, each with K slowest, and sums one outer product in each trip."""
+    """Puts A and B in local memory, with K slowest, and sums one outer product in each trip."""
     b, layout, k = lanes.b, lanes.layout(op.result), shape_of(op.a)[-1]
     rank, element = len(layout.shape), element_of(op.result)
     wide = f32 if is_float(element) and element != f64 else element

@@ -87,7 +87,7 @@ class Lanes:
     # ---- Positions ----
 
     def weigh(self, weights: Sequence[int], number: SSAValue) -> SSAValue:
-        """The sum of the weights of a number's set bits. It has no more bits than there are weights."""
+        """The sum of the weights of a number's set bits. Each of its bits has a weight."""
         b, fields = self.b, dict[Fraction, int]()
         for bit, weight in enumerate(weights):
             scale = Fraction(weight, 1 << bit)

@@ -25,7 +25,7 @@ class _Scanner:
         self.reverse = op.reverse
 
     def scan(self, values: Values, layout: Layout, axis: list[int]) -> Values:
-        run = next((list(bits) for _, bits in groupby(axis, layout.level_of)), [])
+        run = next((list(bits) for _, bits in groupby(axis, layout.level_of)), list[int]())
         run = run if run and run[0] in layout.registers else []
         prefixes = self._prefixes(self.combine.split(values, layout, run))
         totals = layout.without(run)

@@ -75,12 +75,12 @@ def _(op: tt.RearrangeOp, lanes: Lanes) -> Values:
     result, shape = lanes.layout(op.result), shape_of(op.source)
     if not is_tensor(op.source):
         return [lanes.b.splat(lanes[op.source], result.length)]
-    dims = source_dims(op)
 
     def in_source(layout: Layout) -> Layout:
-        if dims is None:
+        if (dims := source_dims(op)) is None:
             return layout.reshaped(shape)
-        return layout.moved(shape, lambda at: [0 if dim is None else at[dim] for dim in dims])
+        kept = list(dims)
+        return layout.moved(shape, lambda at: [0 if dim is None else at[dim] for dim in kept])
 
     wanted = in_source(result)
     held = lanes.made.get(op.source) or (lanes[op.source], lanes.layout(op.source))
