@@ -11,3 +11,5 @@ MAX_ALIAS_CHARACTERS = 1 << 20  # that one alias brings in through other aliases
 MAX_IR_TENSOR_ELEMENTS = 1 << 31  # of a type that is read; compiling allows MAX_TILE_ELEMENTS
 MAX_CALL_DEPTH = 64
 MAX_INLINED_OPS = 200_000  # that the calls in a file of IR bring into one kernel
+MAX_HEAD_DEPTH = 512  # of ops.attention, which keeps whole heads in a tile
+MAX_EXPERTS = 1 << 14  # of ops.topk_router, which keeps a token's scores in a tile
