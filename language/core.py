@@ -6,16 +6,22 @@ import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from ..core.dtypes import get_int_dtype
 from ..core.libdevice import find_function
+from .aggregates import aggregate as _aggregate
 from .constants import constexpr
+from .constants import plain as _unwrap_if_constexpr
 from .context import needs, unsupported
 from .extra.libdevice import call_function
+from .shapes import item
 from .tensors import dtype_of, items, operand, tensor
 
+# fmt: off
 __all__ = [
-    *("CONSTEXPR_0", "_aggregate", "_unwrap_if_constexpr", "builtin", "extern"),
-    *("extern_elementwise", "get_int_dtype", "item"),
+    "CONSTEXPR_0", "_aggregate", "_unwrap_if_constexpr", "builtin", "extern", "extern_elementwise",
+    "get_int_dtype", "item",
 ]
+# fmt: on
 
 F = TypeVar("F")
 CONSTEXPR_0 = constexpr(0)

@@ -10,10 +10,12 @@ from .context import builder, needs
 from .operators import quotient_operands
 from .tensors import cast, describe, method, promote, static, tensor
 
+# fmt: off
 __all__ = [
-    *("abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2"),
-    *("rsqrt", "sigmoid", "sin", "sqrt", "sqrt_rn", "umulhi"),
+    "abs", "ceil", "cos", "div_rn", "erf", "exp", "exp2", "fdiv", "floor", "fma", "log", "log2",
+    "rsqrt", "sigmoid", "sin", "sqrt", "sqrt_rn", "umulhi",
 ]
+# fmt: on
 
 
 def in_f32(function: Callable[..., tensor], *values: Any) -> tensor:
@@ -84,3 +86,12 @@ def umulhi(x: Any, y: Any) -> tensor:
     if not x.dtype.is_int() or x.dtype.int_bitwidth < 32:
         raise needs("32- or 64-bit integers", f"got {describe(x)}")
     return tensor(builder().binary("mulhiui", x.handle, y.handle), x.dtype)
+
+
+def __getattr__(name: str) -> Any:
+    """Kernels written for Triton 2 find the device library here."""
+    from .extra import libdevice
+
+    if name not in libdevice.__all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(libdevice, name)

@@ -11,10 +11,12 @@ from .math import cos, log, sin, sqrt, umulhi
 from .operators import maximum
 from .tensors import broadcast_all, cast, describe, integer, promote, tensor, to_tensor
 
+# fmt: off
 __all__ = [
-    *("pair_uniform_to_normal", "philox", "philox_impl", "rand", "rand4x", "randint", "randint4x"),
-    *("randn", "randn4x", "uint_to_uniform_float"),
+    "pair_uniform_to_normal", "philox", "philox_impl", "rand", "rand4x", "randint", "randint4x",
+    "randn", "randn4x", "uint_to_uniform_float",
 ]
+# fmt: on
 
 N_ROUNDS_DEFAULT = 10
 #: By the width of a word: the two multipliers, and what each round adds to the two keys.

@@ -5,7 +5,7 @@ that turn out not to change are taken out again.
 """
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr, i32
@@ -30,16 +30,20 @@ class _Variables:
         self.scopes = scopes
         stores = [each for each in ast.walk(loop) if isinstance(each, ast.Name)]
         names = dict.fromkeys(each.id for each in stores if isinstance(each.ctx, ast.Store))
-        self.before = {name: _peek(scopes, name) for name in names}
+        before = {name: _peek(scopes, name) for name in names}
         self.initial = {
             name: at_run_time(value)
-            for name, value in self.before.items()
+            for name, value in before.items()
             if value is not MISSING and not isinstance(value, Unavailable)
         }
         self.inits: list[SSAValue] = []
         map_tensors(tuple(self.initial.values()), self._note_init)
         self.entries: list[dict[str, Carried]] = []
         self.sides: list[Side] = []
+        # What `close` finds: which of `inits` change, and the variables that do or cannot.
+        self.kept: list[bool] = []
+        self.assigned: list[str] = []
+        self.lost: Scope = {}
 
     def _note_init(self, value: tensor) -> tensor:
         self.inits.append(value.handle)
@@ -65,30 +69,19 @@ class _Variables:
     def close(self) -> list[SSAValue]:
         """Ends the last block with a yield. It gives the first values of what is really carried."""
         body = self.sides[-1]
-        self.after: Scope = {}
         arguments = self._arguments(body)
         following: dict[SSAValue, SSAValue] = {argument: argument for argument in arguments}
 
         for name, entry in self.entries[-1].items():
-            final, pairs = body.scope[name], dict[SSAValue, SSAValue]()
-
-            def join(x: tensor, y: tensor, pairs: dict[SSAValue, SSAValue] = pairs) -> tensor:
-                if x.handle not in following:
-                    raise Mismatch
-                pairs[x.handle] = y.handle
-                return x
-
             was_read = any(entries[name].was_read for entries in self.entries)
             if was_read:
                 lookup(self.scopes, name)  # it is read in the loops around this one too
-            if final is entry:
-                continue
-            try:
-                combine(entry.value, final, join)
-                following |= pairs
-                self.after[name] = MISSING
-            except Mismatch:
-                self.after[name] = _changed(name, entry.value, final, was_read)
+            if (final := body.scope[name]) is not entry:
+                try:
+                    following |= _passed_on(entry.value, final, following.keys())
+                    self.assigned.append(name)
+                except Mismatch:
+                    self.lost[name] = _changed(name, entry.value, final, was_read)
 
         self.kept = [following[argument] is not argument for argument in arguments]
         with builder().inside(body.block):
@@ -108,10 +101,10 @@ class _Variables:
         rest = iter(results)
         pairs = zip(self.inits, self.kept, strict=True)
         values = self._holding([next(rest) if kept else init for init, kept in pairs])
-        for name, value in self.after.items():
-            if value is MISSING:
-                lookup(self.scopes, name)  # the loop may run no trip, and then passes it on
-            self.scopes[-1][name] = values[name] if value is MISSING else value
+        for name in self.assigned:
+            lookup(self.scopes, name)  # the loop may run no trip, and then passes it on
+            self.scopes[-1][name] = values[name]
+        self.scopes[-1] |= self.lost
         local = Unavailable("is assigned only inside a loop", "give it a value before the loop")
         self.scopes[-1] |= dict.fromkeys(self.sides[-1].scope.keys() - self.initial.keys(), local)
 
@@ -120,6 +113,20 @@ def _peek(scopes: list[Scope], name: str) -> Any:
     """Like `lookup`, but it does not count as reading the variable."""
     value = next((scope[name] for scope in reversed(scopes) if name in scope), MISSING)
     return value.value if isinstance(value, Carried) else value
+
+
+def _passed_on(first: Any, last: Any, arguments: Container[SSAValue]) -> dict[SSAValue, SSAValue]:
+    """For each block argument in a variable's first value, what it is in the next trip."""
+    pairs: dict[SSAValue, SSAValue] = {}
+
+    def join(x: tensor, y: tensor) -> tensor:
+        if x.handle not in arguments:
+            raise Mismatch  # a constant has changed
+        pairs[x.handle] = y.handle
+        return x
+
+    combine(first, last, join)
+    return pairs
 
 
 def _changed(name: str, first: Any, last: Any, was_read: bool) -> Unavailable:

@@ -1,39 +1,17 @@
 import contextlib
 import inspect
-import linecache
 import subprocess
 import sys
-import textwrap
 from random import Random
 
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
+from snippets import build
 from xdsl_xpu.dialects.locations import spans_of
 from xdsl_xpu.dialects.verify import verify
 from xdsl_xpu.language.context import translation
-from xdsl_xpu.language.extra import libdevice
 from xdsl_xpu.language.frontend import build_module
-
-HEAD = """\
-def kernel(p, half, byte, fixed: tl.const, n):
-    i = tl.arange(0, 64); a = tl.zeros((16, 64), tl.float16); b = a.T; packed = a.to(tl.uint8)
-"""
-SIGNATURE = {"p": "*fp32", "half": "*fp16", "byte": "*i8", "fixed": "*i32", "n": "i32"}
-
-
-def build(body):
-    source, name = HEAD + textwrap.indent(body, "    ") + "\n", "<kernel>"
-    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
-    namespace = {"__name__": __name__, "tl": tl, "libdevice": libdevice, "endless": endless}
-    exec(compile(source, name, "exec"), namespace)
-    return build_module(triton.jit(namespace["kernel"]), SIGNATURE)
-
-
-@triton.jit
-def endless(x):
-    return endless(x + 1)
-
 
 SCALED = "tl.dot_scaled(packed, {}, 'e2m1', tl.zeros((128, 32), tl.bfloat16), {}, 'bf16')"
 BLOCK = "tl.make_block_ptr(p, (n,), (1,), ({},), (8,), (0,))"
@@ -150,7 +128,8 @@ def test_an_error_shows_the_calls_and_none_of_the_compiler():
         fill[(1,)](None, 96)
     inner, outer = (each.fn.__code__.co_firstlineno + 2 for each in (columns, fill))
     assert str(caught.value).splitlines() == [
-        f"{__file__}:{inner}:12: error: tl.arange needs a power-of-two length, but end - start is 96",
+        f"{__file__}:{inner}:12: error: "
+        "tl.arange needs a power-of-two length, but end - start is 96",
         "    return tl.arange(0, WIDTH)",
         "           ^^^^^^^^^^^^^^^^^^^",
         f"{__file__}:{outer}:20: note: called from here",
@@ -196,7 +175,7 @@ def test_a_body_is_translated_once_however_deep_the_loops(capsys):
 
 def test_a_bug_in_a_builtin_is_not_blamed_on_the_kernel(monkeypatch):
     monkeypatch.setattr("xdsl_xpu.language.shapes.emit", None)
-    with pytest.raises(triton.InternalError, match="tl.arange"):
+    with pytest.raises(triton.InternalError, match="arange failed"):
         build("pass")
 
 
