@@ -1,9 +1,11 @@
 """The pass that swaps each hardware operation for software."""
 
+import math
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
@@ -11,11 +13,28 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, SHARED, set_setting, setting, target_of
+from ...dialects.types import i32
 from ..rewriting import replace
 from .accesses import emulate_access
 from .blocks import emulate_block, emulate_warp_access
 from .dpas import emulate_dpas
 from .library import Library
+
+_IDENTITIES = {"maxnumf": -math.inf, "minnumf": math.inf}
+
+
+def _skipping_nans(op: xe.WarpReduceOp | xe.WarpScanOp, b: Builder) -> SSAValue:
+    """A GPU's minimum and maximum over lanes pass over a NaN. The CPU device's may give it."""
+
+    def across(kind: str, value: SSAValue) -> SSAValue:
+        if isinstance(op, xe.WarpScanOp):
+            return b.value(xe.WarpScanOp(kind, value))
+        return b.value(xe.WarpReduceOp(kind, value, op.cluster))
+
+    is_number = b.compare("ord", op.source, op.source)
+    extreme = across(op.kind, b.select(is_number, op.source, _IDENTITIES[op.kind]))
+    any_number = b.compare("ne", across("maxui", b.resize(is_number, i32, False)), 0)
+    return b.select(any_number, extreme, math.nan)
 
 
 @dataclass(frozen=True)
@@ -44,6 +63,8 @@ class Emulate(ModulePass):
                     replace(inner, emulate_warp_access(inner, Builder.before(inner), library))
                 case xe.LoadOp() | xe.StoreOp() if inner.base.type != xe.PRIVATE:
                     replace(inner, emulate_access(inner, Builder.before(inner), library))
+                case xe.WarpReduceOp() | xe.WarpScanOp() if inner.kind in _IDENTITIES:
+                    replace(inner, [_skipping_nans(inner, Builder.before(inner))])
                 case _:
                     pass
         library.failures.finish()

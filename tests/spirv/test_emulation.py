@@ -279,3 +279,17 @@ def test_a_false_claim_of_alignment_is_reported():
     message, _ = Kernel(body, [None, i32], "pvc").run(memory, np.int32(4))
     assert "not aligned" in message
     assert not memory.any()
+
+
+def test_a_minimum_or_maximum_over_lanes_passes_over_nans():
+    def body(b, source, out):
+        x = b.read(source, f32)
+        ops = [xe.WarpReduceOp("maxnumf", x, 4), xe.WarpReduceOp("minnumf", x, 16)]
+        b.write(out, b.concat([b.value(op) for op in [*ops, xe.WarpScanOp("maxnumf", x)]]))
+
+    nan = np.nan
+    x = np.array([[nan, 6, 8, 7], [6, 9, 5, nan], [nan] * 4, [1, nan, 2, nan]], np.float32)
+    out = np.zeros((16, 3), np.float32)
+    Kernel(body, [None, None], "pvc").run(x, out)
+    expected = [np.fmax.reduce(x, 1).repeat(4), [1] * 16, np.fmax.accumulate(x.ravel())]
+    np.testing.assert_array_equal(out.T, expected)
