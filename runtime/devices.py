@@ -15,7 +15,7 @@ from ..core.errors import DeviceError, LaunchError, UnsupportedError
 from ..core.targets import TARGETS, find_target
 from . import sycl
 from .device import Device, setting
-from .gpu import Gpu
+from .live import Gpu, LiveDevice
 from .hardware import Hardware
 from .interpreted import Interpreter
 from .views import views_among
@@ -91,7 +91,7 @@ def _open(name: str) -> Device:
         return Hardware(name, _cpu(), find_target(detail), emulated=True)
     if kind == "cpu":
         width = 4 * _cpu().native_vector_width_float
-        return Hardware(name, _cpu(), replace(find_target("cpu"), register_bytes=width))
+        return LiveDevice(name, _cpu(), replace(find_target("cpu"), register_bytes=width))
     if int(detail) < len(_gpus()):
         return Gpu.open(name, _gpus()[int(detail)])
     if _gpus():

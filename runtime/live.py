@@ -1,4 +1,4 @@
-"""A live GPU, whose target is its record cut down to what the device and its driver can do."""
+"""Live devices, whose target is a record cut down to what the device and its driver can do."""
 
 import warnings
 from dataclasses import replace
@@ -47,21 +47,12 @@ def as_reported(record: Target, hardware: Any, extensions: set[str] | None) -> T
     )
 
 
-class Gpu(Hardware):
-    is_gpu = True
+class LiveDevice(Hardware):
+    """One that runs its own code. When the driver refuses a feature, the device does without it."""
 
     def __init__(self, name: str, hardware: Any, target: Target) -> None:
         super().__init__(name, hardware, target)
         self._warned = False
-
-    @staticmethod
-    def open(name: str, hardware: Any) -> "Gpu":
-        pci_id = import_module("dpctl.utils").intel_device_info(hardware).get("device_id", 0)
-        extensions = extensions_of(hardware)
-        record = record_for(pci_id, hardware.sub_group_sizes, extensions)
-        gpu = Gpu(name, hardware, record)
-        gpu.cut_down(as_reported(record, hardware, extensions))
-        return gpu
 
     def cut_down(self, target: Target) -> None:
         lost = sorted(self.target.features - target.features - {Feature.F64})
@@ -102,3 +93,16 @@ class Gpu(Hardware):
             if builds(more := replace(best, features=best.features | {feature})):
                 best = more
         return best
+
+
+class Gpu(LiveDevice):
+    is_gpu = True
+
+    @staticmethod
+    def open(name: str, hardware: Any) -> "Gpu":
+        pci_id = import_module("dpctl.utils").intel_device_info(hardware).get("device_id", 0)
+        extensions = extensions_of(hardware)
+        record = record_for(pci_id, hardware.sub_group_sizes, extensions)
+        gpu = Gpu(name, hardware, record)
+        gpu.cut_down(as_reported(record, hardware, extensions))
+        return gpu
