@@ -32,7 +32,7 @@ lint: $(VENV)/.lint
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
 
 gpu-report: $(VENV)/.test
-	$(WITH_TOOLS) scripts/gpu-report
+	$(WITH_TOOLS) $(BIN)/python benchmarks/gpu_report.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .pytest_cache .ruff_cache .hypothesis

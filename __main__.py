@@ -28,6 +28,12 @@ def main() -> int:
     if not (find_spec(program.partition(".")[0]) if as_module else os.path.exists(program)):
         print(f"error: there is no {'module' if as_module else 'file'} {program}", file=sys.stderr)
         return 2
+    # Processes that the program starts import `triton` by themselves.
+    sys.path.insert(
+        1, for_children := os.path.join(os.path.dirname(__file__), "compat", "children")
+    )
+    inherited = filter(None, [for_children, os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join(inherited)
     if as_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)
     else:

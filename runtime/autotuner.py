@@ -135,6 +135,9 @@ class Autotuner(KernelInterface):
         self._caches[get_device()] = winners
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("warmup"):
+            del kwargs["warmup"]
+            return self.warmup(*args, **kwargs)
         named = dict(zip(self.arg_names, args, strict=False)) | kwargs
         config = self.configs[0]
         if len(self.configs) > 1:

@@ -86,6 +86,7 @@ class Profile:
 
 _profiles: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
 _captured: ContextVar[list[Launch] | None] = ContextVar("captured", default=None)
+_aside: ContextVar[bool] = ContextVar("aside", default=False)
 
 
 @contextmanager
@@ -110,6 +111,13 @@ def capture() -> Generator[list[Launch]]:
     """Collects this thread's launches, and neither compiles nor runs them."""
     with setting(_captured, list[Launch]()) as launches:
         yield launches
+
+
+@contextmanager
+def aside() -> Generator[None]:
+    """Keeps a search's launches from the dumps, and from the caller's profiles and captures."""
+    with setting(_aside, True), setting(_profiles, ()), setting(_captured, None):
+        yield
 
 
 def check_grid(grid: Any) -> Grid:
@@ -170,7 +178,7 @@ class Launcher(ABC):
                 raise LaunchError(f"argument {name!r} is read-only, but {self.name} stores to it")
         if 0 in grid:
             return
-        if Launcher.dump_folder:
+        if Launcher.dump_folder and not _aside.get():
             from .dumps import write_dump
 
             write_dump(Launch(self, grid, arguments), Launcher.dump_folder)

@@ -15,9 +15,9 @@ from ..core.errors import DeviceError, LaunchError, UnsupportedError
 from ..core.targets import TARGETS, find_target
 from . import sycl
 from .device import Device, setting
-from .live import Gpu, LiveDevice
 from .hardware import Hardware
 from .interpreted import Interpreter
+from .live import Gpu, LiveDevice
 from .views import views_among
 
 _NAMES = "gpu, gpu:INDEX, cpu, emulate:TARGET, interpret and interpret:races"

@@ -52,6 +52,10 @@ class JITFunction(KernelFunction, KernelInterface):
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._launchers: dict[tuple[Any, ...], tuple[Launcher, CompiledKernel]] = {}
 
+    def __reduce__(self) -> str:
+        """Pickled by name and never copied, like a plain function."""
+        return self.__qualname__
+
     def add_pre_run_hook(self, hook: Callable[..., None]) -> None:
         self.pre_run_hooks.append(hook)
 

@@ -56,6 +56,9 @@ class CompiledKernel:
     def name(self) -> str:
         return self.metadata.name
 
+    def _init_handles(self) -> None:
+        """Triton programs call this before they read `metadata`. A launch loads the kernel."""
+
     def report(self) -> "Report":
         """Registers, spills, and how each load, store and dot was lowered."""
         from ..compiler.report import report_of

@@ -35,17 +35,16 @@ def build_kernel(binary: Binary, queue: Any) -> Any:
     if hardware.is_cpu and (native := disk.load(key)):
         with contextlib.suppress(*_UNAVAILABLE):
             return _kernel_from_native(queue, native, name, flags)
-    programs = sycl.dpctl().program
-    try:
+    programs, program = sycl.dpctl().program, None
+    with contextlib.suppress(programs.SyclProgramCompilationError):
         program = programs.create_program_from_spirv(queue, binary.spirv, flags)
-    except programs.SyclProgramCompilationError:
+    # Level Zero builds a module with a symbol that it lacks, and then finds no kernel in it.
+    if program is None or not program.has_sycl_kernel(name):
         log = ""
         with contextlib.suppress(*_UNAVAILABLE):
             log = (_opencl_log if opencl else _level_zero_log)(queue, binary.spirv, flags)
         message = f"the driver of {hardware.name} ({hardware.driver_version}) cannot build {name}"
-        raise BuildFailure(message, notes=[f"its log:\n{log.strip() or '(none)'}"]) from None
-    if not program.has_sycl_kernel(name):
-        raise DeviceError(f"the binary has no kernel named {name!r}")
+        raise BuildFailure(message, notes=[f"its log:\n{log.strip() or '(none)'}"])
     kernel = program.get_sycl_kernel(name)
     if hardware.is_cpu:
         with contextlib.suppress(*_UNAVAILABLE):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.errors import TritonError
-from .device import capture, profile
+from .device import aside, capture, profile
 from .trials import first_runs, job_for
 from .worker import Job
 
@@ -68,6 +68,7 @@ class _Progress:
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
+@aside()
 def exhaustive_search(
     configs: Iterable[Any],
     launch: Callable[[Any], object],

@@ -10,7 +10,7 @@ DEVICES = ("interpret", "cpu", "emulate:pvc", "gpu")
 
 def pytest_addoption(parser):
     parser.addoption("--wide", action="store_true", help="also run the wide matrices")
-    parser.addoption("--device", action="append", help="run device tests on this device alone")
+    parser.addoption("--device", action="append", help="run only this device's tests")
 
 
 def pytest_configure(config):
@@ -25,6 +25,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("--device"):
+        items[:] = [item for item in items if "device" in getattr(item, "fixturenames", ())]
     if not config.getoption("--wide"):
         wide = pytest.mark.skip(reason="needs --wide (make test-all)")
         for item in items:
@@ -37,10 +39,10 @@ def pytest_generate_tests(metafunc):
         return
     marker = metafunc.definition.get_closest_marker("devices")
     names = marker.args if marker else DEVICES  # names, or pytest.param of one
-    if "gpu" in names and "gpu:0" not in xdsl_xpu.list_devices():
-        names = [name for name in names if name != "gpu"]
     if only := metafunc.config.getoption("--device"):
-        names = [name for name in only if name in names or not marker]
+        names = [name for name in only if not marker or name in names]
+    elif "gpu:0" not in xdsl_xpu.list_devices():
+        names = [name for name in names if name != "gpu"]
     metafunc.parametrize("device", names, indirect=True)
 
 

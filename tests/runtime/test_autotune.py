@@ -43,9 +43,11 @@ def test_restore_value_and_reset_to_zero_hold_on_every_run(device):
 
 
 @on_cpu
-def test_candidates_compile_in_the_workers(device, cold_cache, compiles):
-    xpu.autotune(BLOCKS, [])(xpu.jit(bump.fn))[blocks](*arrays(), 40)
+def test_candidates_compile_in_the_workers_and_run_unseen(device, cold_cache, compiles):
+    with xpu.profile() as recorded, xpu.dump_launches(cold_cache / "dumps"):
+        xpu.autotune(BLOCKS, [])(xpu.jit(bump.fn))[blocks](*arrays(), 40)
     assert not compiles
+    assert len(recorded.launches) == len(list((cold_cache / "dumps").iterdir())) == 1
 
 
 @xpu.jit

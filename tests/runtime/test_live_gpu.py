@@ -9,7 +9,7 @@ import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from xdsl_xpu.core.targets import Feature, find_target
-from xdsl_xpu.runtime import gpu, native
+from xdsl_xpu.runtime import live, native
 
 
 @xpu.jit
@@ -32,35 +32,36 @@ def check_dot(size):
 @pytest.mark.devices("cpu")
 def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
     hardware = xpu.get_device().hardware
-    live = gpu.Gpu("gpu:0", hardware, find_target("pvc"))
-    with xpu.use_device(live), warnings.catch_warnings(record=True) as caught:
+    gpu = live.Gpu("gpu:0", hardware, find_target("pvc"))
+    with xpu.use_device(gpu), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         kernel = check_dot(32)
         check_dot(16)
     (warning,) = caught
     assert hardware.driver_version in str(warning.message) and "dpas" in str(warning.message)
     assert "no_dpas" in kernel.metadata.target and not kernel.metadata.status_buffer
-    assert live.target.has(Feature.BF16_CONVERSION)
+    assert gpu.target.has(Feature.BF16_CONVERSION)
 
 
 @pytest.mark.devices("cpu")
-def test_what_the_device_does_not_report_is_never_tried(device):
+def test_what_the_device_does_not_report_is_never_tried(device, monkeypatch):
+    monkeypatch.setattr(live, "record_for", lambda *_: find_target("pvc"))
     hardware = xpu.get_device().hardware
     assert "cl_intel_subgroups" in native.extensions_of(hardware)
-    with pytest.warns(UserWarning, match="lacks .*dpas"):
-        live = gpu.Gpu.open("gpu:0", hardware)
-    with xpu.use_device(live):
+    with pytest.warns(UserWarning, match="lacks .*block_io, dpas"):
+        gpu = live.Gpu.open("gpu:0", hardware)
+    with xpu.use_device(gpu):
         check_dot(16)
         assert xpu.runtime.driver.active.get_current_target().backend == "xpu"
 
 
 def test_records_by_pci_id():
     known = {0x56A0: "dg2", 0x0BD5: "pvc", 0xE20B: "bmg", 0x64A0: "lnl", 0xB080: "ptl"}
-    assert {pci: gpu.record_for(pci, [], None).name for pci in known} == known
-    meteor_lake = gpu.record_for(0x7D55, [8, 16, 32], None)
+    assert {pci: live.record_for(pci, [], None).name for pci in known} == known
+    meteor_lake = live.record_for(0x7D55, [8, 16, 32], None)
     assert meteor_lake.lanes == 8 and not meteor_lake.has(Feature.DPAS)
     small = SimpleNamespace(has_aspect_fp64=False, local_mem_size=65536, max_work_group_size=512)
-    target = gpu.as_reported(find_target("lnl"), small, None)
+    target = live.as_reported(find_target("lnl"), small, None)
     assert target.spec == "lnl:no_f64:local_memory65536:max_work_group512"
 
 
@@ -77,12 +78,13 @@ def every_feature(a, b, bytes8, scales, out, halves, n, N: tl.constexpr):
     tl.atomic_add(halves + tl.arange(0, N), tl.load(a + tl.arange(0, N)))
 
 
-OFF = [f"emulate:cri:no_{feature}" for feature in Feature]
+FEATURES = sorted(find_target("cri").features)
+OFF = [f"emulate:cri:no_{feature}" for feature in FEATURES]
 
 
 @pytest.mark.devices(
     *(pytest.param(name, marks=pytest.mark.wide) for name in OFF),
-    pytest.param(":".join(["emulate:cri", *(f"no_{feature}" for feature in Feature)]), id="all"),
+    pytest.param(":".join(["emulate:cri", *(f"no_{feature}" for feature in FEATURES)]), id="all"),
 )
 def test_each_feature_switched_off(device):
     a, b = np.random.default_rng(0).integers(-4, 4, (2, 32, 32)).astype(np.float16)

@@ -76,7 +76,7 @@ def test_without_dpctl_all_but_the_devices_works(tmp_path):
 
 
 TRITON_PROGRAM = """
-    import sys
+    import subprocess, sys
     import numpy as np
     import triton
     import triton.language as tl
@@ -104,6 +104,8 @@ TRITON_PROGRAM = """
     assert isinstance(built, CompiledKernel) and isinstance(kernel, JITFunction)
     assert driver is same_driver is triton.runtime.driver and tl is sys.modules["xdsl_xpu.language"]
     assert driver.active.utils.get_device_properties(0)["max_shared_mem"] > 0
+    child = "import triton.language; assert triton.__name__ == 'xdsl_xpu'"
+    assert sys.argv[1:] or subprocess.run([sys.executable, "-c", child]).returncode == 0
     print(out[0], triton.__version__, driver.active.get_current_target().backend, sys.argv[1:])
 """
 
