@@ -12,7 +12,8 @@ from xdsl.irdl import (
 )
 
 from .arith import BinaryOp, CastOp, ElementwiseOp
-from .base import SEGMENTS, Effect, Op, bool_prop, family, int_prop, str_prop
+from .base import SEGMENTS, Effect, EnumProp, Op, bool_prop, family, int_prop, str_prop
+from .tt import RMW_KINDS
 from .types import MemDescType
 
 
@@ -66,6 +67,18 @@ class AsyncCopyOp(ReadOnlyOp):
 
 
 @irdl_op_definition
+class LocalAtomicOp(ReadOnlyOp):
+    name = "ttg.local_atomic_scatter_rmw"
+    buffer = operand_def(MemDescType)
+    value = operand_def()
+    indices = operand_def()
+    mask = opt_operand_def()
+    result = result_def()
+    kind = EnumProp(RMW_KINDS, "atomic_rmw_op", first=1)
+    axis = int_prop()
+
+
+@irdl_op_definition
 class InlineAsmOp(ReadOnlyOp):
     name = "tt.elementwise_inline_asm"
     arguments = var_operand_def()
@@ -84,6 +97,7 @@ RARE: dict[str, type[Op]] = {
     **family(SimpleReadOnlyOp, "math", "ipowi"),
     **family(SimpleReadOnlyOp, "tt", "reinterpret_tensor_descriptor"),
     **family(SimpleReadOnlyOp, "ttg", "async_commit_group async_wait memdesc_reinterpret"),
+    **family(SimpleReadOnlyOp, "ttg", "global_scratch_alloc warp_id"),
     **family(SimpleReadOnlyOp, "ttig", "alloc broadcast sub_group_transpose"),
     **family(GridDependencyOp, "tt", "grid_dependency_wait grid_dependency_launch_dependents"),
 }

@@ -22,7 +22,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
 
 from .. import arith, cf, rare, scf, tt, ttg, ttig
-from ..types import element_of, i1, loaded_type, with_element
+from ..types import element_of, i1, i32, loaded_type, with_element
 from .vocabulary import Foreign, ForeignType
 
 #: The results' types, from the types that are written.
@@ -71,6 +71,8 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     rare.RARE["memdesc_reinterpret"]: "$arguments{} : @arguments -> @result",
     rare.RARE["async_wait"]: ("` $arguments`{}", lambda _: [_TOKEN]),
     rare.RARE["async_commit_group"]: ("` tokens $arguments`{}", lambda _: [_TOKEN]),
+    rare.RARE["warp_id"]: ("{}", lambda _: [i32]),
+    rare.LocalAtomicOp: "$kind, $buffer[$indices], $value`, $mask`{} : @function",
     rare.AsyncCopyOp: (
         "$pointer, $buffer` mask $mask`` other $other`{} : @pointer -> @buffer~ttg.memdesc",
         lambda _: [_TOKEN],

@@ -29,6 +29,7 @@ CACHE_MODIFIERS = ["none", "ca", "cg", "wb", "cs", "wt", "cv"]
 EVICTION_POLICIES = ["evict_normal", "evict_first", "evict_last"]
 PADDINGS = ["zero", "nan"]
 SEMANTICS = ["relaxed", "acquire", "release", "acq_rel"]
+RMW_KINDS = ["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"]
 SCOPES = ["gpu", "cta", "sys"]
 
 
@@ -120,11 +121,7 @@ class AtomicRmwOp(AtomicOp):
     value = operand_def()
     mask = opt_operand_def()
     result = result_def()
-    kind = EnumProp(
-        ["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"],
-        "atomic_rmw_op",
-        first=1,
-    )
+    kind = EnumProp(RMW_KINDS, "atomic_rmw_op", first=1)
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ from ..types import (
 )
 from .rules import FLOAT, INTEGER, check, need, need_kind, need_type
 
-_ATOMICS = (*vars(tt.AtomicRmwOp)["kind"].keywords, "cas", "load", "store")
+_ATOMICS = (*tt.RMW_KINDS, "cas", "load", "store")
 _DPAS_FORMATS = ("f16", "bf16", "tf32", "s8", "u8", "e4m3", "e5m2", "e2m1")
 
 

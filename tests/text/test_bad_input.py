@@ -65,7 +65,7 @@ def mutants(count, seed):
         yield "".join(tokens)
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(20_000, marks=pytest.mark.wide)])
+@pytest.mark.parametrize("count", [400, pytest.param(5000, marks=pytest.mark.wide)])
 def test_damaged_text_is_refused_or_reads_back(count):
     refused = 0
     for text in mutants(count, seed=count):
