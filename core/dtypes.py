@@ -184,18 +184,14 @@ class tensor_descriptor_type(dtype):
         return f"tensordesc<{self.block_type.element_ty.mangle()}[{sizes}]>"
 
 
-void = dtype("void")
-int8, int16, int32, int64 = map(dtype, dtype.SINT_TYPES)
-int1, uint8, uint16, uint32, uint64 = map(dtype, dtype.UINT_TYPES)
-float64, float32, float16, bfloat16, *_FP8 = map(dtype, dtype.FP_TYPES)
-float8e4nv, float8e5, float8e4b8, float8e5b16, float8e4b15 = _FP8
-pi32_t = pointer_type(int32)
+_NUMBERS = tuple(map(dtype, dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES))
+int8, int16, int32, int64, int1, uint8, uint16, uint32, uint64 = _NUMBERS[:9]
+float64, float32, float16, bfloat16 = _NUMBERS[9:13]
+float8e4nv, float8e5, float8e4b8, float8e5b16, float8e4b15 = _NUMBERS[13:]
+void, pi32_t = dtype("void"), pointer_type(int32)
 
-#: Every type of number, by its string in a signature.
-SCALARS = {
-    scalar.mangle(): scalar
-    for scalar in map(dtype, dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES)
-} | {"u1": int1}
+#: Every type of number, by its string in a signature. Kernels compare them with `is` too.
+SCALARS = {scalar.mangle(): scalar for scalar in _NUMBERS} | {"u1": int1}
 
 
 def get_int_dtype(bitwidth: int, signed: bool) -> dtype:

@@ -44,6 +44,10 @@ def aggregate(cls: type[T]) -> type[T]:
     return cls
 
 
+def fields_of(instance: object) -> dict[str, Any]:
+    return {name: plain(value) for name, value in vars(instance).items()}
+
+
 def with_fields(instance: T, fields: dict[str, Any]) -> T:
     copy = object.__new__(type(instance))
     vars(copy).update(vars(instance) | fields)
@@ -54,6 +58,6 @@ def aggregate_replace(instance: Any, **changes: Any) -> Any:
     """A copy of an aggregate, with some fields changed."""
     if not is_aggregate(instance):
         raise error(f"aggregate_replace needs an aggregate, but got {instance!r}")
-    for name in changes.keys() - vars(instance).keys():
+    for name in changes.keys() - fields_of(instance).keys():
         raise error(f"{instance.__class__.__name__} has no field `{name}`")
     return with_fields(instance, changes)

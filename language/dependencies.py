@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dis
-import inspect
 import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..core.dtypes import dtype
 from .constants import constexpr
@@ -29,12 +30,19 @@ class Tracked:
         raise NotImplementedError
 
 
+_FOR_KERNELS = (constexpr, dtype, Tracked, FunctionType, ModuleType)
+
+
 def captured(function: FunctionType, name: str) -> Any:
     """The value that a function sees under a name that is not its own, or MISSING."""
-    if name not in function.__code__.co_freevars:
-        return function.__globals__.get(name, MISSING)
+    code = function.__code__
+    if name not in code.co_freevars:
+        value = function.__globals__.get(name, MISSING)
+        # Until a local is assigned it shows a global of its name, if that is meant for kernels.
+        is_local = name in code.co_varnames or name in code.co_cellvars
+        return value if not is_local or isinstance(value, _FOR_KERNELS) else MISSING
     try:
-        return (function.__closure__ or ())[function.__code__.co_freevars.index(name)].cell_contents
+        return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
     except ValueError:
         return MISSING
 
@@ -93,7 +101,10 @@ class Dependencies:
     def read_by(self, function: FunctionType) -> None:
         code = function.__code__
         self.add((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
-        for root, *attributes in dict.fromkeys(_dotted_names(code, code.co_freevars)):
+        paths = list(_dotted_names(code, code.co_freevars))
+        local = code.co_varnames[code.co_argcount :] + code.co_cellvars
+        paths += [(name,) for name in local if captured(function, name) is not MISSING]
+        for root, *attributes in dict.fromkeys(paths):
             value = captured(function, root)
             if root in code.co_freevars:
                 self._watch_binding(partial(captured, function, root))
@@ -149,16 +160,16 @@ class Dependencies:
         elif isinstance(value, CodeType):
             self.note(value.co_code.hex())
             self.add((value.co_names, value.co_consts))
+        elif isinstance(value, FunctionType) and not _is_trusted(value.__globals__.get("__name__")):
+            self.add(value.__code__)
+            self.read_by(value)
         elif hasattr(value, "__wrapped__"):
-            self.add(inspect.unwrap(value))
+            self.add(value.__wrapped__)
         elif hasattr(value, "__qualname__") and _is_trusted(getattr(value, "__module__", None)):
             self.note(f"{value.__module__}.{value.__qualname__}")
             if value is dot:
                 self.add(os.environ.get(PRECISION_VARIABLE))
                 self._watch(partial(os.environ.get, PRECISION_VARIABLE))
-        elif isinstance(value, FunctionType):
-            self.add(value.__code__)
-            self.read_by(value)
         else:
             self._add_contents(value)
 
@@ -176,20 +187,21 @@ def _contents(value: Any) -> tuple[Any, ...]:
     if isinstance(value, list):
         return tuple(cast(list[Any], value))
     if isinstance(value, np.ndarray):
-        array: Any = value
+        array = cast(NDArray[Any], value)
         return str(array.dtype), str(array.shape), array.tobytes()
+    pairs: Iterable[tuple[Any, Any]]
     if isinstance(value, dict):
         pairs = cast(dict[Any, Any], value).items()
     elif isinstance(value, type):
         members = vars(value).items()
         pairs = [(name, member) for name, member in members if name[:2] != "__" or callable(member)]
     elif getattr(value, "__dict__", None) and not _is_trusted(value.__class__.__module__):
-        pairs = vars(value).items()
+        pairs = vars(cast(object, value)).items()
     else:
         text = repr(value)
         slots = getattr(value.__class__, "__slots__", ())
         pairs = [(name, getattr(value, name, None)) for name in slots]
-        pairs.append(("", text.partition(" at 0x")[0]))
+        pairs = [*pairs, ("", re.sub(r" at 0x\w+", "", text))]
     return tuple(part for pair in pairs for part in pair)
 
 

@@ -150,7 +150,7 @@ class KernelFunction(Tracked):
         self._keyed, self._changed = None, True
 
     def span(self, node: Any) -> Span:
-        text = self.raw_src[node.lineno - 2]
+        text = self.raw_src[int(node.lineno) - 2]
         encoded = text.encode()  # the tree's columns count bytes
         end = node.end_col_offset if node.end_lineno == node.lineno else None
         column = len(encoded[: node.col_offset].decode()) + 1

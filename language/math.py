@@ -18,14 +18,11 @@ __all__ = [
 # fmt: on
 
 
-def in_f32(function: Callable[..., tensor], *values: Any) -> tensor:
+def in_f32(function: Callable[[tensor], tensor], value: Any) -> tensor:
     """Applies a function of f32 or f64 tensors to any numbers, and keeps a narrow float's type."""
-    arguments = promote(*values)
-    given = arguments[0].dtype
-    if given != dtypes.float64:
-        arguments = [cast(argument, dtypes.float32) for argument in arguments]
-    result = function(*arguments)
-    return cast(result, given) if given.is_floating() else result
+    (x,) = promote(value)
+    result = function(x if x.dtype == dtypes.float64 else cast(x, dtypes.float32))
+    return cast(result, x.dtype) if x.dtype.is_floating() else result
 
 
 def apply(op: str, *arguments: tensor) -> tensor:

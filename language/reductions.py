@@ -158,7 +158,9 @@ def cumprod(input: Any, axis: Any = 0, reverse: Any = False, dtype: Any = None) 
     return _accumulate(lambda x: associative_scan(x, axis, operator.mul, reverse), input, dtype)
 
 
-def _bitwise(combine: Any, input: Any, axis: Any, keep_dims: Any) -> tensor:
+def _bitwise(
+    combine: Callable[[tensor, tensor], tensor], input: Any, axis: Any, keep_dims: Any
+) -> tensor:
     if not (x := to_tensor(input)).dtype.is_int():
         raise needs("integers", f"got {describe(x)}")
     return reduce(x, axis, combine, keep_dims)
@@ -166,12 +168,12 @@ def _bitwise(combine: Any, input: Any, axis: Any, keep_dims: Any) -> tensor:
 
 @method
 def xor_sum(input: Any, axis: Any = None, keep_dims: Any = False) -> tensor:
-    return _bitwise(operator.xor, input, axis, keep_dims)
+    return _bitwise(lambda x, y: x ^ y, input, axis, keep_dims)
 
 
 @method
 def reduce_or(input: Any, axis: Any = None, keep_dims: Any = False) -> tensor:
-    return _bitwise(operator.or_, input, axis, keep_dims)
+    return _bitwise(lambda x, y: x | y, input, axis, keep_dims)
 
 
 def _extreme(choose: Any, input: Any, axis: Any, with_index: Any, keep_dims: Any) -> Any:
@@ -184,7 +186,7 @@ def _extreme(choose: Any, input: Any, axis: Any, with_index: Any, keep_dims: Any
         found = _extreme(choose, ravel(given), 0, True, False)
         return tuple(reshape(each, kept) for each in found)
     axis = checked_axis(axis, len(x.shape))
-    length = x.shape[axis]
+    length: int = x.shape[int(axis)]
     best = reduce(x, axis, choose)
     positions = expand_dims(arange(0, length), [n for n in range(len(x.shape)) if n != axis])
     hits = where(compare("eq", x, expand_dims(best, axis)), positions, length)

@@ -72,7 +72,7 @@ def _overloaded(name: str) -> Callable[..., tensor]:
             raise needs(wanted, f"got {', '.join(map(describe, values)) or 'nothing'}")
         chosen = choices[min(distances, key=distances.__getitem__)]
         result = call_function(chosen, *values)
-        if chosen.is_predicate:
+        if chosen.is_predicate and name != "signbit":  # which is an int32 in Triton
             return truth(result)
         given = common_dtype(values)
         is_narrow = given.is_floating() and given.primitive_bitwidth < 32

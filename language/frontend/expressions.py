@@ -43,33 +43,34 @@ def _lacks(value: Any, container: Any) -> Any:
     return _not(_contains(value, container))
 
 
-_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
-    ast.Add: ("+", operator.add),
-    ast.Sub: ("-", operator.sub),
-    ast.Mult: ("*", operator.mul),
-    ast.Div: ("/", operator.truediv),
-    ast.FloorDiv: ("//", operator.floordiv),
-    ast.Mod: ("%", operator.mod),
-    ast.Pow: ("**", operator.pow),
-    ast.MatMult: ("@", operator.matmul),
-    ast.LShift: ("<<", operator.lshift),
-    ast.RShift: (">>", operator.rshift),
-    ast.BitAnd: ("&", operator.and_),
-    ast.BitOr: ("|", operator.or_),
-    ast.BitXor: ("^", operator.xor),
-    ast.Eq: ("==", operator.eq),
-    ast.NotEq: ("!=", operator.ne),
-    ast.Lt: ("<", operator.lt),
-    ast.LtE: ("<=", operator.le),
-    ast.Gt: (">", operator.gt),
-    ast.GtE: (">=", operator.ge),
-    ast.Is: ("is", operator.is_),
-    ast.IsNot: ("is not", operator.is_not),
+#: Each operator's symbol, and its name in the module `operator` or else its meaning.
+_OPERATORS: dict[type[ast.AST], tuple[str, str | Callable[..., Any]]] = {
+    ast.Add: ("+", "add"),
+    ast.Sub: ("-", "sub"),
+    ast.Mult: ("*", "mul"),
+    ast.Div: ("/", "truediv"),
+    ast.FloorDiv: ("//", "floordiv"),
+    ast.Mod: ("%", "mod"),
+    ast.Pow: ("**", "pow"),
+    ast.MatMult: ("@", "matmul"),
+    ast.LShift: ("<<", "lshift"),
+    ast.RShift: (">>", "rshift"),
+    ast.BitAnd: ("&", "and_"),
+    ast.BitOr: ("|", "or_"),
+    ast.BitXor: ("^", "xor"),
+    ast.Eq: ("==", "eq"),
+    ast.NotEq: ("!=", "ne"),
+    ast.Lt: ("<", "lt"),
+    ast.LtE: ("<=", "le"),
+    ast.Gt: (">", "gt"),
+    ast.GtE: (">=", "ge"),
+    ast.Is: ("is", "is_"),
+    ast.IsNot: ("is not", "is_not"),
     ast.In: ("in", _contains),
     ast.NotIn: ("not in", _lacks),
-    ast.USub: ("-", operator.neg),
-    ast.UAdd: ("+", operator.pos),
-    ast.Invert: ("~", operator.invert),
+    ast.USub: ("-", "neg"),
+    ast.UAdd: ("+", "pos"),
+    ast.Invert: ("~", "invert"),
     ast.Not: ("not", _not),
 }
 
@@ -149,7 +150,8 @@ class Evaluator:
         return value
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
-        symbol, function = _OPERATORS[type(op)]
+        symbol, meaning = _OPERATORS[type(op)]
+        function = getattr(operator, meaning) if isinstance(meaning, str) else meaning
         if not any(isinstance(each, tensor) for each in operands):
             _check_size(symbol, *operands)
         return self.translation.call(function, operands, name=f"`{symbol}`")
@@ -235,7 +237,7 @@ class Evaluator:
         if (value := getattr(owner, name, MISSING)) is not MISSING:
             return plain(value)
         if name == "value" or (name == "values" and isinstance(owner, tuple)):
-            return owner  # as if it were wrapped in `constexpr` or `tl.tuple`
+            return cast(Any, owner)  # as if it were wrapped in `constexpr` or `tl.tuple`
         if isinstance(owner, Number) and hasattr(scalar := to_tensor(owner), name):
             return getattr(scalar, name)
         shown = f"`{ast.unparse(node.value)}`" if isinstance(owner, ModuleType) else describe(owner)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ..aggregates import is_aggregate, with_fields
-from ..constants import plain, retuple
+from ..aggregates import fields_of, is_aggregate, with_fields
+from ..constants import retuple
 from ..dependencies import MISSING
 from ..tensors import Number, converted, dtype_of, holds, promote, tensor, to_tensor
 
@@ -56,11 +56,13 @@ def combine(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:
         if len(left) != len(right):
             raise Mismatch
         return retuple(left, [combine(x, y, join) for x, y in zip(left, right, strict=True)])
-    a, b = cast(Any, a), cast(Any, b)
+    return _combine_items(a, b, join)
+
+
+def _combine_items(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> Any:
     if is_aggregate(a) and a.__class__ is b.__class__:
-        fields = {name: plain(value) for name, value in vars(a).items()}
-        others = {name: plain(getattr(b, name, None)) for name in fields}
-        return with_fields(a, {name: combine(fields[name], others[name], join) for name in fields})
+        pairs = [(name, x, fields_of(b).get(name)) for name, x in fields_of(a).items()]
+        return with_fields(a, {name: combine(x, y, join) for name, x, y in pairs})
     if not isinstance(a, tensor) and not isinstance(b, tensor):
         if a is b or (a.__class__ is b.__class__ and repr(a) == repr(b) and a == b):
             return a

@@ -227,7 +227,7 @@ def test_annotations_specialization_and_heuristics(device):
     @triton.heuristics({"EVEN": lambda args: args["free"] % 2 == 0})
     @triton.jit(do_not_specialize=["free"])
     def kernel(out, wide: tl.int64, real: "tl.float64", free, one, EVEN: "tl.constexpr"):
-        tl.static_assert(wide.dtype == tl.int64 and real.dtype == tl.float64)
+        tl.static_assert(wide.dtype is tl.int64 and real.dtype is out.dtype.element_ty)
         tl.static_assert(isinstance(free, tl.tensor) and not isinstance(one, tl.tensor))
         tl.store(out, real + (wide << 40) + EVEN)
 
