@@ -14,8 +14,9 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i64, vector
 from .buffers import Buffer
+from .pieces import Piece
 from .positions import LANE, Position, lane_count, lane_places, replaced
-from .reach import Evaluate, Piece, Reach
+from .reach import Evaluate, Reach
 from .stretches import Stretches, Visit
 
 REMARK = "xe.remark"

@@ -54,10 +54,6 @@ class Buffer:
         self.allocation = self.b.insert(xe.AllocOp(xe.PRIVATE, size))
         self._born = len(self.history)
 
-    @property
-    def is_row_major(self) -> bool:
-        return list(self.layout) == sorted(self.layout)
-
     def _locate(self, position: Position) -> tuple[Runs, list[SSAValue]]:
         b, size = self.b, bytes_of(self._kept)
         bits = [position[place] for place in self.layout]

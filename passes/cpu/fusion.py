@@ -107,8 +107,8 @@ class Fusion:
         depth = 1 + max((part.depth for part in parts), default=0)
         if isinstance(op, tt.LoadOp):
             reach = self._reaches[op]
-            cost = _LOAD if reach.is_contiguous and reach.order[:1] == [0] else _COSTLY
-            return _Supply(cost, depth + 1, self._era)
+            is_plain = reach.is_contiguous and reach.order[:1] == [0] and not reach.origins
+            return _Supply(_LOAD if is_plain else _COSTLY, depth + 1, self._era)
         cost = _own_cost(op) + sum(part.cost for part in parts)
         if isinstance(op, tt.BroadcastOp):
             cost = min(cost, _READ)  # its source is stored, unless it is as good as free

@@ -21,8 +21,8 @@ from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
 from .fusion import is_fusible
+from .guesses import VectorAnalysis
 from .positions import LANE, rank_in_bits
-from .quotients import VectorAnalysis
 from .reach import Reach
 from .stores import lower_store
 from .tiles import Tiles

@@ -13,8 +13,9 @@ from ...dialects import tt
 from ...dialects.types import i1
 from .accesses import store
 from .nests import Leaf, Nest
+from .pieces import Piece
 from .positions import Position, rank_in_bits, sweep
-from .reach import Piece, Reach
+from .reach import Reach
 from .stretches import Visit
 from .tiles import Tiles
 

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects.builder import Builder, Values
 from ...dialects.types import i64
+from .pieces import Line
 from .positions import (
     Places,
     Position,
@@ -21,7 +22,7 @@ from .positions import (
     rolled_loop,
     sweep,
 )
-from .reach import Evaluate, Line, Reach
+from .reach import Evaluate, Reach
 
 #: An access, and where in its own tile it is when a loop is at some position.
 Visit = tuple[Reach, Position]

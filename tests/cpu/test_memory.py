@@ -108,6 +108,23 @@ def test_divided_ranges_are_right_across_each_boundary():
         np.testing.assert_array_equal(out, [first, second])
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_indices_that_count_up_for_a_while(dtype):
+    @triton.jit
+    def kernel(x, indices, out, n, B: tl.constexpr):
+        i = tl.arange(0, B)
+        index = tl.load(indices + i)
+        tl.store(out + i, tl.load(x + 128 + index, index != 45, other=-1))
+        tl.store(out + B + i, tl.load(x + tl.where(i < n, i, 0)))
+
+    x, out, i = np.arange(256, dtype=np.int32), np.zeros((2, 128), np.int32), np.arange(128)
+    indices = (i + 24).astype(np.int8).astype(dtype)
+    indices[[35, 36]] = indices[[36, 35]]
+    kernel[1,](x, indices, out, 70, B=128)
+    expected = np.where(indices != 45, 128 + indices.astype(int), -1)
+    np.testing.assert_array_equal(out, [expected, np.where(i < 70, i, 0)])
+
+
 def test_rows_are_gathered_and_scattered():
     @triton.jit
     def kernel(x, rows, out, width, R: tl.constexpr, C: tl.constexpr):
