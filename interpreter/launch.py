@@ -11,8 +11,7 @@ from xdsl.ir import SSAValue
 from ..core.errors import LaunchError
 from ..dialects import tt
 from ..dialects.arith import to_bits
-from ..dialects.types import DescriptorType, format_of, is_pointer, shape_of
-from .accesses import Matrix
+from ..dialects.types import format_of, is_pointer
 from .checks import divisibility_check
 from .faults import Fault
 from .machine import Machine, Observer
@@ -29,16 +28,9 @@ def _pointer(argument: Array, number: int, name: str, buffers: dict[int, Buffer]
     raise LaunchError(f"{name} is a pointer, but was given a {type(argument).__name__}")
 
 
-def _held(
-    argument: Any, parameter: SSAValue, number: int, name: str, buffers: dict[int, Buffer]
-) -> Any:
-    if isinstance(descriptor := parameter.type, DescriptorType):
-        base, *numbers, pads_with_nan = argument
-        rank, wide = len(shape_of(descriptor.block)), list(map(np.int64, numbers))
-        pointer = _pointer(base, number, name, buffers)
-        return Matrix(pointer, wide[:rank], wide[rank:], (), bool(pads_with_nan))
-    if is_pointer(parameter):
-        return _pointer(argument, number, name, buffers)
+def _scalar(argument: Any, parameter: SSAValue, name: str) -> Array:
+    if hasattr(argument, "shape") and argument.shape:
+        raise LaunchError(f"{name} is a scalar, but was given an array")
     fmt = format_of(parameter)
     if fmt and getattr(getattr(argument, "dtype", None), "name", None) == fmt.name:
         return np.asarray(argument).view(dtype_of(parameter))[()]  # a signalling NaN stays one
@@ -55,8 +47,8 @@ def execute(
 ) -> None:
     """Runs the module's kernel, with x the fastest dimension of the grid.
 
-    A pointer is given as a NumPy array, and may reach all the bytes that the array spans. A
-    descriptor is given as (array, *sizes, *strides, whether to pad with NaN).
+    A pointer is given as a NumPy array, and may reach all the bytes that the array spans.
+    `observer` is told each value that a program defines, and what it holds.
     """
     kernel = tt.kernel_of(module)
     parameters = kernel.body.blocks[0].args
@@ -67,7 +59,12 @@ def execute(
     x, y, z = (*grid, 1, 1)[:3]
     buffers: dict[int, Buffer] = {}
     with np.errstate(all="ignore"):
-        values = [_held(arguments[n], p, n, names[n], buffers) for n, p in enumerate(parameters)]
+        values = [
+            _pointer(arguments[n], n, names[n], buffers)
+            if is_pointer(p)
+            else _scalar(arguments[n], p, names[n])
+            for n, p in enumerate(parameters)
+        ]
         memory = Memory(buffers, check_races and prod(grid) > 1)
         machine = Machine(module, (x, y, z), memory, observer)
         body = machine.function(kernel)

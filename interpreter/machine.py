@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ..core.errors import InterpreterError, KernelAssertionError, TritonError, UnsupportedError
 from ..dialects import arith, cf, scf, tt
 from ..dialects.locations import error_at, spans_of
-from ..dialects.types import is_float, is_integer, is_pointer, is_tensor, pointee_of, shape_of
+from ..dialects.types import is_pointer, is_tensor, pointee_of, shape_of
 from .accesses import access_of
 from .checks import SpinWatch, deciding_variables, divisibility_check
 from .combining import Body, combination_of
@@ -24,7 +24,7 @@ from .faults import Fault, at_index, first_index
 from .memory import Memory
 from .printing import printed
 from .tiles import function_of
-from .values import Pointers, dtype_of
+from .values import Pointers, dtype_of, is_held
 
 #: Is told each value that a program defines, and what it holds.
 Observer = Callable[[SSAValue, Any], None]
@@ -172,9 +172,7 @@ class Machine:
                 return lambda *values: print(printed(op, self.program, values))
             case tt.AssertOp() | tt.AssumeOp():
                 return lambda condition: None if condition.all() else self._fail(op, condition)
-            case cf.PoisonOp() if not (
-                is_integer(op.result) or is_float(op.result) or is_pointer(op.result)
-            ):
+            case cf.PoisonOp() if not is_held(op.result):
                 return lambda: None
             case _:
                 return access_of(op, self.memory) or _keeping_origins(op, function_of(op))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.formats import BF16, F16, F32, F64, FloatFormat
-from ..dialects.types import Typed, bits_of, format_of, shape_of
+from ..dialects.types import Typed, bits_of, format_of, is_float, is_integer, is_pointer, shape_of
 
 #: An array or a NumPy scalar. Its dtype is known only when a kernel runs.
 Array = Any
@@ -26,6 +26,13 @@ class Pointers(NamedTuple):
 
 def _is_native(fmt: FloatFormat) -> bool:
     return fmt is F32 or fmt is F16 or fmt is F64
+
+
+def is_held(item: Typed) -> bool:
+    """Whether its elements are of a type that kernels compute with."""
+    if is_integer(item):
+        return bits_of(item) in (1, 8, 16, 32, 64)
+    return is_float(item) or is_pointer(item)
 
 
 def dtype_of(item: Typed) -> DType:

@@ -8,9 +8,6 @@ from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FunctionType,
     ModuleOp,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -23,26 +20,20 @@ from ...dialects.base import Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.types import (
-    DescriptorType,
     PointerType,
     Shape,
     Typed,
-    bits_of,
     bytes_of,
     element_of,
     encoding_of,
     i1,
-    i32,
     i64,
-    integer,
     is_float,
-    is_integer,
-    is_tensor,
     shape_of,
-    type_of,
 )
 from ...interpreter.accesses import atomic_kind
 from ..rewriting import Replacement, Rules, remove_dead
+from .parameters import block_of, flatten_parameters, scalar_types
 from .tiles import filled, inherit, laid_out, zero_of
 from .variables import control_flow, operand_at, redefine, refill
 
@@ -59,27 +50,6 @@ class _RegroupOp(Op):
         self._init([sources], types)
 
 
-def _block_of(item: Typed) -> Attribute | None:
-    """The type of the tile that a block pointer or descriptor reaches."""
-    match found := type_of(item):
-        case DescriptorType():
-            return found.block
-        case PointerType() if is_tensor(found.pointee):
-            return found.pointee
-        case _:
-            return None
-
-
-def _scalar_types(item: Typed) -> list[Attribute]:
-    """The base, sizes and strides; then a block pointer's offsets, or whether to pad with NaN."""
-    block = cast(Attribute, _block_of(item))
-    rank = len(shape_of(block))
-    base = PointerType(integer(bits_of(block)) if is_integer(block) else element_of(block))
-    if isinstance(type_of(item), DescriptorType):
-        return [base, *[i32] * rank, *[i64] * rank, i1]
-    return [base, *[i64] * rank, *[i64] * rank, *[i32] * rank]
-
-
 def _joined(scalars: Values, result_type: Attribute, b: Builder) -> SSAValue:
     return b.insert(_RegroupOp(scalars, [result_type])).results[0]
 
@@ -87,7 +57,7 @@ def _joined(scalars: Values, result_type: Attribute, b: Builder) -> SSAValue:
 def _scalars(value: SSAValue) -> Values:
     if not isinstance(op := value.owner, _RegroupOp):
         user = next(iter(value.uses)).operation
-        message = "a block pointer or descriptor must come from the op that makes it or a parameter"
+        message = "a block pointer or descriptor cannot come from here"
         raise error_at(user, UnsupportedError, message)
     return tuple(op.operands)
 
@@ -101,7 +71,7 @@ class _Matrix(NamedTuple):
 
     @classmethod
     def of(cls, value: SSAValue) -> "_Matrix":
-        block = shape_of(cast(Attribute, _block_of(value)))
+        block = shape_of(cast(Attribute, block_of(value)))
         base, *rest = _scalars(value)
         rank = len(block)
         return cls(base, rest[:rank], rest[rank : 2 * rank], rest[2 * rank :], block)
@@ -168,7 +138,7 @@ def advance(op: tt.AdvanceOp, b: Builder) -> Replacement:
 
 @lower.rule
 def select(op: arith.SelectOp, b: Builder) -> Replacement:
-    if _block_of(op.result) is None:
+    if block_of(op.result) is None:
         return None
     pairs = zip(_scalars(op.if_true), _scalars(op.if_false), strict=True)
     return _joined([b.select(op.condition, x, y) for x, y in pairs], op.result.type, b)
@@ -176,9 +146,9 @@ def select(op: arith.SelectOp, b: Builder) -> Replacement:
 
 @lower.rule
 def poison(op: cf.PoisonOp, b: Builder) -> Replacement:
-    if _block_of(op.result) is None:
+    if block_of(op.result) is None:
         return None
-    return _joined([zero_of(t, b) for t in _scalar_types(op.result)], op.result.type, b)
+    return _joined([zero_of(t, b) for t in scalar_types(op.result)], op.result.type, b)
 
 
 @lower.rule
@@ -206,7 +176,7 @@ def _load(
 
 @lower.rule
 def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Replacement:
-    if (block := _block_of(op.pointer)) is None:
+    if (block := block_of(op.pointer)) is None:
         return None
     matrix = _Matrix.of(op.pointer)
     checked = range(len(matrix.block)) if isinstance(op, ttig.PrefetchOp) else op.boundary_check
@@ -269,29 +239,15 @@ def descriptor_access(
 # ---- Carrying them ----
 
 
-def _define_as_scalars(value: SSAValue) -> Values:
-    return redefine(value, _scalar_types(value), lambda parts, b: _joined(parts, value.type, b))
-
-
 def _flatten_variables(op: Operation) -> None:
     for slots, values in reversed(scf.flows(op)):
-        if _block_of(values[0]) is not None:
+        if block_of(values[0]) is not None:
+            types = scalar_types(values[0])
             for slot in slots:
-                parts = _RegroupOp([operand_at(slot)], _scalar_types(values[0]))
+                parts = _RegroupOp([operand_at(slot)], types)
                 refill(slot, Builder.before(slot[0]).insert(parts).results)
             for value in values:
-                _define_as_scalars(value)
-
-
-def _flatten_parameters(func: tt.FuncOp) -> None:
-    entry = func.body.blocks[0]
-    for parameter in reversed(entry.args):
-        if _block_of(parameter) is not None:
-            index, count = parameter.index, len(_define_as_scalars(parameter))
-            func.function_type = FunctionType.from_lists(entry.arg_types, [])
-            if func.arg_attrs:
-                hints, blank = func.arg_attrs.data, [DictionaryAttr({})] * (count - 1)
-                func.arg_attrs = ArrayAttr([*hints[: index + 1], *blank, *hints[index + 1 :]])
+                redefine(value, types, lambda parts, b, whole=value: _joined(parts, whole.type, b))
 
 
 @dataclass(frozen=True)
@@ -303,7 +259,7 @@ class LowerBlocks(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for func in op.ops:
             if isinstance(func, tt.FuncOp) and func.visibility == "public":
-                _flatten_parameters(func)
+                flatten_parameters(func)
                 for inner in control_flow(func):
                     _flatten_variables(inner)
                 if lower.apply(func) or any(type(x) is _RegroupOp for x in func.walk()):

@@ -23,7 +23,7 @@ from ...dialects.types import (
     with_shape,
 )
 from ...interpreter.elementwise import function_of
-from ...interpreter.values import from_bits, unsigned
+from ...interpreter.values import from_bits, is_held, unsigned
 from ..rewriting import Replacement, Rules, is_inside
 from .redundancy import remove_unneeded
 from .tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
@@ -32,17 +32,28 @@ from .variables import Variable, control_flow, drop, operand_at
 HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 
 
-class _SparingHints(Rules):
-    """An op with a hint stays as it is: even `x + 0` may be there to say something about `x`."""
+_FOLDABLE = {
+    *(op for ops in (arith.BINARY, arith.CASTS, arith.MATH) for op in ops.values()),
+    *(arith.CmpIOp, arith.CmpFOp, arith.SelectOp, tt.BitcastOp, tt.FpToFpOp, tt.ClampFOp),
+}
+
+
+class _CarefulRules(Rules):
+    """Leaves alone the arithmetic on types that only files have, and any op with a hint.
+
+    Even `x + 0` may be there to say something about `x`.
+    """
 
     def _rewrite(self, op: Operation, block: Block) -> bool:
         hinted = any(hint in op.attributes for hint in HINTS)
         if hinted and any(constant_bits(operand) is None for operand in op.operands):
             return False
+        if isinstance(op, arith.ElementwiseOp) and not all(map(is_held, (*op.operands, op.result))):
+            return False
         return super()._rewrite(op, block)
 
 
-simplify = _SparingHints()
+simplify = _CarefulRules()
 
 # ---- Elementwise ops ----
 
@@ -51,14 +62,11 @@ simplify = _SparingHints()
 def fold(op: arith.ElementwiseOp, b: Builder) -> Replacement:
     """An op on constants is what the interpreter makes of it."""
     constants = [x.owner for x in op.operands if isinstance(x.owner, arith.ConstantOp)]
-    if len(constants) < len(op.operands) or not (constants and op.name.startswith(_FOLDABLE)):
+    if len(constants) < len(op.operands) or type(op) not in _FOLDABLE:
         return None
     with np.errstate(all="ignore"):
         result = function_of(op)(*[from_bits(c.bits, c.result) for c in constants])
     return b.from_bits(unsigned(result).ravel().tolist(), op.result.type)
-
-
-_FOLDABLE = ("arith.", "math.", "tt.bitcast", "tt.fp_to_fp", "tt.clampf", "tt.precise", "tt.mulhi")
 
 
 @simplify.rule

@@ -13,19 +13,16 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from fuzz_checks import check_device, check_passes
+import fuzz_checks
 from fuzz_kernels import generate
 from fuzz_shrinking import shrink
 
-CHECKS = ["passes:pvc", "cpu", "emulate:pvc", "emulate:dg2"]
+CHECKS = ["passes:pvc", "cpu", "emulate:pvc", "emulate:dg2", "dumped:emulate:pvc"]
 
 
 def failure_of(text, check):
     try:
-        if check.startswith("passes:"):
-            check_passes(text, check.removeprefix("passes:"))
-        else:
-            check_device(text, check)
+        fuzz_checks.check(text, check)
     except Exception as error:
         return f"{type(error).__name__}: {getattr(error, 'message', error)}"
     return None
@@ -39,7 +36,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000)
-    parser.add_argument("--check", action="append", help="a device, or passes:TARGET")
+    parser.add_argument("--check", action="append", help=fuzz_checks.check.__doc__)
     parser.add_argument("--tries", type=int, default=150, help="for shrinking one failure")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"))
     options = parser.parse_args()

@@ -72,7 +72,8 @@ class Addresses:
         self.rng = rng
         self.floats = [element if doubles or element != f64 else f32 for element in FLOATS]
         self.warps = rng.choice([1, 2, 4, 4, 8, 16])
-        self.most = min(512 * self.warps, 4096)  # elements in a tile
+        # Elements in a tile. The driver's time to build a kernel grows with a lane's share.
+        self.most = min(rng.choice([64, 128, 128, 512]) * max(self.warps, 2), 4096)
         pointers = [PointerType(element) for element in DTYPES]
         self.block = Block(arg_types=pointers * 2 + [i32] * len(SCALARS))
         for argument, name in zip(self.block.args, NAMES, strict=True):

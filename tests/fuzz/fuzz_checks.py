@@ -6,12 +6,13 @@ from fuzz_arguments import DTYPES, GRID, NAMES, fresh_arguments
 from fuzz_claims import Claims
 from xdsl.context import Context
 from xdsl_xpu.compiler import ocloc
+from xdsl_xpu.compiler.driver import lower
 from xdsl_xpu.compiler.pipelines import stages
 from xdsl_xpu.compiler.source import IRSource
 from xdsl_xpu.core.options import Options
 from xdsl_xpu.core.targets import find_target
 from xdsl_xpu.dialects.module import NUM_STAGES, NUM_WARPS, setting
-from xdsl_xpu.dialects.text import parse_module
+from xdsl_xpu.dialects.text import parse_module, print_module
 from xdsl_xpu.dialects.verify import verify
 from xdsl_xpu.interpreter import execute
 
@@ -70,3 +71,22 @@ def check_device(text, device):
     assert_agree(arguments[OUTPUTS], interpreted(module), f"on {device}")
     if ocloc.available():
         ocloc.validate(kernel.kernel)
+
+
+def dumped(text):
+    """The kernel with layouts, as `asm["ttgir"]` shows it."""
+    module = parse_module(text, "kernel.mlir")
+    for stage in lower(module, find_target("pvc"), options_of(module)):
+        if stage == "ttgir":
+            return print_module(module)
+
+
+def check(text, name):
+    """`name` is a device or "passes:TARGET", after "dumped:" to start from the kernel's ttgir."""
+    first, _, rest = name.partition(":")
+    if first == "dumped":
+        check(dumped(text), rest)
+    elif first == "passes":
+        check_passes(text, rest)
+    else:
+        check_device(text, name)

@@ -30,7 +30,7 @@ from xdsl_xpu.dialects.types import (
 
 class Generator(Values):
     def kernel(self):
-        for _ in range(self.rng.randint(1, 4)):
+        for _ in range(self.one_of(1, 1, 2, 2, 3)):
             self.fuel = self.rng.choice([3, 6, 10, 16])
             self.statement()
         self.b.insert(tt.ReturnOp())

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from fuzz_checks import check_device, check_passes
+from fuzz_checks import check
 from fuzz_kernels import kernels
 from fuzz_shrinking import shrink
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -21,12 +21,12 @@ def sample(count):
     )
 
 
-@pytest.mark.parametrize("target", ["pvc", "cpu"])
+@pytest.mark.parametrize("name", ["passes:pvc", "passes:cpu", "dumped:passes:pvc"])
 @seed(1)
-@sample(10)
+@sample(8)
 @given(kernel=kernels)
-def test_passes_keep_the_meaning_and_analyses_are_right(target, kernel):
-    check_passes(kernel, target)
+def test_passes_keep_the_meaning_and_analyses_are_right(name, kernel):
+    check(kernel, name)
 
 
 @pytest.mark.devices("cpu", "emulate:pvc", "gpu")
@@ -34,18 +34,14 @@ def test_passes_keep_the_meaning_and_analyses_are_right(target, kernel):
 @sample(6)
 @given(kernel=kernels)
 def test_devices_agree_with_the_interpreter(device, kernel):
-    check_device(kernel, device)
+    check(kernel, device)
 
 
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
 def test_a_kernel_that_once_failed(path):
     """Its first line names the check that failed."""
     text = path.read_text()
-    check = text.split()[1].rstrip(":")
-    if check.startswith("passes:"):
-        check_passes(text, check.removeprefix("passes:"))
-    else:
-        check_device(text, check)
+    check(text, text.split()[1].rstrip(":"))
 
 
 @seed(3)

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from xdsl.context import Context
 from xdsl_xpu.dialects.text import read_module
-from xdsl_xpu.dialects.types import DescriptorType, is_pointer, pointee_of
+from xdsl_xpu.dialects.types import is_pointer, pointee_of
 from xdsl_xpu.dialects.verify import verify
 from xdsl_xpu.interpreter import execute
 from xdsl_xpu.interpreter.values import dtype_of
 from xdsl_xpu.passes import tile
+from xdsl_xpu.passes.tile.parameters import flatten_parameters
 
 FOLDER = Path(__file__).parents[1] / "lit" / "tile"
 PASSES = {step.name: step for step in (*tile.CLEAN_UP, *tile.PIPELINE, tile.Dce())}
@@ -26,17 +27,14 @@ KERNELS = [
 def arrays_after(module, kernel, number):
     arrays, arguments = [], []
     for parameter in kernel.body.blocks[0].args:
-        is_descriptor = isinstance(parameter.type, DescriptorType)
-        if is_descriptor or is_pointer(parameter):
-            dtype = np.int32 if is_descriptor else dtype_of(pointee_of(parameter))
-            arrays.append(np.random.default_rng(len(arrays)).integers(-9, 9, 512).astype(dtype))
-            arguments += [arrays[-1], 9, 9, 16, 1, False] if is_descriptor else [arrays[-1]]
+        if is_pointer(parameter):
+            numbers = np.random.default_rng(len(arrays)).integers(-9, 9, 512)
+            arrays.append(numbers.astype(dtype_of(pointee_of(parameter))))
+            arguments.append(arrays[-1])
         else:
             arguments.append(True if dtype_of(parameter).kind == "b" else number)
-    if isinstance(kernel.body.blocks[0].args[0].type, DescriptorType):
-        arguments[:6] = [tuple(arguments[:6])]
-    elif kernel.symbol == "descriptor_parameter":  # by now it is its scalars
-        arguments[1:6] = 9, 9, 16, 1, False
+    if kernel.symbol == "descriptor_parameter":
+        arguments[1:5] = 9, 9, 16, 1
     execute(module, (1,), arguments)
     return arrays
 
@@ -49,6 +47,7 @@ def test_passes_keep_the_meaning(own_pass, name):
             kernel = func
         elif func.visibility == "public":
             module.body.block.erase_op(func)
+    flatten_parameters(kernel)
     expected = {number: arrays_after(module, kernel, number) for number in (0, 2, 6)}
     for step in (PASSES[own_pass], *tile.CLEAN_UP, *tile.PIPELINE):
         step.apply(Context(), module)

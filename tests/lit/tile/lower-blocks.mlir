@@ -64,3 +64,11 @@ tt.func public @hardware_block_load(%p: !tt.ptr<f32>, %n: i32) {
   tt.store %q, %x : !tt.ptr<tensor<8x16xf32>>
   tt.return
 }
+
+// CHECK-LABEL: @block_pointer_parameter
+// CHECK-SAME: !tt.ptr<f32> {tt.divisibility = 4 : i32}, %{{.*}}: i64, %{{.*}}: i64, %{{.*}}: i32, %x: f32)
+tt.func public @block_pointer_parameter(%p: !tt.ptr<tensor<8xf32>> {tt.divisibility = 4 : i32}, %x: f32) {
+  %all = tt.splat %x : f32 -> tensor<8xf32>
+  tt.store %p, %all {boundaryCheck = array<i32: 0>} : !tt.ptr<tensor<8xf32>>
+  tt.return
+}
