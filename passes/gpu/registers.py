@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
+from ...core.limits import MAX_LANE_ELEMENTS
 from ...dialects import tt
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
@@ -15,6 +17,17 @@ from ...dialects.types import bytes_of, is_tensor
 from .ties import formulas_in
 
 _SMALL, _LARGE = 128, 256
+
+
+def _held(op: Operation, formulas: set[SSAValue]) -> int:
+    """The bytes of a lane's share of the op's operands."""
+    tiles = {value: layout_of(value).length for value in op.operands if is_tensor(value)}
+    if (longest := max(tiles.values(), default=0)) > MAX_LANE_ELEMENTS:
+        message = (
+            f"a lane would hold {longest} elements of a tile, and {MAX_LANE_ELEMENTS} is the most"
+        )
+        raise error_at(op, OutOfResources, message, "use smaller tiles, or more warps")
+    return sum(length * bytes_of(tile) for tile, length in tiles.items() if tile not in formulas)
 
 
 @dataclass(frozen=True)
@@ -29,14 +42,6 @@ class ChooseRegisters(ModulePass):
         if setting(op, REGISTERS) == _LARGE and warps_of(op) > most:
             message = f"with 256 registers {target.name} runs at most {most} warps in a program"
             raise error_at(tt.kernel_of(op), OutOfResources, message)
-        held = (
-            sum(
-                layout_of(value).length * bytes_of(value)
-                for value in {*inner.operands}
-                if is_tensor(value) and value not in formulas
-            )
-            for inner in op.walk()
-        )
-        needed = max(held) * lanes // target.register_bytes
+        needed = max(_held(inner, formulas) for inner in op.walk()) * lanes // target.register_bytes
         if not setting(op, REGISTERS) and needed > _SMALL // 2 and warps_of(op) <= most:
             set_setting(op, REGISTERS, _LARGE)
