@@ -44,6 +44,13 @@ def _placeholder(model: tensor) -> tensor:
     return emit(cf.PoisonOp(model.handle.type), model.dtype)
 
 
+def _stand_in(unread: Any, other: Any) -> Any:
+    """What to pass on a path that never reads a variable: its old value, if that has the type."""
+    if isinstance(unread, tensor) and isinstance(other, tensor) and unread.type == other.type:
+        return unread
+    return map_tensors(other, _placeholder)
+
+
 class Branch:
     def __init__(self, condition: tensor, scopes: list[Scope]) -> None:
         self.condition, self.scopes = condition, scopes
@@ -71,10 +78,7 @@ class Branch:
             other = values[1 - here]
             unused = values[here] is MISSING if name == RESULT else side.returned
             if name != RETURNED and unused and other is not MISSING:
-                try:
-                    combine(values[here], other, lambda x, _: x)
-                except Mismatch:
-                    values[here] = map_tensors(other, _placeholder)
+                values[here] = _stand_in(values[here], other)
         a, b = values
         if isinstance(a, Unavailable) or isinstance(b, Unavailable):
             return a if isinstance(a, Unavailable) else b

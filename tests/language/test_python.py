@@ -120,6 +120,21 @@ def test_early_return_from_a_kernel_with_pointers(device):
     np.testing.assert_array_equal(out, [x[:4], x[1:5], [0] * 4, x[3:7], [0] * 4, [0] * 4])
 
 
+@on_the_interpreter
+def test_constants_stay_constant_past_an_early_return(device):
+    @triton.jit
+    def kernel(out):
+        row, size = tl.program_id(0), 1
+        if row > 0:
+            for size in tl.static_range(1, 3):
+                if row == size:
+                    return
+            tl.store(out + 2 * row + tl.arange(0, size), row)
+
+    kernel[(4,)](out := np.zeros(8, np.int32))
+    np.testing.assert_array_equal(out, [0] * 6 + [3, 3])
+
+
 class Window(NamedTuple):
     pointer: object
     bounds: tuple
