@@ -85,7 +85,7 @@ class Dependencies:
         for namespace, name, value in self._globals.values():
             if namespace.get(name, MISSING) is not value:
                 return True
-        return any(read() != value for read, value in self._readings)
+        return bool(self._readings) and any(read() != value for read, value in self._readings)
 
     def note(self, *words: str) -> None:
         self._words += words
@@ -164,7 +164,7 @@ class Dependencies:
             self.add(value.__code__)
             self.read_by(value)
         elif hasattr(value, "__wrapped__"):
-            self.add(value.__wrapped__)
+            self.add(cast(Any, value).__wrapped__)
         elif hasattr(value, "__qualname__") and _is_trusted(getattr(value, "__module__", None)):
             self.note(f"{value.__module__}.{value.__qualname__}")
             if value is dot:

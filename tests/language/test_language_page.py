@@ -84,6 +84,11 @@ def test_what_is_ignored():
     assert len({print_module(build(body)) for body in bodies}) == 1
 
 
+def test_the_target_is_none_of_tritons():
+    questions = "is_cuda() is_hip() is_hip_cdna3() cuda_capability_geq(8) current_target()"
+    build("\n".join(f"tl.static_assert(not tl.target_info.{each})" for each in questions.split()))
+
+
 def test_the_limits():
     assert [int(value) for (value,) in table("Limits")] == [
         limits.MAX_TILE_ELEMENTS,

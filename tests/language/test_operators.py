@@ -230,7 +230,14 @@ def test_random_streams(device):
 
 def test_philox_of_64_bits_is_numpys(device):
     expected = np.random.Philox(key=77, counter=0).random_raw(32).reshape(8, 4).T
-    check(lambda n: tl.philox(77, n, 0, 0, 0), [np.arange(1, 9, dtype=np.uint64)], list(expected))
+    signed = expected[0].view(np.int64)
+    uniform = np.maximum(signed, ~signed).astype(np.float32) * np.float32(1.0842020432385337e-19)
+
+    def kernel(n):
+        words = tl.philox(77, n, 0, 0, 0)
+        return *words, tl.philox_impl(n, 0, 0, 0, 77, 0)[0], tl.uint_to_uniform_float(words[0])
+
+    check(kernel, [np.arange(1, 9, dtype=np.uint64)], [*expected, expected[0], uniform])
 
 
 @triton.jit
@@ -257,3 +264,21 @@ def test_map_elementwise(device):
 
     x = np.arange(1, 257, dtype=np.int32)
     check(kernel, [x], [*np.array([reference(n) for n in x.tolist()], np.int32).T, x + 1])
+
+
+def declared_by_a_library(x):
+    overloads = {(tl.float32,): ("__nv_tanhf", tl.float32)}
+    return tl.core.extern_elementwise("", "", [x], overloads, is_pure=True)
+
+
+def test_other_spellings(device):
+    def kernel(x, n):
+        named = tl.sub(tl.mul(tl.add(n, 1), n), 2), tl.cast(n, tl.int8), n.abs().cdiv(3)
+        logical = (n > 0).logical_and(n & 1), (n > 0).logical_or(n & 1), tl.view(n, 4, 8).ravel()
+        tanhs = [each.libdevice.tanh(x) for each in (tl.extra, tl.extra.cuda, tl.extra.intel)]
+        return *named, *logical, *tanhs, tl.math.tanh(x), declared_by_a_library(x)
+
+    x, n = sample(np.float32, 32), np.arange(-16, 16, dtype=np.int32)
+    named = (n + 1) * n - 2, n.astype(np.int8), -(-abs(n) // 3)
+    logical = np.logical_and(n > 0, n & 1), np.logical_or(n > 0, n & 1), n
+    check(kernel, [x, n], [*named, *logical, *[np.tanh(x)] * 5], rtol=1e-6)

@@ -120,6 +120,11 @@ def test_early_return_from_a_kernel_with_pointers(device):
     np.testing.assert_array_equal(out, [x[:4], x[1:5], [0] * 4, x[3:7], [0] * 4, [0] * 4])
 
 
+def test_a_zero_step_at_run_time_makes_no_trip(device):
+    on_rows[(2,)](triton.jit(trips), np.int32([[3, 9, 0], [9, 3, 0]]), out := np.zeros(2, "i8"), 3)
+    np.testing.assert_array_equal(out, [3, 9])
+
+
 @on_the_interpreter
 def test_constants_stay_constant_past_an_early_return(device):
     @triton.jit
