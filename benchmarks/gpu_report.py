@@ -79,7 +79,9 @@ def main():
             print(f"{title}...", flush=True)
             print(f"\n## {title}\n\n```text", file=report)
             command = [sys.executable, *command, f"--device={given.device}"]
-            failed |= bool(subprocess.run(command, stdout=report, stderr=report).returncode)
+            failed |= bool(
+                subprocess.run(command, cwd=ROOT, stdout=report, stderr=report).returncode
+            )
             print("```", file=report)
         print(f"\n## Device time at size {given.size}, median of {RUNS}\n", file=report)
         print("| Kernel | ms | Rate |\n|---|---|---|", file=report)

@@ -55,8 +55,8 @@ def warm_launch():
             lambda: add[(1,)](x, y, out, 1024, B=1024),
             lambda: add[(1,)](a, b, c, 1024, B=1024),
         ],
-        rounds=101,
-        number=100,
+        rounds=501,
+        number=20,
     )
     print(f"bare dpctl submit             {bare * 1e6:7.1f} us")
     print(f"warm launch, NumPy arrays     {host * 1e6:7.1f} us  {host / bare:.2f}x")

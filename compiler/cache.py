@@ -16,7 +16,10 @@ import numpy as np
 from ..core.system import default_cache_folder
 
 DEFAULT_MEGABYTES = 1024
-_COMPILER_FOLDERS = ("core", "dialects", "interpreter", "passes", "language", "compiler", "runtime")
+_COMPILER_FOLDERS = (
+    *("core", "dialects", "interpreter", "passes"),
+    *("language", "compiler", "runtime", "ops"),
+)
 _CHECKSUM_BYTES = 32
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\d+\.\d+\.part)?")
 _warned: set[Path] = set()

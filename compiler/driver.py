@@ -13,7 +13,6 @@ from ..core.options import Options
 from ..core.targets import Target
 from ..dialects import module as settings
 from ..dialects.tt.program import PrintOp, kernel_of
-from ..dialects.verify import verify
 from .interface import parameters_of
 from .metadata import Binary, Metadata
 from .pipelines import stages
@@ -45,6 +44,8 @@ def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
         with _blaming(f"the pass {step.name}"):
             step.apply(context, module)
         if verifying:
+            from ..dialects.verify import verify
+
             try:
                 verify(module)
             except Exception as error:

@@ -120,6 +120,11 @@ def aside() -> Generator[None]:
         yield
 
 
+def is_watched() -> bool:
+    """Whether a launch in this thread is captured, timed or dumped."""
+    return _captured.get() is not None or bool(_profiles.get() or Launcher.dump_folder)
+
+
 def check_grid(grid: Any) -> Grid:
     try:
         axes = len(grid)
@@ -186,6 +191,14 @@ class Launcher(ABC):
         seconds = self._run(grid, arguments, bool(profiles))
         for recorded in profiles:
             recorded.launches.append(Timing(self.name, self.device.name, grid, seconds))
+
+    def accepts_addresses(self) -> bool:
+        """Whether the launch that just ended may be repeated through `launch_addresses`."""
+        return False
+
+    def launch_addresses(self, grid: Grid, arguments: list[Any]) -> bool:
+        """Runs on host arrays that are given as `c_uint64`, or returns False and does nothing."""
+        return False
 
     @abstractmethod
     def _load(self) -> tuple[str, Sequence[Parameter]]:

@@ -17,8 +17,8 @@ Reader = Callable[[Any], View]
 
 # NumPy's C ABI puts an array's address right after the object's header. Reading it there takes a
 # tenth of the time of `array.ctypes.data`.
-_DATA_OFFSET = object.__basicsize__
-_word_at = c_uint64.from_address
+DATA_OFFSET = object.__basicsize__
+word_at = c_uint64.from_address
 
 
 class _Elements(dict[Any, str]):
@@ -47,7 +47,7 @@ def element_of(dtype: Any) -> str:
 class _NumpyView(View):
     def __init__(self, array: Any) -> None:
         self.owner = array
-        self.address = _word_at(id(array) + _DATA_OFFSET).value
+        self.address = word_at(id(array) + DATA_OFFSET).value
         self.element = ELEMENTS[array.dtype]
 
     if not TYPE_CHECKING:

@@ -17,7 +17,7 @@ from ..compiler.metadata import Metadata, Parameter
 from ..core.errors import KernelAssertionError, LaunchError
 from ..core.targets import Target
 from . import slices, sycl
-from .device import Device, Grid, Launcher
+from .device import Device, Grid, Launcher, is_watched
 from .elements import scalar_packer
 from .native import build_kernel
 from .staging import on_device
@@ -135,6 +135,20 @@ class _BinaryLauncher(Launcher):
             with COMPILING:
                 self._kernels[context] = self._hardware.build(self.compilation, queue)
         return self._kernels[context]
+
+    def accepts_addresses(self) -> bool:
+        # A launch that was only captured has not been checked, and may not have been compiled.
+        return not (is_watched() or self._stages) and self._plain
+
+    def launch_addresses(self, grid: Grid, arguments: list[Any]) -> bool:
+        x, y, z = grid
+        if is_watched() or not 0 < x * y * z <= slices.MAX_WORK_ITEMS:
+            return False
+        for position, pack in self._scalars:
+            arguments[position] = pack(arguments[position])
+        self._hardware.queue.submit(self._kernel, arguments, [z, y, x], [1, 1, 1])
+        self._hardware.synchronize()
+        return True
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device, threads = self._hardware, self._threads

@@ -17,7 +17,8 @@ from .devices import current_choice, device_for
 from .elements import element_named
 from .foreign import MockTensor
 from .kernel import CompiledKernel, for_user
-from .specialize import Kind, Serializer
+from .shortcuts import Shortcut, glance, selector
+from .specialize import CONSTANT, Kind, Serializer
 from .views import BadArgument
 
 Binder = Callable[..., tuple[tuple[Any, ...], dict[str, Any]]]
@@ -51,6 +52,8 @@ class JITFunction(KernelFunction, KernelInterface):
         super().__init__(fn, **settings)
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._launchers: dict[tuple[Any, ...], tuple[Launcher, CompiledKernel]] = {}
+        self._shortcuts: dict[tuple[Any, ...], Shortcut] = {}
+        self._constant = [param.is_constexpr for param in self.params]
 
     def __reduce__(self) -> str:
         """Pickled by name and never copied, like a plain function."""
@@ -89,21 +92,34 @@ class JITFunction(KernelFunction, KernelInterface):
                 values, options = self._bind(*args, **kwargs)
             except TypeError as error:
                 raise LaunchError(str(error)) from None
-            if warmup:
-                values = self._with_mocks(values)
-            passed: list[Any] = []
-            kinds = self._serializer.kinds_of(values, passed)
             if self.globals_changed():
                 self._launchers.clear()
-            key = (current_choice(), repr(options) if options else "", *kinds)
-            entry = self._launchers.get(key)
-            launcher, compiled = entry or self._specialize(key, values, kinds, passed, options)
+                self._shortcuts.clear()
             if warmup:
-                launcher.prepare()
+                values = self._with_mocks(values)
             else:
                 if callable(grid):
                     grid = grid(dict(zip(self.arg_names, values), **options))  # noqa: B905
-                launcher.launch(check_grid(grid), passed)
+                grid = check_grid(grid)
+            context = current_choice(), repr(options) if options else ""
+            raw = glance(values, self._constant, quick_key := [*context])
+            if raw and (shortcut := self._shortcuts.get(tuple(quick_key))) and not warmup:
+                select, launch, compiled = shortcut
+                if launch(grid, [*select(raw)]):
+                    return compiled
+            passed: list[Any] = []
+            kinds = self._serializer.kinds_of(values, passed)
+            entry = self._launchers.get(key := (*context, *kinds))
+            launcher, compiled = entry or self._specialize(key, values, kinds, passed, options)
+            if warmup:
+                launcher.prepare()
+                return compiled
+            launcher.launch(grid, passed)
+            if raw and launcher.accepts_addresses():
+                select = selector([i for i, kind in enumerate(kinds) if kind[0] != CONSTANT])
+                self._shortcuts[tuple(quick_key)] = Shortcut(
+                    select, launcher.launch_addresses, compiled
+                )
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
         return compiled

@@ -25,8 +25,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--device"):
-        items[:] = [item for item in items if "device" in getattr(item, "fixturenames", ())]
+    if only := config.getoption("--device"):
+        cases = [item for item in items if hasattr(item, "callspec")]
+        items[:] = [item for item in cases if item.callspec.params.get("device") in only]
     if not config.getoption("--wide"):
         wide = pytest.mark.skip(reason="needs --wide (make test-all)")
         for item in items:

@@ -134,6 +134,29 @@ def test_staging_copies_back_only_what_the_kernel_wrote(device):
     assert source.all() and (table == [0, 2]).all()
 
 
+@on_cpu
+def test_a_repeated_launch_notices_each_difference(device):
+    x = np.arange(40, dtype=np.int32)
+    frozen = np.frombuffer(bytes(160), np.int32)
+    for _ in range(2):
+        for source, n in [
+            (x, 16),
+            (x, 1),
+            (x, 0),
+            (x, 9),
+            (x[1:], 16),
+            (x.astype("i2"), 16),
+            (x, -16),
+        ]:
+            add[(1,)](source, source, out := np.zeros(16, source.dtype), n)
+            assert out.tolist() == [2 * source[i] * (i < n) for i in range(16)]
+        for value in (2**31 - 1, 2**31 + 1, 2**63 + 1, 1, True):
+            put[(1,)](out := np.zeros(1, np.uint64), value)
+            assert out[0] == value
+        with pytest.raises(xpu.LaunchError, match="read-only"):
+            add[(1,)](x, x, frozen, 16)
+
+
 def test_empty_arrays_and_grids(device):
     empty, x = np.zeros(0, np.float32), np.ones(16, np.float32)
     add[(1,)](empty, empty, empty, 0)

@@ -1,0 +1,52 @@
+"""Warm launches on the CPU whose arguments are only NumPy arrays, numbers and simple constants.
+
+These cost little more than the driver's own time, because they make no views and check nothing.
+The key tells apart all that any check looks at, so a hit repeats a launch that has passed them.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
+from types import NoneType
+from typing import Any, NamedTuple, cast
+
+from numpy import ndarray
+
+from ..core.dtypes import dtype
+from .device import Grid
+from .foreign import DATA_OFFSET, word_at
+from .kernel import CompiledKernel
+
+_SIMPLE_CONSTANTS = frozenset({int, bool, str, NoneType, dtype})
+
+
+class Shortcut(NamedTuple):
+    select: Callable[[list[Any]], Sequence[Any]]  # the values that are not constants
+    launch: Callable[[Grid, list[Any]], bool]  # False if this launch needs the long way
+    compiled: CompiledKernel
+
+
+def selector(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    return itemgetter(*positions) if len(positions) > 1 else lambda raw: [raw[i] for i in positions]
+
+
+def glance(
+    values: Sequence[Any], constant: Sequence[bool], key: list[Hashable]
+) -> list[Any] | None:
+    """Extends the key, and gives the values with addresses for arrays, if they qualify."""
+    raw = list(values)
+    for position, value in enumerate(values):
+        kind = cast(Any, type(value))
+        if constant[position]:
+            if kind not in _SIMPLE_CONSTANTS:
+                return None
+            key.append((kind, value))
+        elif kind is ndarray:
+            raw[position] = word = word_at(id(value) + DATA_OFFSET)
+            key.append((value.dtype, word.value & 15, value.flags.writeable))
+        elif kind is int and value >= 0:
+            key.append(2 * value.bit_length() + (not value & 15))  # 1 alone has one bit
+        elif kind in (float, bool, NoneType):
+            key.append(kind)
+        else:
+            return None
+    return raw
