@@ -74,6 +74,8 @@ class Addresses:
         self.warps = rng.choice([1, 2, 4, 4, 8, 16])
         # Elements in a tile. The driver's time to build a kernel grows with a lane's share.
         self.most = min(rng.choice([64, 128, 128, 512]) * max(self.warps, 2), 4096)
+        # A tidy kernel has mostly the plain accesses that the fast paths are for.
+        self.is_tidy = rng.random() < 0.5
         pointers = [PointerType(element) for element in DTYPES]
         self.block = Block(arg_types=pointers * 2 + [i32] * len(SCALARS))
         for argument, name in zip(self.block.args, NAMES, strict=True):
@@ -91,6 +93,9 @@ class Addresses:
 
     def chance(self, probability):
         return self.rng.random() < probability
+
+    def oddly(self, probability):
+        return self.chance(probability / 5 if self.is_tidy else probability)
 
     def one_of(self, *options):
         return self.rng.choice(options)
@@ -171,25 +176,27 @@ class Addresses:
 
     def start(self, size):
         counter = self.rng.choice(self.counters[-2:])
-        step = self.number(0, 1, min(size, 32), min(size, 32), 16, "three")
-        shift = self.number(0, 0, 0, 0, 1, -3, 16, "minus", "three")
+        step = self.number(1, "three") if self.oddly(0.3) else self.number(0, min(size, 32), 16)
+        shift = self.number(1, -3, "minus", "three") if self.oddly(0.5) else self.number(0, 0, 16)
         ssa = self.b.add(self.b.mul(counter.ssa, step.ssa), shift.ssa)
         return Value(ssa, counter.bound * step.bound + shift.bound)
 
     def strides(self, shape):
         strides = [self.number("odd", "even", "even", "wide", 64, 3, 0, -16) for _ in shape]
-        if shape and self.chance(0.9):
+        if not self.oddly(1):
+            strides = [self.number("even", "wide", "wide", 64) for _ in shape]
+        if shape and not self.oddly(0.1):
             fastest = -1 if self.chance(0.7) else self.rng.randrange(len(shape))
-            strides[fastest] = self.number(1, 1, 1, 1, 1, 1, "one", 2, -1)
+            strides[fastest] = self.number("one", 2, -1) if self.oddly(0.3) else self.number(1)
         return strides
 
     def index(self, size):
         b, start = self.b, self.start(size)
         line = b.add(start.ssa, b.value(tt.MakeRangeOp(0, size)))
-        if self.chance(0.25):
+        if self.oddly(0.3):
             name = self.one_of("remsi", "remsi", "divsi", "minsi", "maxsi", "xori", "subi")
             line = b.binary(name, line, self.number(2, 16, "odd", "even").ssa)
-        elif self.chance(0.1):
+        elif self.oddly(0.1):
             line = self.tamed(self.value((size,), i32), 40).ssa
         return Value(line, 2 * (start.bound + size + 48))
 
@@ -197,7 +204,7 @@ class Addresses:
         b, limit = self.b, self.number("odd", "even", "even", 16, "three", "wide").ssa
         if self.chance(0.2):
             limit = b.sub(limit, self.start(16).ssa)
-        if self.chance(0.2):
+        if self.oddly(0.2):
             return b.compare(self.one_of("sge", "sgt", "ult", "sle"), index, self.one_of(0, 2, 16))
         return (
             b.compare("slt", index, limit) if self.chance(0.8) else b.compare("sgt", limit, index)
@@ -224,7 +231,7 @@ class Addresses:
         if self.chance(0.1):  # both sides wrap, and the sum is as it was
             huge = b.resize(self.named["huge"], width)
             offsets = b.add(b.add(b.add(offsets, huge), huge), b.mul(huge, -2))
-        if self.chance(0.1):
+        if self.oddly(0.1):
             mask = b.all(mask, self.value(shape, i1).ssa)
         if reach >= MIDDLE - 1:
             room = MIDDLE - 1 - int(start.bound + slack)
@@ -289,7 +296,7 @@ class Addresses:
         return pointers
 
     def some_of(self, shape):
-        if self.chance(0.2):
+        if self.oddly(0.2):
             return self.value(shape, i1).ssa
         edges = [
             self.limited(self.coordinate(shape, d)) for d in range(len(shape)) if self.chance(0.4)

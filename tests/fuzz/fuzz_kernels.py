@@ -52,6 +52,8 @@ class Generator(Values):
             shape = shape if prod(shape) <= self.most else (16, 16)
             element = self.one_of(f32, f32, f32, i32)
             self.store(self.one_of(self.dot, self.matmul)(shape, element).ssa)
+        elif self.chance(0.08):
+            self.store(self.running_statistics((self.one_of(16, 32),), f32).ssa)
         elif self.chance(0.15):
             self.colliding_atomic(shape)
         else:
@@ -167,6 +169,30 @@ class Generator(Values):
 
         return Value(self.loop([zero, p, q], trip)[0])
 
+    @makes(6, lambda shape, element: element == f32 and len(shape) == 1 and 8 <= shape[0] <= 64)
+    def running_statistics(self, shape, element):
+        """The outline of attention: a scaled product's running maximum and decaying sum."""
+        b, tile = self.b, (shape[0], self.one_of(16, 32))
+        left, right, operand = self.dot_shapes(tile, f32)
+        query = self.exact(left, operand, SMALL).ssa
+        pointer, read, advance = self.walker(right, operand)
+        scale = b.cast("sitofp", self.number("one", "three", "three", "minus").ssa, f32)
+
+        def rows(name, x):
+            block = self.combiner([f32], tt.ReduceReturnOp, lambda b, *xs: [b.binary(name, *xs)])
+            return b.insert(tt.ReduceOp([x], 1, block)).results[0]
+
+        def trip(peak, total, p):
+            zero = b.constant(0, tensor(tile, f32))
+            scores = b.mul(b.value(tt.DotOp(query, read(p).ssa, zero)), scale)
+            higher = b.binary("maxnumf", peak, rows("maxnumf", scores))
+            decay = self.tamed(Value(b.sub(higher, peak)), 1).ssa
+            shifted = b.sub(scores, self.spread(b.value(tt.ExpandDimsOp(higher, 1)), tile))
+            return higher, b.add(b.mul(total, decay), rows("addf", shifted)), advance(p)
+
+        start = b.constant(-7, tensor(shape, f32))
+        return Value(b.add(*self.loop([start, start, pointer], trip)[:2]), 1 << 22)
+
     @makes(3, numbers)
     def recurrence(self, shape, element):
         """Two variables, which may trade places, and stores from inside the loop."""
@@ -207,11 +233,10 @@ class Generator(Values):
         if (place := self.own_place(shape, element)) is None:
             return x
         b.insert(tt.StoreOp(self.grid_of(place, shape), x.ssa))
-        b.insert(tt.BarrierOp())
+        if self.chance(0.3):  # a program sees its own accesses in order with or without one
+            b.insert(tt.BarrierOp())
         flipped = b.value(tt.LoadOp(self.grid_of(place, shape, flipped=True)))
-        b.insert(tt.BarrierOp())
-        b.insert(tt.StoreOp(self.grid_of(place, shape), flipped))
-        b.insert(tt.BarrierOp())
+        b.insert(tt.StoreOp(self.grid_of(place, shape), flipped, self.some_of(shape)))
         return Value(flipped, x.bound)
 
     @makes(1, lambda shape, element: element in (i16, i32, i64))

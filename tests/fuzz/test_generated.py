@@ -1,12 +1,16 @@
 """A quick sample of what `make fuzz` checks at length, and the kernels that it has caught."""
 
+import random
 from pathlib import Path
 
 import pytest
+from campaign import failure_of
 from fuzz_checks import check
-from fuzz_kernels import kernels
+from fuzz_kernels import generate, kernels
 from fuzz_shrinking import shrink
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from xdsl_xpu.passes.analysis import indices
+from xdsl_xpu.passes.tile import canonicalize
 
 FOUND = sorted((Path(__file__).parent / "found").glob("*.mlir"))
 
@@ -44,10 +48,22 @@ def test_a_kernel_that_once_failed(path):
     check(text, text.split()[1].rstrip(":"))
 
 
-@seed(3)
-@sample(2)
-@given(kernel=kernels)
-def test_shrinking_keeps_the_failure_and_little_else(kernel):
-    small = shrink(kernel, lambda text: "tt.store" in text or "tt.atomic" in text, tries=12)
-    assert "tt.store" in small or "tt.atomic" in small
-    assert len(small) < len(kernel)
+def failure(text):
+    return failure_of(text, "passes:cpu") or ""
+
+
+def first_failing(words):
+    texts = (generate(random.Random(number)) for number in range(40))
+    return next(text for text in texts if text.count("\n") < 100 and words in failure(text))
+
+
+def test_a_wrong_rewrite_is_caught_and_shrunk(monkeypatch):
+    monkeypatch.setitem(canonicalize._NEUTRAL, "addi", 16)
+    text = first_failing("wrong numbers after canonicalize")
+    small = shrink(text, lambda text: "wrong numbers" in failure(text), tries=10)
+    assert "wrong numbers" in failure(small) and len(small) < len(text)
+
+
+def test_a_false_claim_is_caught(monkeypatch):
+    monkeypatch.setitem(indices._STEPS, "arith.addi", lambda x, y: x - y)
+    assert first_failing("the form is wrong")
