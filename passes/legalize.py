@@ -29,6 +29,7 @@ from ..dialects.text.vocabulary import ForeignType
 from ..dialects.types import PointerType, bits_of, element_of, i1, i8, i64, shape_of, with_element
 from ..dialects.verify.encodings import lanes_and_warps
 from .rewriting import Replacement, Rules, blocks_of
+from .tile.parameters import flatten_parameters
 
 _PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
@@ -64,6 +65,13 @@ class Legalize(ModulePass):
             elif isinstance(inner, arith.ConstantOp):
                 inner.value = arith.LiteralAttr(arith.Literal(inner.bits, inner.result.type))
         rules.apply(op)
+        for kernel in op.ops:
+            if (
+                isinstance(kernel, tt.FuncOp)
+                and kernel.visibility == "public"
+                and kernel.body.blocks
+            ):
+                flatten_parameters(kernel)
 
 
 def _fault_of(kind: Attribute) -> str | None:

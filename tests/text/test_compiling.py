@@ -108,3 +108,15 @@ def test_stated_layouts_need_not_follow_from_each_other(device):
     }"""  # noqa: E501
     run(text, out := np.zeros(64, np.int32))
     np.testing.assert_array_equal(out, np.arange(64).reshape(16, 4).sum(1).repeat(4))
+
+
+def test_a_descriptor_parameter_is_passed_in_parts(device):
+    text = """tt.func public @k(%d: !tt.tensordesc<16xf32>) {
+        %c0 = arith.constant 0 : i32
+        %0 = tt.descriptor_load %d[%c0] : !tt.tensordesc<16xf32> -> tensor<16xf32>
+        %1 = arith.addf %0, %0 : tensor<16xf32>
+        tt.descriptor_store %d[%c0], %1 : !tt.tensordesc<16xf32>, tensor<16xf32>
+        tt.return
+    }"""
+    run(text, x := np.ones(16, np.float32), 10, 1, False)
+    assert x.tolist() == [2] * 10 + [1] * 6
