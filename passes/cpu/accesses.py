@@ -3,6 +3,9 @@
 One that is whole and evenly spaced takes an instruction for each run. Any other goes through a
 small buffer, row by row if it has several, and else lane by lane with the kernel's own pointers
 and masks.
+
+Those lanes are volatile, which keeps the driver from vectorizing their loop. Its gathers are slow,
+and intel-opencl-rt 2026.2 has miscompiled one, taking two i32 indices for a single i64.
 """
 
 from collections.abc import Callable
@@ -43,7 +46,7 @@ def load(
     if reach is None or not (is_whole or LANE in position):
         masking = (evaluate(op.mask, position), other()) if op.mask else ()
         one = xe.LoadOp(evaluate(op.pointer, position), b.constant(0, i64), element, size, *masking)
-        one.volatile = op.volatile
+        one.volatile = op.volatile or reach is not None
         return b.value(one)
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 
@@ -94,7 +97,8 @@ def store(
     size = bytes_of(value)
     if reach is None or not (is_whole or LANE in position):
         mask = op.mask and evaluate(op.mask, position)
-        b.insert(xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask))
+        one = xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask)
+        b.insert(one).volatile = reach is not None
         return
     piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
 

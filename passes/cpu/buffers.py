@@ -63,13 +63,14 @@ class Buffer:
         runs = Runs(list(self.layout[:length]), [self.layout[n] for n in apart])
         return runs, [b.add(start, step) for step in lane_steps(size << n for n in apart)]
 
-    def read(self, position: Position) -> SSAValue:
+    def read(self, position: Position, volatile: bool = False) -> SSAValue:
         b, (runs, offsets) = self.b, self._locate(position)
         self.history.append(Touch(self, position, writes=False))
         run = vector(1 << len(runs.along), self._kept)
         alignment = min(bytes_of(run) << len(runs.along), 64)
-        parts = [b.value(xe.LoadOp(self.allocation.result, at, run, alignment)) for at in offsets]
-        whole = runs.join(b, parts, position)
+        loads = [b.insert(xe.LoadOp(self.allocation.result, at, run, alignment)) for at in offsets]
+        loads[0].volatile = volatile
+        whole = runs.join(b, [load.result for load in loads], position)
         return b.compare("ne", whole, 0) if self.element == i1 else whole
 
     def write(self, position: Position, value: SSAValue) -> None:

@@ -49,7 +49,7 @@ def lower_gather(tiles: Tiles, op: tt.GatherOp) -> None:
         # An index out of range gives some element, and never reads outside the buffer.
         index = b.and_(b.resize(tiles.at(op.indices, at), i64, is_signed=False), length - 1)
         chosen = at[: axis.start] + counted(index, log2(length)) + at[axis.stop :]
-        set_result(at, source.read(chosen))
+        set_result(at, source.read(chosen, volatile=True))  # for the reason in accesses.py
 
     tiles.each_element(op.result, one)
 

@@ -125,6 +125,20 @@ def test_indices_that_count_up_for_a_while(dtype):
     np.testing.assert_array_equal(out, [expected, np.where(i < 70, i, 0)])
 
 
+def test_a_small_gather_with_partly_known_indices():
+    """The driver miscompiles this one if it may vectorize the loop over the lanes."""
+
+    @triton.jit(do_not_specialize=["m", "pitch"])
+    def kernel(x, out, m, pitch):
+        i, j = tl.arange(0, 2)[:, None], tl.arange(0, 2)[None, :]
+        tile = tl.load(x + (tl.where(i < m, i, 0) + j * pitch), j <= i, other=5)
+        tl.store(out + (j * pitch + i), tile + tl.sum(tile), j <= i)
+
+    out = np.zeros(7, np.int32)
+    kernel[1,](np.arange(10, 17, dtype=np.int32), out, 2, 5)
+    np.testing.assert_array_equal(out, [52, 53, 0, 0, 0, 0, 58])
+
+
 def test_rows_are_gathered_and_scattered():
     @triton.jit
     def kernel(x, rows, out, width, R: tl.constexpr, C: tl.constexpr):
