@@ -75,17 +75,18 @@ def test_each_scaled_pair_uses_the_engine_type_of_the_table(ocloc, target, a, b)
 def chain(a, b, c, sums):
     offsets = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
     x = tl.make_block_ptr(a, (32, 32), (32, 1), (0, 0), (32, 32), (1, 0))
-    y = tl.make_block_ptr(b, (32, 32), (32, 1), (0, 0), (32, 32), (1, 0))
-    total = tl.dot(tl.dot(tl.load(x), tl.load(y)).to(tl.float16), tl.load(y))
+    y = tl.load(tl.make_block_ptr(b, (32, 32), (32, 1), (0, 0), (32, 32), (1, 0)))
+    total = tl.dot(tl.dot(tl.load(x), y).to(tl.float16), y)
     tl.store(c + offsets, tl.exp(total), total < 3)
     tl.atomic_add(sums + offsets, total, sem="relaxed")
 
 
 def test_chained_dots_and_their_consumers_use_no_local_memory(ocloc):
     signature = {"a": "*fp16", "b": "*fp16", "c": "*fp32", "sums": "*fp32"}
-    # Without 2D block IO, whose fallback for unaligned matrices has local memory of its own.
-    counts = built(ocloc, "pvc:no_block_io", chain, signature, {}, num_warps=4).counts
-    assert counts.dpas and not counts.local_accesses
+    code = built(ocloc, "pvc", chain, signature, {}, num_warps=4).code
+    # Before that, a matrix that is not aligned is loaded by way of local memory.
+    first = next(n for n, line in enumerate(code) if "dpas" in line)
+    assert not [line for line in code[first:] if re.search(r"(load|store)\.slm", line)]
 
 
 @pytest.mark.parametrize("target", ["pvc", "bmg"])
