@@ -14,10 +14,11 @@ from ...core.errors import OutOfResources
 from ...dialects import scf, tt, xe
 from ...dialects.base import Effect, effects_of
 from ...dialects.builder import Builder
+from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
 from ...dialects.module import SHARED, set_setting, target_of
-from ...dialects.types import is_tensor
+from ...dialects.types import encoding_of
 from ..analysis.roots import roots_of
 from ..rewriting import blocks_of
 from .coalesce import MemoryOp
@@ -76,11 +77,8 @@ class OrderAccesses(ModulePass):
             if isinstance(first, tt.AtomicOp) and isinstance(second, tt.AtomicOp):
                 return False
             pointer = first.pointer
-            if (
-                pointer is second.pointer
-                and is_tensor(pointer)
-                and not layout_of(pointer).has_copies
-            ):
+            is_blocked = isinstance(encoding_of(pointer), BlockedAttr)
+            if pointer is second.pointer and is_blocked and not layout_of(pointer).has_copies:
                 return False  # each element stays with one lane
             one, other = roots(pointer), roots(second.pointer)
             return one is None or other is None or bool(one & other)

@@ -8,7 +8,7 @@ from ...dialects.builder import Builder
 from ...dialects.plan import Window
 from ...dialects.types import i32, i64
 from ..analysis.accesses import Access
-from ..analysis.guards import Emitter, can_test, swept_inside
+from ..analysis.guards import Emitter, Swept, can_test, swept_inside
 from ..analysis.polynomials import ZERO, Coordinate, Poly, within
 
 _BASE_ALIGNMENT, _MIN_WIDTH, _MAX_SIDE, _PITCH_MULTIPLE, _WORD = 64, 64, 1 << 24, 16, 4
@@ -30,6 +30,7 @@ class Side:
 @dataclass(frozen=True)
 class Matrix:
     base: Poly
+    drift: Poly  # what the trips add to the base, as when a loop goes over a batch
     pitch: Poly
     rows: Side
     columns: Side
@@ -49,7 +50,7 @@ def axes_of(access: Access) -> tuple[int, int]:
 
 
 def matrix_of(access: Access, anchor: Operation) -> Matrix:
-    """The matrix that stays the same throughout `anchor`: the access, or a loop around it."""
+    """The matrix whose sizes hold throughout `anchor`: the access, or a loop around it."""
     (row, column), swept, size = axes_of(access), swept_inside(anchor), access.element_bytes
     pitch = access.stride(row) if access.shape[row] > 1 else Poly.of(_MAX_SIDE)
     if pitch is None:
@@ -63,18 +64,26 @@ def matrix_of(access: Access, anchor: Operation) -> Matrix:
         base -= side.origin * strides[dim]
     for dim, stride in strides.items():
         if dim not in sides:
-            sides[dim] = Side(base.part(swept).divided(stride), access.shape[dim], None)
+            moving = base.part(swept) if dim == row else _along_rows(base, pitch, swept)
+            sides[dim] = Side(moving.divided(stride), access.shape[dim], None)
             base -= sides[dim].origin * stride
     for side in sides.values():
         conditions += within(side.origin, (0, 1 << 30))
-    fixed = [base, pitch, *(side.limit or ZERO for side in sides.values())]
-    tested = [*conditions, *(side.origin for side in sides.values())]
+    drift = base.part(swept)
+    fixed = [pitch, *(side.limit or ZERO for side in sides.values())]
+    tested = [base, *conditions, *(side.origin for side in sides.values())]
     if any(poly.part(swept) != 0 for poly in fixed) or not can_test(fixed + tested, anchor):
         raise NoWindow("its addresses or its mask depend on a tile of data")
     width = sides[column].limit
     if width is not None and (width.constant or _MIN_WIDTH) * size < _MIN_WIDTH:
         raise NoWindow(f"its rows are narrower than {_MIN_WIDTH} bytes")
-    return Matrix(base, pitch, sides[row], sides[column], size, tuple(conditions))
+    return Matrix(base - drift, drift, pitch, sides[row], sides[column], size, tuple(conditions))
+
+
+def _along_rows(base: Poly, pitch: Poly, swept: Swept) -> Poly:
+    """The terms by which trips move a tile a fixed distance that can lie within a row."""
+    terms = base.part(swept).terms.items()
+    return Poly({m: n for m, n in terms if len(m) == 1 and abs(n) < (pitch.constant or _MAX_SIDE)})
 
 
 def _bounded_sides(access: Access, anchor: Operation) -> tuple[dict[int, Side], list[Poly]]:
@@ -122,12 +131,14 @@ def emit_window(matrix: Matrix, anchor: Operation, access: Operation) -> tuple[W
         between(pitch, 0, _MAX_SIDE),
         b.compare("sge", width, _MIN_WIDTH),
         b.compare("sle", width, narrow_pitch),
+        emitter.divides(_BASE_ALIGNMENT, matrix.drift, swept),
         emitter.divides(_PITCH_MULTIPLE, matrix.pitch, swept),
         *(emitter.divides(_WORD, poly, swept) for poly in (matrix.base, *(n * size for n in ends))),
     )
     assert guard is not None
-    surface = (b.and_(address, -_BASE_ALIGNMENT), width, b.resize(rows, i32), narrow_pitch)
+    start, height = b.and_(address, -_BASE_ALIGNMENT), b.resize(rows, i32)
     shift = b.shr(excess, size.bit_length() - 1)
     b = Builder.before(access)
     x, y = (Emitter(b).emit(side.origin, i32) for side in (matrix.columns, matrix.rows))
-    return Window(*surface, b.add(x, shift), y), guard
+    base = b.add(start, Emitter(b).emit(matrix.drift))
+    return Window(base, width, height, narrow_pitch, b.add(x, shift), y), guard

@@ -160,3 +160,20 @@ def test_quantize_fp8(device):
     kernels.quantize_fp8[2,](x, out, scales, B=1024)
     np.testing.assert_allclose(scales, 2**-6, rtol=1e-6)
     np.testing.assert_array_equal(out, (x * 64).astype(out.dtype))
+
+
+@xdsl_xpu.jit
+def summed_products(a, b, c, batch, stride):
+    i, j = tl.arange(0, 16)[:, None], tl.arange(0, 32)
+    y, total = tl.load(b + j[:, None] * 32 + j[None, :]), tl.zeros((16, 32), tl.float32)
+    for n in range(batch):
+        total = tl.dot(tl.load(a + n * stride + i * 32 + j[None, :]), y, total)
+    tl.store(c + i * 32 + j[None, :], total)
+
+
+def test_a_loop_over_a_batch_moves_the_base(device):
+    for stride in (512, 528):  # the second is no multiple of 64 bytes
+        a, b = matrix((3, stride), np.float16), matrix((32, 32), np.float16)
+        c = matrix((16, 32), np.float32)
+        summed_products[1,](a, b, c, 3, stride, num_warps=1)
+        np.testing.assert_array_equal(c, product(a[:, :512].reshape(3, 16, 32).sum(0), b))
