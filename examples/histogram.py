@@ -1,7 +1,6 @@
 """Counts values into bins: each program counts its own block, then adds its counts atomically."""
 
 import numpy as np
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 

@@ -1,7 +1,6 @@
 """Multiplies an MXFP4 matrix by an MXFP8 one with `tl.dot_scaled`."""
 
 import numpy as np
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 

@@ -1,7 +1,6 @@
 """A reduction that no single atomic can do: each column's maximum, and the row that holds it."""
 
 import numpy as np
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 

@@ -1,7 +1,6 @@
 """A matmul with a small result and a long K: several programs add their parts to each tile."""
 
 import numpy as np
-
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 

@@ -71,6 +71,18 @@ def test_compare_exchange_has_one_winner_for_each_element(device, programs, dtyp
     np.testing.assert_array_equal(seen, np.where(winner, 0, owners[1:9]))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+def test_narrow_loads_and_stores_leave_their_neighbours(device, dtype):
+    @triton.jit
+    def copy(source, target):
+        offsets = tl.program_id(0) + 3 * tl.arange(0, 16)
+        tl.atomic_store(target + offsets, tl.atomic_load(source + offsets))
+
+    source, target = np.arange(-24, 24).astype(dtype), np.full(48, 99, dtype)
+    copy[(2,)](source, target, num_warps=1)
+    np.testing.assert_array_equal(target, np.where(np.arange(48) % 3 == 2, 99, source))
+
+
 def test_exchange_loses_no_value(device, programs):
     @triton.jit
     def swap(slot, taken):

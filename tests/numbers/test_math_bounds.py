@@ -166,7 +166,8 @@ def test_device_library(name, functions):
         call_each[(32,)](inputs, outputs, tuple(f.name for f in functions), 16, num_warps=1)
     for function, arguments, found in zip(functions, inputs, outputs, strict=True):
         expected = function.evaluate(*arguments)
-        ulp = BOUNDS.get(re.sub(r"^fast_(.*)f$", r"\1", function.name), 0)
+        plain = re.sub(r"^fast_(.*)f$", r"\1", function.name)
+        ulp = BOUNDS.get(function.name, BOUNDS.get(plain, 0))
         if found.dtype.kind != "f":
             np.testing.assert_array_equal(found, expected, function.symbol)
         else:
@@ -177,6 +178,31 @@ def test_device_library(name, functions):
             floors = {"exp": 2.0**-125, "exp2": 2.0**-125, "lgamma": 16 * np.finfo(found.dtype).eps}
             floor = floors.get(function.served_by, 0)
             assert_within(found, expected, ulp + growth, function.symbol, floor)
+
+
+ROUNDED_QUOTIENTS = """
+tt.func @quotients(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>) {
+  %i = tt.get_program_id x : i32
+  %px = tt.addptr %x, %i : !tt.ptr<i32>, i32
+  %py = tt.addptr %y, %i : !tt.ptr<i32>, i32
+  %a = tt.load %px : !tt.ptr<i32>
+  %b = tt.load %py : !tt.ptr<i32>
+  %down = arith.floordivsi %a, %b : i32
+  %up = arith.ceildivsi %a, %b : i32
+  tt.store %px, %down : !tt.ptr<i32>
+  tt.store %py, %up : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+
+@pytest.mark.devices("cpu")
+def test_quotients_rounded_down_and_up(device, tmp_path):
+    (path := tmp_path / "quotients.mlir").write_text(ROUNDED_QUOTIENTS)
+    x, y = np.int32(list(itertools.product(range(-7, 8), [-3, -1, 2, 9]))).T.copy()
+    expected = x // y, -(-x // y)
+    triton.compile(path)[(x.size,)](x, y)
+    np.testing.assert_array_equal((x, y), expected)
 
 
 @pytest.mark.devices("emulate:dg2")
