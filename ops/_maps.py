@@ -1,0 +1,307 @@
+"""The two kernels that apply a formula: to each element, and to each row as a whole.
+
+A formula is a plain function of tiles, which returns a tile or a tuple with one for each output.
+It must have a name of its own at the top of a module, since that is what the kernel cache keys on.
+"""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.elements import SIZES
+from ..runtime.foreign import element_of
+from ..runtime.jit import jit
+from ._kit import INFINITY, Value, constexpr, tl
+from ._operands import ALL_FLOATS, Operand, Shape, array, merged
+from ._operator import Backward, Operator
+from ._plans import Plan
+from ._tiles import (
+    Strided,
+    across,
+    addresses,
+    block,
+    count_programs,
+    down,
+    is_constant,
+    locate,
+    power_of_2,
+    strided,
+    widened,
+)
+
+Formula = Callable[..., Any]
+
+
+class Double(NamedTuple):
+    """An f64 argument, which a launch would round to f32 if it came as a float."""
+
+    bits: Value
+
+
+def scalar(value: float, element: str) -> Any:
+    """A number for a formula on arrays of this type."""
+    return Double(np.float64(value).view(np.int64)) if element == "fp64" else float(value)
+
+
+class Tile(NamedTuple):
+    place: tuple[Value, ...]
+    limits: tuple[Value, ...]  # of its rows and its columns
+    index: Value = None  # chooses along the axis of an operand's `hop`
+
+
+def _tile(corner: Value, column: Value, sizes: Value, rows: int, columns: int) -> Tile:
+    return Tile((*corner[:-2], down(corner[-2], rows), across(column, columns)), sizes[-2:])
+
+
+def _access(operand: Strided, tile: Tile) -> tuple[Value, Value]:
+    """Pointers and a mask. Along an axis that an operand is broadcast on, they have one element."""
+    pointers, inside = addresses(operand, tile.place), tl.full((1, 1), True, tl.int1)
+    if operand.hop is not None:
+        pointers = pointers + tile.index * operand.hop
+    for axis in (-2, -1):
+        if not is_constant(operand.strides[axis], 0):
+            inside = inside & (tile.place[axis] < tile.limits[axis])
+    return tl.broadcast(pointers, inside)
+
+
+def read(operand: Any, tile: Tile) -> Value:
+    if isinstance(operand, Double):
+        return operand.bits.to(tl.float64, bitcast=True)
+    if not isinstance(operand, Strided):
+        return operand
+    if operand.data is None:
+        return addresses(operand, tile.place)
+    return widened(tl.load(*_access(operand, tile)))
+
+
+def _write(outputs: Sequence[Strided], results: Any, tile: Tile, adds: bool = False) -> None:
+    several: Any = results if isinstance(results, tuple) else (results,)
+    for output, result in zip(outputs, several, strict=True):
+        value = tl.cast(result, output.data.dtype.element_ty)
+        pointers, inside = _access(output, tile)
+        if adds:
+            inside = (tile.place[-2] < tile.limits[0]) & (tile.place[-1] < tile.limits[1])
+            tl.atomic_add(tl.broadcast_to(pointers, inside.shape), value, inside, sem="relaxed")
+        else:
+            tl.store(pointers, value, inside)
+
+
+@jit
+def each_element(
+    inputs: Value,
+    outputs: Value,
+    sizes: Value,
+    indices: Value,
+    limit: Value,
+    FORMULA: constexpr,
+    ADDS: constexpr,
+    ROWS: constexpr,
+    COLUMNS: constexpr,
+    INDEX: constexpr,
+):
+    corner = locate(sizes, INDEX, ROWS, COLUMNS)
+    tile = _tile(corner, corner[-1], sizes, ROWS, COLUMNS)
+    if indices is not None:
+        index = read(indices, tile)
+        is_valid = (index >= 0) & (index < limit)
+        tl.device_assert(is_valid, "an index is out of range")
+        tile = Tile(tile.place, tile.limits, tl.where(is_valid, index, 0).to(INDEX))
+    _write(outputs, FORMULA(*[read(each, tile) for each in inputs]), tile, ADDS)
+
+
+class Row:
+    """A row formula's first argument. Its reductions give one column.
+
+    A row longer than a tile is walked once for each reduction, with the earlier ones `known`.
+    """
+
+    def __init__(self, tile: Tile, known: Sequence[Value]) -> None:
+        self.length = tile.limits[1]
+        self.parts: list[tuple[Value, Any, float]] = []
+        self._inside, self._known = tile.place[-1] < self.length, known
+
+    def _reduce(self, x: Value, reduce: Any, combine: Any, neutral: float) -> Value:
+        if len(self.parts) < len(self._known):
+            part = self._known[len(self.parts)]
+        else:
+            part = reduce(tl.where(self._inside, x, neutral), 1, keep_dims=True)
+        self.parts.append((part, combine, neutral))
+        return part
+
+    def sum(self, x: Value) -> Value:
+        return self._reduce(x, tl.sum, tl.add, 0.0)
+
+    def mean(self, x: Value) -> Value:
+        return self.sum(x) / self.length
+
+    def max(self, x: Value) -> Value:
+        return self._reduce(x, tl.max, tl.maximum, -INFINITY)
+
+
+def _evaluate(formula: Formula, inputs: Value, tile: Tile, known: Value) -> tuple[Any, Any]:
+    """The results, and the reductions. The compiler drops whichever is not used."""
+    row = Row(tile, known)
+    results = formula(row, *[read(each, tile) for each in inputs])
+    return results, tuple(row.parts)
+
+
+@jit
+def each_row(
+    inputs: Value,
+    outputs: Value,
+    sizes: Value,
+    FORMULA: constexpr,
+    LONG: constexpr,
+    ROWS: constexpr,
+    COLUMNS: constexpr,
+    INDEX: constexpr,
+):
+    corner = locate(sizes, INDEX, ROWS, None)
+    first = _tile(corner, 0, sizes, ROWS, COLUMNS)
+    results, reductions = _evaluate(FORMULA, inputs, first, ())
+    if LONG:
+        known: Value = ()
+        for n in tl.static_range(len(reductions)):
+            part, combine, neutral = reductions[n]
+            total = tl.full(part.shape, neutral, part.dtype)
+            for column in range(0, sizes[-1], COLUMNS):
+                tile = _tile(corner, column, sizes, ROWS, COLUMNS)
+                total = combine(total, _evaluate(FORMULA, inputs, tile, known)[1][n][0])
+            known = (*known, total)
+        for column in range(0, sizes[-1], COLUMNS):
+            tile = _tile(corner, column, sizes, ROWS, COLUMNS)
+            _write(outputs, _evaluate(FORMULA, inputs, tile, known)[0], tile)
+    else:
+        _write(outputs, results, first)
+
+
+def _arranged(
+    values: Sequence[Any], arrange: Callable[[list[Operand]], list[Operand]]
+) -> tuple[list[Operand], tuple[Any, ...]]:
+    """Rearranges the arrays among the values together. Gives them, and all as a kernel takes it."""
+    arrays = arrange([each for each in values if isinstance(each, Operand)])
+    rest = iter(arrays)
+    return arrays, tuple(strided(next(rest)) if isinstance(v, Operand) else v for v in values)
+
+
+def _runs_down(operand: Operand) -> bool:
+    """Whether its memory runs along the rows' axis."""
+    return 0 < abs(operand.strides[-2]) < abs(operand.strides[-1])
+
+
+def map_elements(
+    plan: Plan,
+    formula: Formula,
+    inputs: Sequence[Any],
+    outputs: Sequence[Operand],
+    index: tuple[Operand, int] | None = None,
+    adds: bool = False,
+) -> None:
+    """Inputs broadcast to the outputs. With `adds`, to each other, and outputs are added to."""
+    shape = inputs[0].shape if adds else outputs[0].shape
+    indices, limit = index or (None, None)
+    if not prod(shape):
+        return
+
+    def arrange(arrays: list[Operand]) -> list[Operand]:
+        arrays = merged([each.broadcast(shape) for each in arrays], 0, len(shape))
+        return [each.unsqueezed(0) if each.rank == 1 else each for each in arrays]
+
+    arrays, (chooser, *passed) = _arranged([indices, *outputs, *inputs], arrange)
+    sizes = arrays[0].shape
+    elements = 1024 if plan.on_gpu else 8192
+    widths = [32 if plan.on_gpu else 64] if any(map(_runs_down, arrays)) else [4, 32, 256, elements]
+    columns = 1 if sizes[-1] == 1 else elements if sizes[-2] == 1 else block(sizes[-1], *widths)
+    rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, elements))
+    plan.launch(
+        each_element,
+        count_programs(sizes, rows, columns),
+        *(tuple(passed[len(outputs) :]), tuple(passed[: len(outputs)]), sizes, chooser, limit),
+        FORMULA=formula,
+        ADDS=adds,
+        ROWS=rows,
+        COLUMNS=columns,
+        num_warps=max(rows * columns // 128, 1) if plan.on_gpu else 1,
+        debug=bool(index and not plan.index_on_host),
+    )
+
+
+def map_rows(
+    plan: Plan, formula: Formula, inputs: Sequence[Any], outputs: Sequence[Operand]
+) -> None:
+    """All broadcast to the first input. An output whose last size is 1 takes a value for a row."""
+    shape = inputs[0].shape
+    if not any(prod(each.shape) for each in outputs):
+        return
+
+    def arrange(arrays: list[Operand]) -> list[Operand]:
+        return merged([each.broadcast(shape) for each in arrays], 0, len(shape) - 1)
+
+    arrays, passed = _arranged([*outputs, *inputs], arrange)
+    sizes = arrays[0].shape
+    elements, longest = (1024, 4096) if plan.on_gpu else (8192, 16384)
+    if _runs_down(arrays[len(outputs)]):
+        longest = 16 if plan.on_gpu else 32
+    columns = min(power_of_2(sizes[-1]), longest)
+    rows = 1 if sizes[-2] == 1 else min(max(elements // columns, 1), block(sizes[-2], 16, 256))
+    plan.launch(
+        each_row,
+        count_programs(sizes[:-1], rows),
+        *(passed[len(outputs) :], passed[: len(outputs)], sizes),
+        FORMULA=formula,
+        LONG=sizes[-1] > columns,
+        ROWS=rows,
+        COLUMNS=columns,
+        num_warps=max(rows * columns // 128, 1) if plan.on_gpu else 1,
+    )
+
+
+def identity(x: Value) -> Value:
+    return x
+
+
+@Operator
+def copy(plan: Plan, x: Any, shape: Shape | None = None, element: str | None = None) -> None:
+    """A contiguous copy, which may broadcast and convert."""
+    x = array("x", x, SIZES)
+    result = plan.result(x.shape if shape is None else shape, element or x.element)
+    map_elements(plan, identity, [x], [result])
+
+
+@copy.gradient(again=True)
+def _(back: Backward, x: Any, **_: Any) -> dict[str, Any]:
+    return {"x": gradient_of(x, back.grad)}
+
+
+def _total(row: Row, x: Value) -> Value:
+    return row.sum(x)
+
+
+@Operator
+def _sum_to(plan: Plan, x: Any, shape: Shape, element: str) -> None:
+    """Sums over the axes along which `shape` broadcasts."""
+    x = array("x", x, ALL_FLOATS)
+    result = plan.result(shape, element).broadcast(x.shape)
+    padded = (1,) * (x.rank - len(shape)) + tuple(shape)
+    kept = [axis for axis, size in enumerate(padded) if size != 1]
+    summed = [axis for axis in range(x.rank) if axis not in kept]
+    (x,) = merged([x.permuted([*kept, *summed])], len(kept), x.rank)
+    while x.rank > len(kept) + 1:  # one pass for each axis that could not be joined
+        sums = plan.temporary(x.shape[:-1], "fp64" if element == "fp64" else "fp32")
+        map_rows(plan, _total, [x], [sums.unsqueezed(-1)])
+        x = sums
+    map_rows(plan, _total, [x], [result.permuted(kept).unsqueezed(-1)])
+
+
+@_sum_to.gradient(again=True)
+def _(back: Backward, x: Any, **_: Any) -> dict[str, Any]:
+    return {"x": copy(x=back.grad, shape=tuple(x.shape), element=element_of(x.dtype))}
+
+
+def gradient_of(x: Any, grad: Any) -> Any:
+    """Undoes the broadcasting and the conversion of `x`."""
+    if (grad.shape, grad.dtype) == (x.shape, x.dtype):
+        return grad
+    return _sum_to(x=grad, shape=tuple(x.shape), element=element_of(x.dtype))

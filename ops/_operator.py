@@ -1,0 +1,190 @@
+"""Calls an operator on arrays of any kind. All here runs at every call, so it is kept short."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import LaunchError
+from ..language.kernel import KernelFunction
+from ..runtime.arrays import DeviceArray, as_numpy, empty
+from ..runtime.devices import device_for, get_device
+from ..runtime.elements import FORMATS, SIZES, numpy_dtype
+from ..runtime.foreign import Reader, reader_for, view_of
+from ..runtime.views import BadArgument, View
+from ._operands import Operand, Shape, refusal
+from ._plans import Plan
+
+_MOST_PLANS = 1024  # for one operator; a growing cache of keys makes one for each length
+_READERS: dict[type, Reader | None] = {}
+_PLAIN = frozenset({int, str, type(None)})
+
+
+class Backward(NamedTuple):
+    """What a gradient rule is given, beside the operator's arguments."""
+
+    grad: Any  # of the first result
+    results: Sequence[Any]  # if the operator keeps them
+    wanted: Sequence[str]
+
+
+#: Gives the gradients by the arguments' names. One that it leaves out does not exist.
+Rule = Callable[..., dict[str, Any]]
+
+
+class Operator:
+    """Made from a planning function, which is given a `Plan` and has `Operand`s for arrays."""
+
+    def __init__(self, planner: Callable[..., None]) -> None:
+        self._planner = planner
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self.rule: Rule | None = None
+        self.keeps_results = self.is_first_order = False
+
+    def gradient(self, *, keeps_results: bool = False, again: bool = False) -> Callable[..., Any]:
+        """Decorates the rule. It can be differentiated `again` if all that it calls can."""
+        self.keeps_results, self.is_first_order = keeps_results, not again
+        return partial(setattr, self, "rule")
+
+    def __call__(self, out: Any = None, /, **arguments: Any) -> Any:
+        if (torch := sys.modules.get("torch")) and torch.is_grad_enabled():
+            for value in (out, *arguments.values()):
+                if getattr(value, "requires_grad", False):
+                    from ._autograd import record
+
+                    return record(self, out, arguments)
+        results = self.run(arguments, out)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, arguments: dict[str, Any], out: Any = None, recording: bool = False) -> list[Any]:
+        outs = {} if out is None else _named_outs(out)
+        names: list[str] = []
+        arrays: list[Any] = []
+        views: list[View] = []
+        key: list[Any] = [recording]
+        on_host_alone = True
+        for name, value in (arguments | outs if outs else arguments).items():
+            if (kind := type(value)) in _PLAIN:
+                key.append(value)
+            elif read := _READERS[kind] if kind in _READERS else _reader(value):
+                try:
+                    view = read(value)
+                except BadArgument as error:
+                    raise refusal(name, str(error)) from None
+                names.append(name)
+                arrays.append(value)
+                views.append(view)
+                on_host_alone &= (is_here := view.queue is None)
+                key.append(
+                    (name, view.element, *view.shape, *view.strides, view.address & 15, is_here)
+                )
+            else:  # equality would not tell 1 from True, or 0.0 from -0.0
+                key.append((value.cache_key if isinstance(value, KernelFunction) else repr(value),))
+        key.append(device := get_device() if on_host_alone else device_for(views, names))
+
+        if (plan := self._plans.get(whole_key := tuple(key))) is None:
+            given = {n: _operand(n, slot, views[slot]) for slot, n in enumerate(names)}
+            plan = Plan(device, list(given.values()), recording, [given[name] for name in outs])
+            plan.index_on_host = all(v.queue is None for v in views if v.element in ("i32", "i64"))
+            self._planner(plan, **{name: given.get(name, arguments[name]) for name in arguments})
+            plan.finish()
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            self._plans[whole_key] = plan
+
+        for written, other, distances, may_coincide in plan.hazards:
+            distance = views[written.slot].address - views[other.slot].address
+            if views[written.slot].readonly:
+                raise refusal(written.name, "is read-only")
+            if distance in distances and (distance or not may_coincide):
+                if written.name in outs and other.name not in outs:
+                    return self._run_apart(arguments, list(outs.values()))
+                raise refusal(written.name, f"shares memory with {other.name!r}")
+        if plan.index and plan.index_on_host:
+            _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
+        for shape, element, _ in plan.made:
+            arrays.append(made := empty_like(arrays[0], shape, element))
+            views.append((_READERS.get(type(made)) or view_of)(made))
+        for launcher, grid, constants, slots in plan.steps:
+            passed = list(constants)
+            for position, slot in slots:
+                passed[position] = views[slot]
+            launcher.launch(grid, passed)
+        for given_out in outs.values():
+            if hasattr(given_out, "_version"):  # so that PyTorch notices if it had saved it
+                sys.modules["torch"].autograd.graph.increment_version(given_out)
+        return [arrays[slot] for slot in plan.results]
+
+    def _run_apart(self, arguments: dict[str, Any], outs: list[Any]) -> list[Any]:
+        """For results that overlap an input, which must be read whole before they are stored."""
+        from ._maps import copy
+
+        pairs = zip(self.run(arguments), outs, strict=True)
+        return [copy(out, x=result) for result, out in pairs]
+
+
+def _reader(value: Any) -> Reader | None:
+    return _READERS.setdefault(value.__class__, reader_for(value))
+
+
+def _named_outs(out: Any) -> dict[str, Any]:
+    outs: dict[str, Any] = {"out": out}
+    if isinstance(out, tuple | list):
+        outs = {f"out[{n}]": each for n, each in enumerate(outs["out"])}
+    for name, each in outs.items():
+        if not (_READERS.get(each.__class__) or _reader(each)):
+            raise refusal(name, f"must be an array, but is {type(each).__name__}")
+    return outs
+
+
+def _operand(name: str, slot: int, view: View) -> Operand:
+    size = SIZES[view.element]
+    if view.address % size or any(step % size for step in view.strides):
+        raise refusal(name, "has an address or a stride that is no multiple of its element size")
+    strides = tuple(step // size for step in view.strides)
+    return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)
+
+
+def _check_indices(name: str, view: View, limit: int) -> None:
+    unsigned = view.as_numpy()  # a negative index is a large one
+    if unsigned.size and unsigned.max() >= (limit := min(limit, 1 << 8 * unsigned.itemsize - 1)):
+        found = unsigned[unsigned >= limit].view(numpy_dtype(view.element))[0]
+        raise refusal(name, f"holds the index {found}, which is outside 0 <= index < {limit}")
+
+
+def empty_like(like: Any, shape: Shape, element: str) -> Any:
+    """A new array of the same kind, in the same place."""
+    if isinstance(like, np.ndarray):
+        return np.empty(shape, numpy_dtype(element))
+    if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
+        return torch.empty(shape, dtype=getattr(torch, _dtype_name(element)), device=like.device)
+    if isinstance(like, DeviceArray):
+        return empty(shape, _dtype_name(element), like.device)
+    if hasattr(like, "sycl_queue") and hasattr(like, "__array_namespace__"):
+        if not hasattr(np, name := _dtype_name(element)):
+            note = "pass xdsl_xpu.to_device() of it instead"
+            raise LaunchError(
+                f"a {type(like).__name__} cannot hold a result of {name}", notes=[note]
+            )
+        place = {"sycl_queue": like.sycl_queue, "usm_type": like.usm_type}
+        return like.__array_namespace__().empty(shape, dtype=name, **place)
+    if (view := view_of(like)).queue is None:
+        return np.empty(shape, numpy_dtype(element))
+    return empty(shape, _dtype_name(element), device_for([view], ["x"]))
+
+
+def on_host(name: str, value: Any) -> Any:
+    try:
+        return as_numpy(value)
+    except (LaunchError, ValueError) as error:
+        raise refusal(name, f"cannot be read as an array: {error}") from None
+
+
+@cache
+def _dtype_name(element: str) -> str:
+    """As NumPy and PyTorch both spell it."""
+    return FORMATS[element].name if element in FORMATS else numpy_dtype(element).name

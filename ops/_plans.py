@@ -1,0 +1,138 @@
+"""An operator checks its arguments and chooses its launches once for each layout of them.
+
+That gives a plan. A later call only finds the plan, makes the results and fills in addresses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import LaunchError
+from ..runtime.device import Device, Grid, Launcher, capture
+from ..runtime.devices import use_device
+from ..runtime.elements import SIZES
+from ..runtime.jit import JITFunction
+from ..runtime.views import View, row_major
+from ._kit import tl
+from ._operands import Operand, Shape, array, refusal
+
+#: From this many elements on, a kernel counts in 64 bits. The rest of 2^31 is room for its tiles.
+WIDE = 1 << 30
+
+
+class Step(NamedTuple):
+    launcher: Launcher
+    grid: Grid
+    arguments: Sequence[Any]
+    slots: list[tuple[int, int]]  # which arguments are which arrays
+
+
+class Made(NamedTuple):
+    """An array that each call makes."""
+
+    shape: Shape
+    element: str
+    strides: Shape  # in bytes
+
+
+class Hazard(NamedTuple):
+    """Two arrays share memory if the first's address less the second's lies in `distances`."""
+
+    written: Operand
+    other: Operand
+    distances: range
+    may_coincide: bool
+
+
+@dataclass
+class Plan:
+    """What an operator's planning function fills in. The slots of `made` follow the given ones."""
+
+    device: Device
+    given: list[Operand]
+    recording: bool  # whether a gradient may be asked for later
+    outs: list[Operand] = field(default_factory=list[Operand])
+    made: list[Made] = field(default_factory=list[Made])
+    results: list[int] = field(default_factory=list[int])
+    steps: list[Step] = field(default_factory=list[Step])
+    hazards: list[Hazard] = field(default_factory=list[Hazard])
+    index: tuple[Operand, int] | None = None  # an array of indices, and what they must stay below
+    index_on_host: bool = True
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.target.is_gpu
+
+    def temporary(self, shape: Sequence[int], element: str) -> Operand:
+        slot, shape = len(self.given) + len(self.made), tuple(shape)
+        self.made.append(Made(shape, element, row_major(shape, SIZES[element])))
+        return Operand("out", slot, element, shape, row_major(shape, 1))
+
+    def result(self, shape: Sequence[int], element: str, *in_place: Any) -> Operand:
+        """The next result. It may be the very same memory as an operand `in_place`."""
+        if self.outs:
+            if len(self.results) == len(self.outs):
+                raise refusal("out", "must be a tuple with an array for each result")
+            given = self.outs[len(self.results)]
+            result = self.written(array(given.name, given, [element], shape), *in_place)
+        else:
+            result = self.temporary(shape, element)
+        self.results.append(result.slot)
+        return result
+
+    def written(self, operand: Operand, *in_place: Any) -> Operand:
+        """Notes that a given array is stored to."""
+        if not prod(operand.shape):
+            return operand
+        layout = operand.broadcast(operand.shape)
+        if any(n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)):
+            raise refusal(operand.name, "is broadcast, so its elements share their memory")
+        start, stop = operand.bytes_reached()
+        for other in self.given:
+            if other is not operand and prod(other.shape):
+                low, high = other.bytes_reached()
+                alike = other in in_place and SIZES[other.element] == SIZES[operand.element]
+                alike = alike and other.shape == operand.shape
+                alike = alike and other.broadcast(other.shape).strides == layout.strides
+                distances = range(low - stop + 1, high - start)
+                self.hazards.append(Hazard(operand, other, distances, alike))
+        return operand
+
+    def launch(self, kernel: JITFunction, programs: int, *arguments: Any, **options: Any) -> None:
+        """Adds a launch. Constants go by name, and `INDEX` becomes the type to count in."""
+        if not programs:
+            return
+        wide = any(_is_wide(each) for each in (*self.given, *self.made, *arguments))
+        values = _in_64_bits(arguments) if wide else arguments
+        with use_device(self.device), capture() as launches:
+            kernel[programs,](*values, INDEX=tl.int64 if wide else tl.int32, **options)
+        (launch,) = launches
+        slots = [(i, v.owner.slot) for i, v in enumerate(launch.arguments) if isinstance(v, View)]
+        self.steps.append(Step(launch.launcher, launch.grid, launch.arguments, slots))
+
+    def finish(self) -> None:
+        if len(self.outs) > len(self.results):
+            raise LaunchError(f"argument 'out' has {len(self.outs)} arrays, which is too many")
+
+
+def _is_wide(value: Any) -> bool:
+    if isinstance(value, Made):
+        return prod(value.shape) >= WIDE
+    if isinstance(value, tuple):
+        return any(map(_is_wide, value))  # pyright: ignore[reportUnknownArgumentType]
+    if isinstance(value, Operand):
+        return value.extent >= WIDE
+    return type(value) is int and abs(value) >= WIDE
+
+
+def _in_64_bits(value: Any) -> Any:
+    if isinstance(value, tuple):
+        parts: Any = value
+        make: Callable[[Any], Any] = getattr(parts, "_make", tuple)
+        return make(map(_in_64_bits, parts))
+    return np.int64(value) if type(value) is int and value != 1 else value
