@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(WITH_TOOLS) $(BIN)/pytest
 
-.PHONY: demo test test-all fuzz lint gpu-report clean
+.PHONY: demo test test-all test-external fuzz lint gpu-report clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/matmul.py
@@ -20,6 +20,10 @@ test: $(VENV)/.test
 # Also the wide matrices, and dpnp, which brings 2 GB of oneMKL.
 test-all: $(VENV)/.test $(VENV)/.test-all
 	$(PYTEST) -q -n $(JOBS) --wide $(ARGS)
+
+# Kernels of Liger, fla and SGLang. They go in a folder of their own, without their dependencies.
+test-external: $(VENV)/.test $(VENV)/external/.installed
+	export PYTHONPATH="$(abspath $(VENV))/external"; $(PYTEST) -q tests/external $(ARGS)
 
 # Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
 fuzz: $(VENV)/.test
@@ -42,6 +46,11 @@ $(BIN)/python:
 
 $(VENV)/.package: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e .
+	@touch $@
+
+$(VENV)/external/.installed: tests/external/requirements.txt | $(BIN)/python
+	rm -rf $(@D)
+	$(INSTALL) --no-deps --no-compile --only-binary :all: --target $(@D) -r $<
 	@touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -1,0 +1,40 @@
+"""Compares a library's function with a reference that is computed in float64."""
+
+import pytest
+import torch
+
+on_devices = [
+    pytest.mark.usefixtures("device"),
+    pytest.mark.devices("cpu", pytest.param("emulate:pvc", marks=pytest.mark.wide)),
+]
+
+#: The error that an element may have, as a share of the reference's largest magnitude.
+TOLERANCE = {torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 2e-2}
+
+
+def assert_near(found, expected, tolerance, what="result"):
+    assert found.shape == expected.shape, what
+    error = (found.double() - expected).abs().max() / expected.abs().max()
+    assert error.item() <= tolerance, what
+
+
+def check(function, reference, *inputs, fixed=(), tolerance=None):
+    """Checks the results, and the gradients of all `inputs`. Both functions also get `fixed`."""
+    tolerance = tolerance or TOLERANCE[inputs[0].dtype]
+    ours = [each.clone().requires_grad_() for each in inputs]
+    exact = [each.double().requires_grad_() for each in inputs]
+    # Copies, because these libraries overwrite their arguments and the incoming gradients.
+    found = _as_tuple(function(*[each.clone() for each in ours], *fixed))
+    expected = _as_tuple(reference(*exact, *fixed))
+    for number, pair in enumerate(zip(found, expected, strict=True)):
+        assert_near(*pair, tolerance, f"result {number}")
+
+    seeds = [torch.randn_like(each) for each in found]
+    torch.autograd.backward(expected, [each.double() for each in seeds])
+    torch.autograd.backward(found, seeds)
+    for number, (one, other) in enumerate(zip(ours, exact, strict=True)):
+        assert_near(one.grad, other.grad, tolerance, f"gradient {number}")
+
+
+def _as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)

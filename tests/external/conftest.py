@@ -1,0 +1,35 @@
+"""Other people's kernels, unchanged. `make test-external` installs them and runs this folder."""
+
+import os
+
+import pytest
+import torch
+import xdsl_xpu
+from xdsl_xpu.compiler.compilation import Compilation
+
+os.environ["XPU_AUTOTUNE"] = "first"
+xdsl_xpu.as_triton()
+pytest.register_assert_rewrite("comparing")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name == "test_pvc_builds.py")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def launched():
+    """The source and the options of each distinct kernel that has been launched so far."""
+    found, create = {}, Compilation.__init__
+
+    def noting(self, source, target, options, emulated=False):
+        found[source.hash(), repr(options)] = source, options
+        create(self, source, target, options, emulated)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Compilation, "__init__", noting)
+        yield found.values()

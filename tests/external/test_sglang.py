@@ -1,0 +1,108 @@
+"""SGLang's kernel files and their launchers, without the server around them."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import Mock
+
+import pytest
+import torch
+from comparing import TOLERANCE, assert_near, on_devices
+
+pytestmark = on_devices
+DEPTH, SLOTS, HEADS = 64, 256, 4
+SCALE = DEPTH**-0.5
+
+
+@pytest.fixture(scope="module")
+def load():
+    """Imports one file. Its packages' `__init__`s, which need the whole server, do not run."""
+    root = Path(find_spec("sglang").origin).parents[1]
+    folders = "kernels kernels.ops kernels.ops.attention kernels.ops.quantization srt"
+    for name in ["sglang", *[f"sglang.{each}" for each in folders.split()]]:
+        sys.modules[name] = ModuleType(name)
+        sys.modules[name].__path__ = [str(root.joinpath(*name.split(".")))]
+    # These modules only tell the kernel files which vendor's hardware there is: none.
+    questions = "cpu cuda hip musa xpu gfx95_supported gfx1250_supported"
+    questions += " hip_runtime musa_runtime arch_support_pdl"
+    answers = {f"is_{each}": lambda: False for each in questions.split()}
+    for name in ("srt.utils", "srt.utils.patch_torch", "kernels.jit", "kernels.jit.utils"):
+        sys.modules[f"sglang.{name}"] = Mock(**answers)
+    return lambda name: import_module(f"sglang.kernels.ops.{name}")
+
+
+def starts(lengths):
+    return torch.tensor([0, *lengths]).cumsum(0).int()
+
+
+def attention(q, k, v, cap):
+    """Causal, with the queries as the last tokens. Each is [token, head, depth]."""
+    k, v = (x.double().repeat_interleave(HEADS // x.shape[1], 1) for x in (k, v))
+    scores = torch.einsum("qhd,khd->hqk", q.double(), k) * SCALE
+    scores = cap * (scores / cap).tanh() if cap else scores
+    seen = torch.ones(len(q), len(k), dtype=torch.bool).tril(len(k) - len(q))
+    return torch.einsum("hqk,khd->qhd", scores.masked_fill(~seen, -torch.inf).softmax(-1), v)
+
+
+CASES = pytest.mark.parametrize(
+    ("kv_heads", "dtype", "cap"),
+    [(HEADS, torch.float16, 0.0), (2, torch.bfloat16, 2.0)],
+    ids=["plain", "grouped-and-capped"],
+)
+
+
+@CASES
+def test_decode_attention(load, kv_heads, dtype, cap):
+    lengths, splits = [5, 131, 70], torch.tensor([1, 4, 2]).int()
+    q = torch.randn(len(lengths), HEADS, DEPTH).to(dtype)
+    k, v = torch.randn(2, SLOTS, kv_heads, DEPTH).to(dtype)
+    slots, out = torch.randperm(SLOTS)[: sum(lengths)], torch.zeros_like(q)
+    partial = torch.zeros(len(lengths), HEADS, 4, DEPTH), torch.zeros(len(lengths), HEADS, 4)
+    load("attention.decode_attention").decode_attention_fwd(
+        q, k, v, out, starts(lengths), slots, *partial, splits, 4, SCALE, 1.0, 1.0, logit_cap=cap
+    )
+    pairs = zip(q.split(1), slots.split(lengths), strict=True)
+    expected = [attention(query, k[own], v[own], cap) for query, own in pairs]
+    assert_near(out, torch.cat(expected), TOLERANCE[dtype])
+
+
+@CASES
+def test_extend_attention(load, kv_heads, dtype, cap):
+    old, new = [70, 0, 9], [3, 67, 20]
+    q = torch.randn(sum(new), HEADS, DEPTH).to(dtype)
+    k, v = torch.randn(2, sum(new), kv_heads, DEPTH).to(dtype)
+    old_k, old_v = torch.randn(2, SLOTS, kv_heads, DEPTH).to(dtype)
+    slots, out = torch.randperm(SLOTS)[: sum(old)], torch.zeros_like(q)
+    load("attention.extend_attention").extend_attention_fwd(
+        *(q, k, v, out, old_k, old_v, starts(new), starts(old), slots),
+        custom_mask=None,
+        is_causal=True,
+        mask_indptr=None,
+        max_len_extend=max(new),
+        k_scale=1.0,
+        v_scale=1.0,
+        logit_cap=cap,
+    )
+    requests = zip(q.split(new), k.split(new), v.split(new), slots.split(old), strict=True)
+    expected = [
+        attention(queries, torch.cat([old_k[own], keys]), torch.cat([old_v[own], values]), cap)
+        for queries, keys, values, own in requests
+    ]
+    assert_near(out, torch.cat(expected), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("by_column", [False, True], ids=["row-major", "column-major"])
+def test_fp8_group_quantization(load, by_column):
+    x = (torch.randn(5, 384) * torch.logspace(-3, 3, 5)[:, None]).bfloat16()
+    quantize = load("quantization.fp8_kernel")._per_token_group_quant_8bit_raw
+    values, scales = quantize(x, 128, column_major_scales=by_column)
+
+    groups = x.float().unflatten(1, (3, 128))
+    expected = groups.abs().amax(-1, keepdim=True) / 448
+    torch.testing.assert_close(scales, expected[..., 0], rtol=3e-7, atol=0)
+    # Division may be off in its last bits, which decides ties.
+    ratios = (groups / expected).flatten(1)
+    near = [(ratios * nudge).to(values.dtype).float() for nudge in (1 - 1e-6, 1 + 1e-6)]
+    assert ((values.float() == near[0]) | (values.float() == near[1])).all()
