@@ -3,6 +3,7 @@
 MAX_TILE_ELEMENTS = 1 << 20
 MAX_LANE_ELEMENTS = 2048  # of one tile in one lane of a GPU, whose registers hold 256 words
 MAX_CALL_DEPTH = 64  # in a kernel or a file of IR; all calls are inlined
+MAX_RECURSIVE_CALLS = 1 << 11  # that one kernel inlines, of functions within themselves
 MAX_UNROLLED_TRIPS = 1 << 14  # of a static loop, times those of the static loops around it
 MAX_RANDOM_ROUNDS = 256  # of Philox, where 10 is usual
 MAX_KERNEL_STATEMENTS = 1 << 17  # after unrolling and inlining
