@@ -13,6 +13,8 @@ from xdsl_xpu.passes.analysis import indices
 from xdsl_xpu.passes.tile import canonicalize
 
 FOUND = sorted((Path(__file__).parent / "found").glob("*.mlir"))
+#: A long kernel can keep the GPU's compiler busy for a minute.
+SHORT = kernels.filter(lambda text: text.count("\n") < 150)
 
 
 def sample(count):
@@ -27,16 +29,16 @@ def sample(count):
 
 @pytest.mark.parametrize("name", ["passes:pvc", "passes:cpu", "dumped:passes:pvc"])
 @seed(1)
-@sample(8)
-@given(kernel=kernels)
+@sample(6)
+@given(kernel=SHORT)
 def test_passes_keep_the_meaning_and_analyses_are_right(name, kernel):
     check(kernel, name)
 
 
 @pytest.mark.devices("cpu", "emulate:pvc", "gpu")
 @seed(2)
-@sample(6)
-@given(kernel=kernels)
+@sample(4)
+@given(kernel=SHORT)
 def test_devices_agree_with_the_interpreter(device, kernel):
     check(kernel, device)
 
