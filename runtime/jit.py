@@ -11,15 +11,19 @@ import numpy as np
 from ..compiler.compilation import COMPILING, Compilation
 from ..compiler.options import OPTION_NAMES, parse_options
 from ..core.errors import LaunchError, TritonError
+from ..language import target_info
 from ..language.kernel import KernelFunction
 from .device import Launcher, check_grid
 from .devices import current_choice, device_for
+from .driver import active
 from .elements import element_named
 from .foreign import MockTensor
 from .kernel import CompiledKernel, for_user
 from .shortcuts import Shortcut, glance, selector
 from .specialize import CONSTANT, Kind, Serializer
 from .views import BadArgument
+
+target_info.device_target = active.get_current_target
 
 Binder = Callable[..., tuple[tuple[Any, ...], dict[str, Any]]]
 
