@@ -15,11 +15,9 @@ class Feature(StrEnum):
     DPAS_FP8 = "dpas_fp8"
     DPAS_SCALED = "dpas_scaled"
     BLOCK_IO = "block_io"  # 2D
-    SUBGROUP_IO = "subgroup_io"
     PREDICATED_IO = "predicated_io"
     CACHE_CONTROLS = "cache_controls"
     BF16_CONVERSION = "bf16_conversion"
-    TF32_CONVERSION = "tf32_conversion"
     FP8_CONVERSION = "fp8_conversion"
     F16_ATOMIC_ADD = "f16_atomic_add"
     F64 = "f64"
@@ -55,12 +53,11 @@ class Target:
 
 
 _SIZES = ("local_memory", "max_work_group", "register_bytes")
-_XE = frozenset({Feature.DPAS, Feature.SUBGROUP_IO, Feature.PREDICATED_IO, Feature.BF16_CONVERSION})
+_XE = frozenset({Feature.DPAS, Feature.PREDICATED_IO, Feature.BF16_CONVERSION})
 _XE2 = _XE | {
     Feature.DPAS_TF32,
     Feature.BLOCK_IO,
     Feature.CACHE_CONTROLS,
-    Feature.TF32_CONVERSION,
     Feature.F64,
 }
 

@@ -60,11 +60,7 @@ INSTRUCTIONS = (
         "c#*",
         "GroupNonUniformArithmetic",
     )
-    | _group(
-        "SubgroupBlockReadINTEL=5575 SubgroupBlockWriteINTEL", "*", "SubgroupBufferBlockIOINTEL"
-    )
     | _group("ConvertFToBF16INTEL=6116 ConvertBF16ToFINTEL", "*", "BFloat16ConversionINTEL")
-    | _group("RoundFToTF32INTEL=6426", "*", "TensorFloat32RoundingINTEL")
     | _group("PredicatedLoadINTEL=6258 PredicatedStoreINTEL", "*", "PredicatedIOINTEL")
     | _group(
         "Subgroup2DBlockLoadINTEL=6231 Subgroup2DBlockPrefetchINTEL=6234 Subgroup2DBlockStoreINTEL",
@@ -106,7 +102,7 @@ ENUMERANTS = _numbered(
     UniformConstant=0 Input Workgroup=4 CrossWorkgroup Function=7
     CrossDeviceScope=0 DeviceScope WorkgroupScope SubgroupScope
     Relaxed=0 Acquire=2 Release=4 AcquireRelease=8 WorkgroupMemory=0x100 CrossWorkgroupMemory=0x200
-    Volatile=1 Aligned Reduce=0 InclusiveScan ClusteredReduce=3 DontUnroll=2 DontInline=2
+    Volatile=1 Aligned Reduce=0 ClusteredReduce=3 DontUnroll=2 DontInline=2
     NumWorkgroups=24 WorkgroupId=26 SubgroupId=40 SubgroupLocalInvocationId
     BuiltIn=11 Constant=22 SaturatedConversion=28 FPRoundingMode=39 LinkageAttributes=41
     Alignment=44 NoSignedWrap=4469
@@ -135,7 +131,6 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
         "SPV_EXT_shader_atomic_float_min_max": (
             "AtomicFloat32MinMaxEXT=5612 AtomicFloat64MinMaxEXT AtomicFloat16MinMaxEXT=5616"
         ),
-        "SPV_INTEL_subgroups": "SubgroupBufferBlockIOINTEL=5569",
         "SPV_INTEL_bfloat16_conversion": "BFloat16ConversionINTEL=6115",
         "SPV_INTEL_2d_block_io": (
             "Subgroup2DBlockIOINTEL=6228 Subgroup2DBlockTransformINTEL "
@@ -145,7 +140,6 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
             "SubgroupMatrixMultiplyAccumulateINTEL=6236"
         ),
         "SPV_INTEL_predicated_io": "PredicatedIOINTEL=6257",
-        "SPV_INTEL_tensor_float32_conversion": "TensorFloat32RoundingINTEL=6425",
         "SPV_INTEL_cache_controls": "CacheControlsINTEL=6441",
     }.items()
     for name, number in _numbered(names).items()

@@ -19,7 +19,6 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from .arith import ElementwiseOp
 from .base import SEGMENTS, Effect, Op, flag_prop, int_prop, ints_prop, str_prop
 from .types import bits_of, element_of, i1, i32, i64, length_of, vector
 
@@ -76,15 +75,6 @@ class InsertOp(Op):
 
     def __init__(self, target: SSAValue, value: SSAValue, index: SSAValue) -> None:
         self._init([target, value, index], [target.type])
-
-
-@irdl_op_definition
-class RoundToTf32Op(ElementwiseOp):
-    name = "xe.round_to_tf32"
-    source = operand_def()
-
-    def __init__(self, source: SSAValue) -> None:
-        self._init([source], [source.type])
 
 
 @irdl_op_definition
@@ -166,19 +156,6 @@ class WarpReduceOp(CollectiveOp):
 
     def __init__(self, kind: str, source: SSAValue, cluster: int) -> None:
         self._init([source], [source.type], kind=kind, cluster=cluster)
-
-
-@irdl_op_definition
-class WarpScanOp(CollectiveOp):
-    """An inclusive scan of each register over the whole warp, of a kind of `xe.warp_reduce`."""
-
-    name = "xe.warp_scan"
-    source = operand_def()
-    result = result_def()
-    kind = str_prop()
-
-    def __init__(self, kind: str, source: SSAValue) -> None:
-        self._init([source], [source.type], kind=kind)
 
 
 @irdl_op_definition
@@ -299,33 +276,6 @@ class PrefetchOp(AccessOp):
 
     def __init__(self, base: SSAValue, offset: SSAValue) -> None:
         self._init([base, offset])
-
-
-@irdl_op_definition
-class WarpLoadOp(AccessOp, CollectiveOp):
-    """A block read of 1, 2, 4 or 8 integers: register j of lane l is element j * lanes + l.
-
-    The address is the same in every lane, and a multiple of 4.
-    """
-
-    name = "xe.warp_load"
-    EFFECT: ClassVar[Effect] = Effect.READ
-    result = result_def()
-
-    def __init__(self, base: SSAValue, offset: SSAValue, result_type: Attribute) -> None:
-        self._init([base, offset], [result_type])
-
-
-@irdl_op_definition
-class WarpStoreOp(AccessOp, CollectiveOp):
-    """The reverse of `xe.warp_load`, at a multiple of 16."""
-
-    name = "xe.warp_store"
-    EFFECT: ClassVar[Effect] = Effect.WRITE
-    value = operand_def()
-
-    def __init__(self, base: SSAValue, offset: SSAValue, value: SSAValue) -> None:
-        self._init([base, offset, value])
 
 
 @irdl_op_definition

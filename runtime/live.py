@@ -24,7 +24,6 @@ _EXTENSIONS = {
     **dict.fromkeys((Feature.DPAS, Feature.DPAS_FP8, Feature.DPAS_SCALED), _MATRIX),
     Feature.DPAS_TF32: f"{_MATRIX}_tf32",
     Feature.BLOCK_IO: "cl_intel_subgroup_2d_block_io",
-    Feature.SUBGROUP_IO: "cl_intel_subgroups",
     Feature.BF16_CONVERSION: "cl_intel_bfloat16_conversions",
 }
 

@@ -6,7 +6,6 @@ from .. import tt, xe
 from ..types import (
     bits_of,
     element_of,
-    f32,
     i1,
     i8,
     i32,
@@ -66,12 +65,6 @@ def insert(op: xe.InsertOp) -> None:
 
 
 @check
-def round_to_tf32(op: xe.RoundToTf32Op) -> None:
-    need(element_of(op.source) == f32, "f32", op.source)
-    need_type(op.result, op.source, "result")
-
-
-@check
 def unpack_fp4(op: xe.UnpackFp4Op) -> None:
     need(element_of(op.source) == i8, "i8", op.source)
     need_kind(op.result, "result", FLOAT)
@@ -79,13 +72,12 @@ def unpack_fp4(op: xe.UnpackFp4Op) -> None:
 
 
 @check
-def across_lanes(op: xe.ShuffleOp | xe.WarpReduceOp | xe.WarpScanOp) -> None:
+def across_lanes(op: xe.ShuffleOp | xe.WarpReduceOp) -> None:
     _need_registers(op.source, "operand")
     need_type(op.result, op.source, "result")
-    if not isinstance(op, xe.ShuffleOp):
+    if isinstance(op, xe.WarpReduceOp):
         _need_one_of(op.kind, sorted(xe.WarpReduceOp.KINDS), "kind")
         need_kind(op.source, "operand", FLOAT if op.kind.endswith("f") else INTEGER)
-    if isinstance(op, xe.WarpReduceOp):
         need(op.cluster > 0 and op.cluster.bit_count() == 1, "a power of two as its cluster")
 
 
@@ -110,9 +102,6 @@ def access(op: xe.AccessOp) -> None:
     if isinstance(op, xe.LoadOp):
         need((op.mask is None) == (op.other is None), "a mask and another value together")
         need_type(op.other, op.result, "other value")
-    if isinstance(op, xe.CollectiveOp):
-        need_kind(data, "data", INTEGER)
-        _need_one_of(length_of(data), (1, 2, 4, 8), "number of registers")
 
 
 @check

@@ -1,4 +1,4 @@
-"""2D block IO, and a warp's 1D block reads and writes, in software.
+"""2D block IO in software.
 
 A 2D block is a sequence of units, dealt to the lanes in turn: unit p goes to register p / 16 of
 lane p % 16. Row after row, a unit is one element, or several if a row has more than 16. A transform
@@ -173,34 +173,3 @@ def _move(
             b.insert(xe.StoreOp(buffer, slot, b.value(load), order.access))
 
     rolled(b, accesses, [], step)
-
-
-def emulate_warp_access(op: xe.WarpLoadOp | xe.WarpStoreOp, b: Builder, library: Library) -> Values:
-    loads = isinstance(op, xe.WarpLoadOp)
-    data, action, alignment = (op.result, "read", 4) if loads else (op.value, "write", 16)
-    size, what = bytes_of(data), f"sub-group block {action}"
-    library.require(op, Feature.SUBGROUP_IO, what)
-    if length_of(data) not in (1, 2, 4, 8):
-        raise library.refusal(op, f"{what} of {data.type}")
-    offset = b.resize(op.offset, i64)
-    address = b.add(op.base, offset) if op.base.type == i64 else offset  # a buffer is aligned
-    rules: dict[str, Rule] = {
-        f"the address must be a multiple of {alignment}": lambda b, x: multiple_of(
-            b, x[0], alignment
-        )
-    }
-    report = library.report(b, what, rules)
-    kept = library.check(b, f"check_address.{alignment}", report, [address], rules)
-    first = b.add(offset, b.resize(b.mul(b.value(xe.LaneIdOp()), size), i64))
-    offsets = [b.add(first, n * library.lanes * size) for n in range(length_of(data))]
-
-    def read() -> Values:
-        return [b.concat([b.value(xe.LoadOp(op.base, n, element_of(data), size)) for n in offsets])]
-
-    def write() -> None:
-        for at, value in zip(offsets, b.scalars(data), strict=True):
-            b.insert(xe.StoreOp(op.base, at, value, size))
-
-    if loads:
-        return b.branch(kept, read, lambda: [b.constant(0, data.type)])
-    return b.branch(kept, write)

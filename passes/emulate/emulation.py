@@ -16,19 +16,17 @@ from ...dialects.module import EMULATED, SHARED, set_setting, setting, target_of
 from ...dialects.types import i32
 from ..rewriting import replace
 from .accesses import emulate_access
-from .blocks import emulate_block, emulate_warp_access
+from .blocks import emulate_block
 from .dpas import emulate_dpas
 from .library import Library
 
 _IDENTITIES = {"maxnumf": -math.inf, "minnumf": math.inf}
 
 
-def _skipping_nans(op: xe.WarpReduceOp | xe.WarpScanOp, b: Builder) -> SSAValue:
+def _skipping_nans(op: xe.WarpReduceOp, b: Builder) -> SSAValue:
     """A GPU's minimum and maximum over lanes pass over a NaN. The CPU device's may give it."""
 
     def across(kind: str, value: SSAValue) -> SSAValue:
-        if isinstance(op, xe.WarpScanOp):
-            return b.value(xe.WarpScanOp(kind, value))
         return b.value(xe.WarpReduceOp(kind, value, op.cluster))
 
     is_number = b.compare("ord", op.source, op.source)
@@ -59,11 +57,9 @@ class Emulate(ModulePass):
                     replace(inner, emulate_dpas(inner, Builder.before(inner), library))
                 case xe.BlockOp():
                     replace(inner, emulate_block(inner, Builder.before(inner), library))
-                case xe.WarpLoadOp() | xe.WarpStoreOp():
-                    replace(inner, emulate_warp_access(inner, Builder.before(inner), library))
                 case xe.LoadOp() | xe.StoreOp() if inner.base.type != xe.PRIVATE:
                     replace(inner, emulate_access(inner, Builder.before(inner), library))
-                case xe.WarpReduceOp() | xe.WarpScanOp() if inner.kind in _IDENTITIES:
+                case xe.WarpReduceOp() if inner.kind in _IDENTITIES:
                     replace(inner, [_skipping_nans(inner, Builder.before(inner))])
                 case _:
                     pass

@@ -57,10 +57,8 @@ def compute_in_single(op: arith.BinaryOp | arith.MathOp | arith.CmpFOp, b: Build
 
 
 @RULES.rule
-def combine_lanes_in_words(op: xe.WarpReduceOp | xe.WarpScanOp, b: Builder) -> Replacement:
+def combine_lanes_in_words(op: xe.WarpReduceOp, b: Builder) -> Replacement:
     def combined(value: SSAValue) -> SSAValue:
-        if isinstance(op, xe.WarpScanOp):
-            return b.value(xe.WarpScanOp(op.kind, value))
         return b.value(xe.WarpReduceOp(op.kind, value, op.cluster))
 
     element = element_of(op.source)

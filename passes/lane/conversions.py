@@ -211,14 +211,6 @@ def _to_byte(b: Builder, single: SSAValue, fmt: FloatFormat, toward_zero: bool) 
     return b.cast("trunci", signed, i8)
 
 
-@RULES.rule
-def round_to_tf32(op: xe.RoundToTf32Op, b: Builder) -> Replacement:
-    if target_of(op).has(Feature.TF32_CONVERSION):
-        return None
-    rounded = b.shl(shift_out_rounding(b, as_integer(b, op.source), 13), 13)
-    return as_float(b, b.select(is_nan(b, op.source), F32.nan_bits, rounded), F32)
-
-
 # ---- Integers ----
 
 

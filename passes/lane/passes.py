@@ -94,7 +94,7 @@ class MakePortable(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        lacking = Feature.FP8_CONVERSION, Feature.TF32_CONVERSION, Feature.F16_ATOMIC_ADD
+        lacking = Feature.FP8_CONVERSION, Feature.F16_ATOMIC_ADD
         op.attributes[TARGET] = StringAttr(target.without(*lacking).spec)
         _PORTABLE.apply(op)
         op.attributes[TARGET] = StringAttr(target.spec)

@@ -213,11 +213,6 @@ def _convert(op: tt.FpToFpOp | arith.CastOp, code: Code, toward_zero: bool) -> R
     return code.each(op.operands, build)
 
 
-@lower.register
-def round_to_tf32(op: xe.RoundToTf32Op, code: Code) -> Registers:
-    return code.each(op.operands, partial(code.pure, "RoundFToTF32INTEL", Type("f", 32)))
-
-
 # ---- Registers ----
 
 

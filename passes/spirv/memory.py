@@ -189,20 +189,6 @@ def prefetch(op: xe.PrefetchOp, code: Code) -> None:
     code.effect("FunctionCall", VOID, *operands, literals=("llvm.prefetch.p1",))
 
 
-@lower.register
-def warp_load(op: xe.WarpLoadOp, code: Code) -> Registers:
-    given = type_of(op.result)._replace(kind="i")
-    pointer = retyped(code, _pointer(op, code), given.times(1))
-    return registers_of(code.read("SubgroupBlockReadINTEL", given, pointer))
-
-
-@lower.register
-def warp_store(op: xe.WarpStoreOp, code: Code) -> None:
-    given = type_of(op.value)._replace(kind="i")
-    pointer = retyped(code, _pointer(op, code), given.times(1))
-    code.effect("SubgroupBlockWriteINTEL", VOID, pointer, code.whole(op.value, given))
-
-
 # ---- Order ----
 
 

@@ -61,13 +61,11 @@ def identity(op: xe.IdOp, code: Code) -> Registers:
 
 
 @lower.register
-def exchange(op: xe.ShuffleOp | xe.WarpReduceOp | xe.WarpScanOp, code: Code) -> Registers:
+def exchange(op: xe.ShuffleOp | xe.WarpReduceOp, code: Code) -> Registers:
     if code.lanes == 1 or (isinstance(op, xe.WarpReduceOp) and op.cluster == 1):
         return code.values[op.source]
     if isinstance(op, xe.ShuffleOp):
         kind, how, extra = "ShuffleXor" if op.xor else "Shuffle", [], [code.whole(op.lane)]
-    elif isinstance(op, xe.WarpScanOp):
-        kind, how, extra = _REDUCTIONS[op.kind], ["InclusiveScan"], []
     elif op.cluster == code.lanes:
         kind, how, extra = _REDUCTIONS[op.kind], ["Reduce"], []
     else:

@@ -122,7 +122,6 @@ DOTS = {
     Feature.DPAS: (F16, F16, F32),
     Feature.DPAS_TF32: (F32, F32, F32),
     Feature.DPAS_FP8: (E4M3, E5M2, F32),
-    Feature.TF32_CONVERSION: (F32, F32, F32),
     Feature.BLOCK_IO: (F16, F16, F32),
 }
 

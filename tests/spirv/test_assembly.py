@@ -111,11 +111,7 @@ def test_masks_cache_modifiers_and_conversions(target):
         value = b.convert(b.convert(load.result, bf16), f32)
         if target == "cri":
             value = b.convert(b.convert(b.convert(b.convert(value, f16), e4m3), f16), f32)
-        if target != "dg2":
-            value = b.value(xe.RoundToTf32Op(value))
         b.insert(xe.StoreOp(base, offset, value, 16, mask))
-        whole = b.value(xe.WarpLoadOp(base, b.constant(0), vector(2, i32)))
-        b.insert(xe.WarpStoreOp(base, b.constant(256), whole))
 
     code = Kernel(body, [None, i32], target).build().code
     assert count("goto", code) == 0

@@ -217,20 +217,6 @@ def test_a_broken_rule_is_reported_and_touches_nothing(storing, change, rule):
     assert not memory.any()
 
 
-def test_warp_reads_and_writes():
-    def body(b, source, out, offset):
-        value = b.value(xe.WarpLoadOp(source, b.constant(4), vector(4, i16)))
-        b.insert(xe.WarpStoreOp(out, offset, b.pick(value, [3, 2, 1, 0])))
-
-    kernel = Kernel(body, [None, None, i32], "dg2")
-    source, out = np.arange(40, dtype=np.int16), aligned(np.zeros(48, np.int16))
-    message, _ = kernel.run(source, out, np.int32(4))
-    assert message == "sub-group block write: the address must be a multiple of 16"
-    assert not out.any()
-    assert kernel.run(source, out, np.int32(16)) is None
-    np.testing.assert_array_equal(out[8:40].reshape(4, 8), source[2:34].reshape(4, 8)[::-1])
-
-
 @pytest.mark.parametrize(
     ("target", "kind", "block"),
     [
@@ -285,11 +271,11 @@ def test_a_minimum_or_maximum_over_lanes_passes_over_nans():
     def body(b, source, out):
         x = b.read(source, f32)
         ops = [xe.WarpReduceOp("maxnumf", x, 4), xe.WarpReduceOp("minnumf", x, 16)]
-        b.write(out, b.concat([b.value(op) for op in [*ops, xe.WarpScanOp("maxnumf", x)]]))
+        b.write(out, b.concat([b.value(op) for op in ops]))
 
     nan = np.nan
     x = np.array([[nan, 6, 8, 7], [6, 9, 5, nan], [nan] * 4, [1, nan, 2, nan]], np.float32)
-    out = np.zeros((16, 3), np.float32)
+    out = np.zeros((16, 2), np.float32)
     Kernel(body, [None, None], "pvc").run(x, out)
-    expected = [np.fmax.reduce(x, 1).repeat(4), [1] * 16, np.fmax.accumulate(x.ravel())]
+    expected = [np.fmax.reduce(x, 1).repeat(4), [1] * 16]
     np.testing.assert_array_equal(out.T, expected)

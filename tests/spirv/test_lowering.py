@@ -224,17 +224,16 @@ def test_lanes_and_warps_exchange_values(target):
             b.resize(b.value(xe.ShuffleOp(odd, b.constant(1), xor=True)), i32, False),
             b.value(xe.WarpReduceOp("addi", item, b.lanes)),
             b.value(xe.WarpReduceOp("maxui", item, 4)),
-            b.value(xe.WarpScanOp("addi", item)),
             b.value(xe.LoadOp(local.result, b.mul(b.xor(item, b.lanes), 4), i32, 4)),
         ]
         b.write(out, b.concat(values))
 
     kernel = Kernel(body, [None], target, warps=2, shared=256)
     x = np.arange(2 * kernel.lanes).reshape(2, -1)
-    out = np.zeros((*x.shape, 6), np.int32)
+    out = np.zeros((*x.shape, 5), np.int32)
     kernel.run(out)
     sums = x * 0 + x.sum(1, keepdims=True)
-    expected = [x[:, ::-1], 1 - x % 2, sums, x | 3, x.cumsum(1), x[::-1]]
+    expected = [x[:, ::-1], 1 - x % 2, sums, x | 3, x[::-1]]
     np.testing.assert_array_equal(out, np.stack(expected, -1))
 
 

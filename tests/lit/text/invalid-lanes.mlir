@@ -29,13 +29,6 @@ tt.func @f(%p: i64, %x: i1) {
 }
 
 // -----
-tt.func @f(%p: i64) {
-  // expected-error @below {{one of 1, 2, 4, 8}}
-  %0 = xe.warp_load %p, %p : vector<3xi32>
-  tt.return
-}
-
-// -----
 tt.func @f(%x: vector<8xi32>) {
   // expected-error @below {{as its format, but has s4}}
   %0 = xe.dpas %x, %x, %x {a_format = "s4", b_format = "s8"} : vector<8xi32>
