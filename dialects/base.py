@@ -144,6 +144,7 @@ def _i32_array(values: tuple[int, ...]) -> DenseArrayBase:
 
 
 SEGMENTS = (AttrSizedOperandSegments(as_property=True),)
+SEGMENT_SIZES = "operandSegmentSizes"
 _OPERAND_FIELD = type(operand_def())
 
 
@@ -177,7 +178,7 @@ class Op(IRDLOperation):
         flat = [value for group in groups for value in group]
         Operation.__init__(self, operands=flat, result_types=results, regions=regions)
         if getattr(self, "irdl_options", None) is SEGMENTS:
-            self.properties["operandSegmentSizes"] = _i32_array(tuple(map(len, groups)))
+            self.properties[SEGMENT_SIZES] = _i32_array(tuple(map(len, groups)))
         for name, value in props.items():
             setattr(self, name, value)
 
@@ -202,6 +203,12 @@ def family(base: type[OpT], dialect: str, names: str) -> dict[str, type[OpT]]:
         )
         for short in names.split()
     }
+
+
+def defined_by(op: Operation) -> list[SSAValue]:
+    """The arguments of an op's blocks, and its results."""
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [*(argument for block in blocks for argument in block.args), *op.results]
 
 
 def effects_of(op: Operation) -> Effect:

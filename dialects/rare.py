@@ -56,6 +56,14 @@ class SimpleReadOnlyOp(ReadOnlyOp):
 
 
 @irdl_op_definition
+class ExtractOp(ReadOnlyOp):
+    name = "ttig.extract"
+    source = operand_def()
+    result = result_def()
+    index = int_prop()
+
+
+@irdl_op_definition
 class AsyncCopyOp(ReadOnlyOp):
     name = "ttg.async_copy_global_to_local"
     pointer = operand_def()
@@ -98,6 +106,6 @@ RARE: dict[str, type[Op]] = {
     **family(SimpleReadOnlyOp, "tt", "reinterpret_tensor_descriptor"),
     **family(SimpleReadOnlyOp, "ttg", "async_commit_group async_wait memdesc_reinterpret"),
     **family(SimpleReadOnlyOp, "ttg", "global_scratch_alloc warp_id"),
-    **family(SimpleReadOnlyOp, "ttig", "alloc broadcast sub_group_transpose"),
+    **family(SimpleReadOnlyOp, "ttig", "alloc broadcast glue sub_group_transpose"),
     **family(GridDependencyOp, "tt", "grid_dependency_wait grid_dependency_launch_dependents"),
 }

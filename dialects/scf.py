@@ -115,6 +115,8 @@ def flows(op: Operation) -> list[Flow]:
 
     An operand is given as its op and its position there.
     """
+    if not isinstance(op, ForOp | IfOp | WhileOp):
+        return []
     ends = [terminator(region) for region in op.regions if region.blocks]
     match op:
         case ForOp():
@@ -130,5 +132,3 @@ def flows(op: Operation) -> list[Flow]:
             found: list[Flow] = [([(op, n), (ends[1], n)], [argument]) for n, argument in entering]
             found.extend(([(ends[0], 1 + n)], list[SSAValue](values)) for n, values in leaving)
             return found
-        case _:
-            return []

@@ -70,8 +70,12 @@ class BlockLoadOp(BlockIoOp):
     pitch = operand_def(i32)
     x = operand_def(i32)
     y = operand_def(i32)
+    batch_strides = var_operand_def()
+    batch_offsets = var_operand_def()
+    batch_shapes = var_operand_def()
     pad_nan = flag_prop()
     pad_zero = flag_prop()
+    irdl_options = SEGMENTS
 
 
 @irdl_op_definition

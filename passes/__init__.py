@@ -12,21 +12,27 @@ ENTRY_POINTS = "xdsl_xpu.passes"
 
 _HOMES = ("configure", "legalize", "tile", "gpu", "lane", "cpu", "spirv", "emulate")
 
+_PLANNING = (
+    "legalize,lower-blocks,coalesce{keep-stated},select-dpas{keep-stated},"
+    "propagate-layouts{keep-stated},plan-accesses"
+)
+
 #: For a pass of Triton, Intel's back end or MLIR, the pipeline of ours that does its job.
 UPSTREAM = {
     "loop-invariant-code-motion": "licm",
     "triton-licm": "licm",
+    "triton-intel-licm": "licm",
     "triton-loop-aware-cse": "cse",
     "triton-combine": "canonicalize",
     "triton-rewrite-tensor-pointer": "lower-blocks",
-    "triton-rewrite-tensor-descriptor-to-pointer": "lower-blocks",
+    "triton-rewrite-tensor-descriptor-to-pointer": "legalize,lower-blocks",
     "convert-triton-to-tritongpu": "coalesce,propagate-layouts",
     "tritongpu-coalesce": "coalesce",
     "tritonintelgpu-coalesce": "coalesce",
-    "tritongpu-accelerate-matmul": "select-dpas",
-    "tritonintelgpu-accelerate-matmul": "select-dpas",
-    "tritonintelgpu-materialize-block-pointer": "plan-accesses",
-    "tritonintelgpu-lower-to-2d-block-load": "plan-accesses",
+    "tritongpu-accelerate-matmul": "legalize-dots,select-dpas",
+    "tritonintelgpu-accelerate-matmul": "legalize-dots,select-dpas",
+    "tritonintelgpu-materialize-block-pointer": _PLANNING,
+    "tritonintelgpu-lower-to-2d-block-load": _PLANNING,
     "tritonintelgpu-pipeline": "prefetch",
     "tritongpu-remove-layout-conversions": "propagate-layouts",
     "tritonintelgpu-remove-layout-conversions": "propagate-layouts",
@@ -62,6 +68,10 @@ def all_passes() -> "Iterator[type[ModulePass]]":
         if not (isinstance(kind, type) and issubclass(kind, ModulePass)):
             raise TritonError(f"the entry point {entry.value} is not a ModulePass class")
         yield kind
+
+
+def is_in_stage(step: "ModulePass", *homes: str) -> bool:
+    return type(step).__module__.startswith(tuple(f"{__name__}.{home}" for home in homes))
 
 
 def find_pass(name: str) -> "type[ModulePass] | None":

@@ -21,15 +21,26 @@ from xdsl.rewriter import Rewriter
 
 from ..core.errors import CompilationError, UnsupportedError
 from ..core.limits import MAX_TILE_ELEMENTS
-from ..dialects import arith, module, rare, scf, tt, types
-from ..dialects.base import Op
+from ..dialects import arith, module, rare, scf, tt, ttig, types
+from ..dialects.base import Op, defined_by
 from ..dialects.builder import Builder
 from ..dialects.locations import error_at
 from ..dialects.text.vocabulary import ForeignType
-from ..dialects.types import PointerType, bits_of, element_of, i1, i8, i64, shape_of, with_element
+from ..dialects.types import (
+    PointerType,
+    bits_of,
+    element_of,
+    encoding_of,
+    i1,
+    i8,
+    i64,
+    shape_of,
+    with_element,
+)
 from ..dialects.verify.encodings import lanes_and_warps
-from .rewriting import Replacement, Rules, blocks_of
+from .rewriting import Replacement, Rules
 from .tile.parameters import flatten_parameters
+from .tile.tiles import laid_out
 
 _PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
@@ -51,11 +62,11 @@ class Legalize(ModulePass):
             if not isinstance(inner, Op) or isinstance(inner, rare.ReadOnlyOp):
                 message = f"{inner.name} can be read, but not compiled or run"
                 raise error_at(inner, UnsupportedError, message)
-            for value in [*inner.results, *(a for block in blocks_of(inner) for a in block.args)]:
+            for value in defined_by(inner):
                 if value.type not in plain:
                     if fault := _fault_of(value.type):
                         raise error_at(inner, UnsupportedError, f"{fault}: {value.type}")
-                    _adopt_program_size(inner, value.type)
+                    _adopt(inner, value.type)
                     plain[value.type] = _plain(value.type)
                 if plain[value.type] != value.type:
                     Rewriter.replace_value_with_new_type(value, plain[value.type])
@@ -76,7 +87,7 @@ class Legalize(ModulePass):
 
 def _fault_of(kind: Attribute) -> str | None:
     if types.is_tensor(kind):
-        shape, encoding = shape_of(kind), types.encoding_of(kind)
+        shape, encoding = shape_of(kind), encoding_of(kind)
         if not shape or any(size.bit_count() != 1 for size in shape):
             return "a tile must have sizes, and each must be a power of two"
         if math.prod(shape) > MAX_TILE_ELEMENTS:
@@ -98,10 +109,16 @@ def _plain(kind: Attribute) -> Attribute:
     return with_element(kind, i64) if isinstance(element, IndexType) else kind
 
 
-def _adopt_program_size(op: Operation, kind: Attribute) -> None:
+def adopt_program_size(root: Operation) -> None:
     """A module that does not state its lanes and warps gets those of its layouts."""
+    for op in root.walk():
+        for value in defined_by(op):
+            _adopt(op, value.type)
+
+
+def _adopt(op: Operation, kind: Attribute) -> None:
     tile = kind.pointee if isinstance(kind, PointerType) else kind
-    counts = lanes_and_warps(types.encoding_of(tile)) or ()
+    counts = lanes_and_warps(encoding_of(tile)) or ()
     for key, count in zip((module.THREADS_PER_WARP, module.NUM_WARPS), counts, strict=False):
         if (stated := module.setting(op, key, count)) != count:
             message = f"{key} is {stated} in this module, but {count} in {kind}"
@@ -149,6 +166,35 @@ def classify(op: rare.ClassifyOp, build: Builder) -> Replacement:
 @rules.rule
 def clamp(op: rare.ClampOp, build: Builder) -> Replacement:
     return build.value(tt.ClampFOp(op.source, op.low, op.high, nan=True))
+
+
+@rules.rule
+def broadcast_across_layouts(op: tt.BroadcastOp, build: Builder) -> Replacement:
+    if encoding_of(op.result) == encoding_of(op.source):
+        return None
+    source = laid_out(op.source, encoding_of(op.result), build)
+    return build.value(tt.BroadcastOp(source, shape_of(op.result)))
+
+
+@rules.rule
+def column_major(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp, build: Builder) -> Replacement:
+    """On a descriptor's load, this is no hint: Intel's back end has folded a transpose into it."""
+    if op.attributes.get("ttig.block_io") != StringAttr("column_major"):
+        return None
+    if isinstance(op, tt.DescriptorStoreOp) or (rank := len(shape_of(op.result))) < 2:
+        raise error_at(op, UnsupportedError, "only a load of a matrix can be column_major")
+    order = (*range(rank - 2), rank - 1, rank - 2)
+    stored = types.tensor(tuple(shape_of(op.result)[dim] for dim in order), element_of(op.result))
+    load = build.insert(tt.DescriptorLoadOp(op.descriptor, op.offsets, stored))
+    load.properties |= op.properties
+    return laid_out(build.value(tt.TransOp(load.result, order)), encoding_of(op.result), build)
+
+
+@rules.rule
+def batched_block_load(op: ttig.BlockLoadOp, build: Builder) -> Replacement:
+    if math.prod(shape_of(op.result)[:-2]) > 1 or len(op.operands) > 6:
+        message = f"{op.name} with batches can be read, but not compiled or run"
+        raise error_at(op, UnsupportedError, message)
 
 
 @rules.rule

@@ -13,9 +13,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..core.errors import CompilationError, InternalError, TritonError
+from ..core.errors import CompilationError, InternalError, TritonError, UnsupportedError
 from ..dialects.text import parse_module, print_module
 from ..dialects.verify import verify
+from ..passes import is_in_stage
+from ..passes.legalize import Legalize, adopt_program_size
 from .command import UsageError, command, read_input, show, write_output
 from .diagnostics import mismatches
 from .pipeline import descriptions, make_passes, parse_pipeline, pipeline_text
@@ -68,7 +70,7 @@ def _parser() -> tuple[argparse.ArgumentParser, set[str]]:
         "FILE",
     )
     add("--run-reproducer", "run the pipeline that a reproducer names")
-    add("--mlir-disable-threading", argparse.SUPPRESS)
+    add("--mlir-disable-threading --verify-each", argparse.SUPPRESS)  # both hold anyway
     return parser, known
 
 
@@ -118,13 +120,16 @@ class _Run:
         options, started = self.options, time.perf_counter()
 
         def read() -> ModuleOp:
-            return parse_module(
+            module = parse_module(
                 text,
                 name,
                 first_line=first_line,
                 verify=not options.disable_verify,
                 allow_unregistered=options.allow_unregistered_dialect,
             )
+            if any(is_in_stage(step, "configure", "gpu") for step in self.passes):
+                adopt_program_size(module)
+            return module
 
         module = read()
         started = self._timed("(read)", started)
@@ -169,11 +174,14 @@ class _Run:
             print(f"// -----// IR Dump {when.title()} {step.name} //----- //", file=sys.stderr)
             print(text, file=sys.stderr)
 
-    def _crash(self, error: Exception, fresh: ModuleOp, index: int) -> InternalError:
+    def _crash(self, error: Exception, fresh: ModuleOp, index: int) -> TritonError:
         """Saves the input of the pass that crashed. The passes before it run again to make that."""
         for step in self.passes[:index]:
             step.apply(Context(), fresh)
         culprit, path = self.passes[index], self.options.reproducer
+        if is_in_stage(culprit, "tile", "gpu") and (refusal := _refusal(fresh)):
+            note = f"the pass {culprit.name} cannot work on such IR"
+            return UnsupportedError(refusal.message, refusal.spans, [note])
         if path is None:
             handle, path = tempfile.mkstemp(".mlir", f"xpu-opt-{culprit.name}-")
             os.close(handle)
@@ -195,6 +203,14 @@ class _Run:
             notes.insert(0, f"raised at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}")
         message = f"the pass {culprit.name} failed with {type(error).__name__}: {error}"
         return InternalError(message, notes=notes)
+
+
+def _refusal(module: ModuleOp) -> UnsupportedError | None:
+    """What the module holds that is only ever read."""
+    try:
+        Legalize().apply(Context(), module.clone())
+    except Exception as error:
+        return error if isinstance(error, UnsupportedError) else None
 
 
 @command

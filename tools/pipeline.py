@@ -66,7 +66,8 @@ def make_passes(name: str, options: str) -> list[ModulePass]:
     if name == "convert-triton-to-tritongpu":
         return _to_layouts(given)
     if name in UPSTREAM:
-        return make_passes(UPSTREAM[name], options)
+        first, _, last = UPSTREAM[name].rpartition(",")
+        return [*parse_pipeline(first), *make_passes(last, options)]
     if (kind := find_pass(name)) is None:
         close = get_close_matches(name, [known for known, _ in descriptions()], 3)
         hint = f"did you mean {' or '.join(close)}?" if close else "xpu-opt --help lists them"
@@ -96,6 +97,7 @@ def _to_layouts(given: dict[str, str]) -> list[ModulePass]:
 
     if given.get("target") == "xpu":
         del given["target"]
+    given.pop("enable_source_remat", None)  # formulas are always built again
     lanes, groups = given.pop("threads_per_warp", None), given.pop("num_ctas", "1")
     configure = _configured("convert-triton-to-tritongpu", Configure, given)
     own = str(find_target(configure.target).lanes)

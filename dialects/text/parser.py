@@ -26,7 +26,7 @@ from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from .. import arith, scf, tt, ttig
-from ..base import EnumProp, props_of
+from ..base import SEGMENT_SIZES, EnumProp, props_of
 from ..types import bits_of, i32
 from .regions import VALUE, Argument, Operand, RegionReader
 from .scanner import NAME
@@ -38,7 +38,6 @@ _SPACES = re.compile(rf"{_SPACE}(?:\s*\|\s*{_SPACE})*+(?![\w.])")
 _ROUNDING = re.compile(r"(?:to_nearest_even|to_nearest_away|toward_zero|downward|upward)\b")
 _POLICY = re.compile(r"(cache|evict)\w+ ?= ?(\w+)")
 _METADATA_END = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"#]++|#(?!-\}))*+#-\}')
-_SEGMENTS = "operandSegmentSizes"
 
 
 @dataclass
@@ -127,7 +126,7 @@ class ModuleParser(RegionReader):
         self._normalize(draft, start)
         keys = draft.kind.get_irdl_definition().properties
         properties = {key: attributes.pop(key) for key in keys if key in attributes}
-        attributes.pop(_SEGMENTS, None)
+        attributes.pop(SEGMENT_SIZES, None)
         op = draft.kind.create(
             operands=[self._value_of(operand) for operand in draft.operands],
             result_types=draft.results,
@@ -173,7 +172,9 @@ class ModuleParser(RegionReader):
                 attributes["addrSpace"] = spaces
         if draft.kind is ttig.BlockLoadFromPtrOp and "base_pitch" in attributes:
             count = len(draft.operands)
-            attributes[_SEGMENTS] = DenseArrayBase.from_list(i32, [1, 0, count > 1, count > 2])
+            attributes[SEGMENT_SIZES] = DenseArrayBase.from_list(i32, [1, 0, count > 1, count > 2])
+        if draft.kind is ttig.BlockLoadOp:  # earlier versions have no batches
+            attributes.setdefault(SEGMENT_SIZES, DenseArrayBase.from_list(i32, [1] * 6 + [0] * 3))
         for prop in props.values():
             optional = prop.default not in (None, prop.REQUIRED) and prop.kind is not UnitAttr
             if optional and attributes.get(prop.key) == prop.encode(prop.default):
@@ -213,8 +214,8 @@ class ModuleParser(RegionReader):
             self._piece(draft, syntax, piece)
         if draft.groups:
             sizes = [len(draft.groups.get(name, ())) for name in syntax.operands]
-            if _SEGMENTS in draft.kind.get_irdl_definition().properties:
-                draft.attributes[_SEGMENTS] = DenseArrayBase.from_list(i32, sizes)
+            if SEGMENT_SIZES in draft.kind.get_irdl_definition().properties:
+                draft.attributes[SEGMENT_SIZES] = DenseArrayBase.from_list(i32, sizes)
         if syntax.infer:
             draft.results = list(syntax.infer(draft.types))
 

@@ -9,13 +9,11 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region
 from xdsl.irdl import IRDLOperation
 
 from .. import arith, scf, tt
-from ..base import EnumProp, props_of
+from ..base import SEGMENT_SIZES, EnumProp, props_of
 from ..types import bits_of, is_integer, shape_of
 from .spelling import Speller, bare_or_quoted, quoted
 from .syntax import FLAGS, KEYWORDS, WITH_CACHE_POLICY, Piece, Syntax, syntax_of
 from .vocabulary import Foreign, ForeignAttr
-
-_SEGMENTS = "operandSegmentSizes"
 
 
 class Printer:
@@ -219,7 +217,7 @@ class Printer:
             case "$" if piece.text == "operands":
                 return self._values(op.operands)
             case "$" if piece.text in syntax.operands:
-                rest.pop(_SEGMENTS, None)
+                rest.pop(SEGMENT_SIZES, None)
                 return self._values(_field(op, piece.text))
             case "$":
                 return self._property(op, piece.text, rest)

@@ -69,6 +69,8 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     rare.RARE["reinterpret_tensor_descriptor"]: "$arguments{} : @arguments to @result",
     rare.RARE["broadcast"]: "$arguments{} : @arguments -> @result",
     rare.RARE["memdesc_reinterpret"]: "$arguments{} : @arguments -> @result",
+    rare.RARE["glue"]: "$arguments{} : @function",
+    rare.ExtractOp: "$source[$index]{} : @source -> @result",
     rare.RARE["async_wait"]: ("` $arguments`{}", lambda _: [_TOKEN]),
     rare.RARE["async_commit_group"]: ("` tokens $arguments`{}", lambda _: [_TOKEN]),
     rare.RARE["warp_id"]: ("{}", lambda _: [i32]),
@@ -145,8 +147,9 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     ttig.DescriptorPrefetchOp: "$descriptor[$offsets]` cacheModifier = $cache`"
     "` evictionPolicy = $evict``!cacheModifier = $cache`{} : @descriptor",
     ttig.ExtractDescOp: "$descriptor[$index]{} : @descriptor~tt.tensordesc -> @result",
-    ttig.BlockLoadOp: "$base, $width, $height, $pitch[$x, $y] {$layout`, $pad_nan``, $pad_zero`}"
-    "{} : @base -> @result",
+    ttig.BlockLoadOp: "$base, $width, $height, $pitch[$x, $y]` batch_strides[$batch_strides]`"
+    "` batch_offsets[$batch_offsets]`` batch_shapes[$batch_shapes]`"
+    " {$layout`, $pad_nan``, $pad_zero`}{} : @base -> @result",
     ttig.BlockLoadFromPtrOp: "$pointer`, $pitch``, $mask``, $other` {$layout}{} : @function",
     ttig.UpcastMxfpOp: "$source, $scale fp_type = $format{} : @source, @scale -> @result",
 }

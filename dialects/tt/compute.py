@@ -18,7 +18,7 @@ from xdsl.irdl import (
 from xdsl.traits import IsTerminator
 
 from ..arith import CastOp, ElementwiseOp
-from ..base import SEGMENTS, EnumProp, Op, bool_prop, int_prop, str_prop
+from ..base import SEGMENTS, Effect, EnumProp, Op, bool_prop, int_prop, str_prop
 from ..types import element_of, shape_of, tensor, with_element
 
 
@@ -78,6 +78,10 @@ class ExternElementwiseOp(ElementwiseOp):
     def __init__(self, symbol: str, arguments: Sequence[SSAValue], element: Attribute) -> None:
         result = with_element(arguments[0], element)
         self._init([arguments], [result], libname="", libpath="", symbol=symbol, pure=True)
+
+    @property
+    def effects(self) -> Effect:
+        return Effect.NONE if self.pure else ~Effect.NONE
 
 
 @irdl_op_definition

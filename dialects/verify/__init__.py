@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...core.errors import CompilationError, Span
 from .. import module as settings
 from .. import tt
-from ..base import EnumProp, Op, props_of
+from ..base import SEGMENT_SIZES, EnumProp, Op, props_of
 from ..locations import error_at
 from ..types import PointerType, encoding_of, loaded_type
 from . import common, lanes, memory, tiles
@@ -152,7 +152,7 @@ def _check_structure(op: Operation) -> None:
     props = props_of(type(op)).values()
     for prop in props:
         need(prop.key in op.properties or prop.default is not prop.REQUIRED, f"'{prop.key}'")
-    if isinstance(sizes := op.properties.get("operandSegmentSizes"), DenseArrayBase):
+    if isinstance(sizes := op.properties.get(SEGMENT_SIZES), DenseArrayBase):
         counts = cast(DenseArrayBase[IntegerType], sizes).get_values()
         fits = min(counts, default=0) >= 0 and sum(counts) == len(op.operands)
         need(fits, f"operandSegmentSizes that add up to {len(op.operands)}", list(counts))

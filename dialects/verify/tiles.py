@@ -48,7 +48,8 @@ def rearrange(op: tt.RearrangeOp) -> None:
     need(element_of(source) == element_of(result), "one element type", source, result)
     wanted = not isinstance(op, tt.SplatOp), not isinstance(op, tt.UnsplatOp)
     roles = ["a tile" if tile else "a scalar" for tile in wanted]
-    need((is_tensor(source), is_tensor(result)) == wanted, " and ".join(roles), source, result)
+    takes_tile = is_tensor(source) if wanted[0] else bool(shape_of(source))
+    need((takes_tile, is_tensor(result)) == wanted, " and ".join(roles), source, result)
     if isinstance(op, tt.ReshapeOp | tt.UnsplatOp):
         need(
             length_of(source) == length_of(result), "as many elements on both sides", source, result
@@ -62,7 +63,8 @@ def broadcast(op: tt.BroadcastOp) -> None:
     old, new = shape_of(op.source), shape_of(op.result)
     fits = len(old) == len(new) and all(n in (1, m) for n, m in zip(old, new, strict=True))
     need(fits, "to change only sizes of 1", op.source, op.result)
-    need(encoding_of(op.source) == encoding_of(op.result), "one layout", op.source, op.result)
+    alike = (encoding_of(op.source) is None) == (encoding_of(op.result) is None)
+    need(alike, "a layout on both sides or on neither", op.source, op.result)
 
 
 @check

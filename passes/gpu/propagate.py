@@ -3,23 +3,35 @@
 Tiles that must share a layout are one node. Seeds, the strongest first, flood their layouts along
 the ties between nodes. Where two floods meet, a conversion goes in. A formula needs none: it is
 built again in each layout that is asked of it.
+
+IR from a file also has borders, such as a function's signature, where tiles keep their layouts.
 """
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
-from ...dialects import arith, scf, tt, ttg, ttig
+from ...dialects import arith, cf, rare, scf, tt, ttg, ttig
+from ...dialects.base import Op, defined_by
 from ...dialects.builder import Builder
 from ...dialects.encodings import Slice, SliceAttr
 from ...dialects.layouts import layout_for, linear_encoding
-from ...dialects.types import Shape, encoding_of, is_tensor, length_of, shape_of, with_encoding
-from ..rewriting import blocks_of, remove_dead, replace
+from ...dialects.types import (
+    PointerType,
+    Shape,
+    encoding_of,
+    is_tensor,
+    length_of,
+    shape_of,
+    with_encoding,
+)
+from ..rewriting import remove_dead, replace
 from .anchors import after, define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, MemoryOp, blocked
 from .select_dpas import DotOp
@@ -30,6 +42,10 @@ Node = SSAValue | Operation
 Use = tuple[Operation, int]
 #: A scan is cheapest when each lane has a stretch of its axis, up to this long.
 _SCAN_RUN = 16
+_BORDERS = (
+    *(tt.FuncOp, tt.CallOp, tt.ReturnOp, cf.BranchOp, cf.CondBranchOp),
+    *(tt.DescriptorGatherOp, tt.DescriptorScatterOp, ttig.UpcastMxfpOp, rare.ReadOnlyOp),
+)
 
 
 class _Link(NamedTuple):
@@ -45,10 +61,12 @@ class _Solver:
         self.strong: set[Node] = set()  # reached from a dot or from a stated layout
         self.preferred: dict[Operation, Attribute] = {}  # by accesses, which may yield
         self.demands: dict[Use, Attribute] = {}
+        self.handed: dict[Use, Attribute] = {}  # to a border
         self.leaders: dict[SSAValue, SSAValue] = {}
         self.links: list[_Link] = []
         self.edges: dict[Node, list[tuple[Node, _Link, bool]]] = defaultdict(list)
         self.versions: dict[tuple[SSAValue, Attribute], SSAValue] = {}
+        self._fix_borders()
         self._open(keep_stated)
         self.formulas = formulas_in(module)
         self.tiles = [value for value in _tiles(module) if value not in self.formulas]
@@ -59,10 +77,26 @@ class _Solver:
                 self.edges[operand].append((link.node, link, True))
                 self.edges[link.node].append((operand, link, False))
 
+    def _fix_borders(self) -> None:
+        """Where a border states no layout, both of its sides take the default one."""
+        for op in list(self.module.walk()):
+            for value in defined_by(op):
+                fixed = _is_border(op) or _is_block_pointer(value.type)
+                if fixed and (kind := _laid_out(value.type, op)) != value.type:
+                    Rewriter.replace_value_with_new_type(value, kind)
+            if isinstance(op, tt.FuncOp):
+                sides = op.function_type.inputs, op.function_type.outputs
+                op.function_type = FunctionType.from_lists(
+                    *([_laid_out(kind, op) for kind in side] for side in sides)
+                )
+            elif _is_border(op):
+                encodings = (encoding_of(_laid_out(kind, op)) for kind in op.operand_types)
+                self.handed |= {(op, n): found for n, found in enumerate(encodings) if found}
+
     def _open(self, keep_stated: bool) -> None:
         """Notes what the anchors want, then removes the conversions that are ours to choose."""
         for op in list(self.module.walk()):
-            if isinstance(op, ttig.PrefetchOp):
+            if isinstance(op, ttig.PrefetchOp) and keep_stated:
                 replace(op)  # `prefetch` places its own
             elif isinstance(op, DotOp):
                 wanted = enumerate(map(encoding_of, op.operands))
@@ -70,12 +104,16 @@ class _Solver:
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
                 is_stated = keep_stated and not _is_open(op.pointer.owner)
                 self.preferred |= {} if is_stated else {op: encoding}
+            elif isinstance(op, tt.DescriptorLoadOp | tt.DescriptorStoreOp) and not keep_stated:
+                tile = op.result if isinstance(op, tt.DescriptorLoadOp) else op.value
+                self.preferred |= {op: encoding} if (encoding := encoding_of(tile)) else {}
         conversions = [op for op in self.module.walk() if isinstance(op, ttg.ConvertLayoutOp)]
         for op in [op for op in conversions if not keep_stated or _is_open(op)]:
             replace(op, [op.source])
         for value in _tiles(self.module):
             owner = value.owner
-            if owner in self.preferred or not (keep_stated or isinstance(owner, DotOp)):
+            stays = keep_stated or isinstance(owner, DotOp) or _is_border(_op_of(value))
+            if owner in self.preferred or not stays:
                 retype(value, None)
 
     def _node(self, value: SSAValue) -> SSAValue:
@@ -86,6 +124,8 @@ class _Solver:
         return None if value in self.formulas else self._node(value)
 
     def _connect(self, op: Operation) -> None:
+        if _is_border(op):
+            return
         results = [value for value in op.results if is_tensor(value)]
         uses = [(op, n) for n, value in enumerate(op.operands) if is_tensor(value)]
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
@@ -114,10 +154,12 @@ class _Solver:
         for use, encoding in self.demands.items():
             self._seed(self._operand(use), encoding, strong=True)
         nodes: list[Node] = [*map(self._node, self.tiles), *(link.node for link in self.links)]
-        nodes.sort(key=lambda node: (-length_of(_sample(node)), self._rank(node)))
+        wishes: dict[Node | None, Attribute] = {self._operand(u): e for u, e in self.handed.items()}
+        nodes.sort(key=lambda n: (-length_of(_sample(n)), self._rank(n), n not in wishes))
         for node in nodes:
             if node not in self.chosen:
-                self._seed(node, self._preference(node) or self._default(node), strong=False)
+                encoding = self._preference(node) or wishes.get(node) or self._default(node)
+                self._seed(node, encoding, strong=False)
 
     def _rank(self, node: Node) -> int:
         if isinstance(node, SSAValue) and isinstance(node.owner, tt.ScanOp):
@@ -132,7 +174,7 @@ class _Solver:
         shape = shape_of(_sample(node))
         owner = node.owner if isinstance(node, SSAValue) else node
         scans_rows = isinstance(owner, tt.ScanOp) and owner.axis == len(shape) - 1
-        return blocked(self.module, shape, run=_SCAN_RUN if scans_rows else 1)
+        return blocked(_op_of(node), shape, run=_SCAN_RUN if scans_rows else 1)
 
     def _seed(self, node: Node | None, encoding: Attribute, strong: bool) -> None:
         if node is not None and node not in self.chosen:
@@ -181,7 +223,7 @@ class _Solver:
     # ---- Rewriting ----
 
     def rewrite(self) -> None:
-        wanted = dict(self.demands)
+        wanted = self.demands | self.handed
         for link in self.links:
             if encoding := link.tie.to_operand(self.chosen[link.node]):
                 wanted[link.use] = encoding
@@ -233,11 +275,33 @@ class _Solver:
 
 
 def _tiles(module: ModuleOp) -> list[SSAValue]:
-    found: list[SSAValue] = []
-    for op in module.walk():
-        found += [argument for block in blocks_of(op) for argument in block.args]
-        found += op.results
-    return [value for value in found if is_tensor(value)]
+    return [value for op in module.walk() for value in defined_by(op) if is_tensor(value)]
+
+
+def _op_of(node: Node) -> Operation:
+    owner = node.owner if isinstance(node, SSAValue) else node
+    op = owner.parent_op() if isinstance(owner, Block) else owner
+    assert op is not None
+    return op
+
+
+def _is_block_pointer(kind: Attribute) -> TypeGuard[PointerType]:
+    return isinstance(kind, PointerType) and is_tensor(kind.pointee)
+
+
+def _is_border(op: Operation) -> bool:
+    """Whether the layouts of an op's tiles are not ours to choose."""
+    if isinstance(op, tt.LoadOp | tt.StoreOp):
+        return _is_block_pointer(op.pointer.type)
+    return isinstance(op, _BORDERS) or not isinstance(op, Op)
+
+
+def _laid_out(kind: Attribute, op: Operation) -> Attribute:
+    if _is_block_pointer(kind):
+        return PointerType(_laid_out(kind.pointee, op), kind.space)
+    if is_tensor(kind) and encoding_of(kind) is None:
+        return with_encoding(kind, blocked(op, shape_of(kind)))
+    return kind
 
 
 def _sample(node: Node) -> SSAValue:

@@ -112,7 +112,7 @@ def _select_fma(dot: DotOp) -> None:
     per_thread = tuple(min(size, 4) for size in left)
     order = tuple(reversed(range(len(shape))))
     result = BlockedAttr(Blocked(per_thread, tuple(shares[1]), tuple(shares[2]), order))
-    anchor(dot, [None, None, result], result)
+    anchor(dot, [result if n == 2 else None for n in range(len(dot.operands))], result)
     why = "the matrix engine takes neither these types, nor so short a K, on this target"
     dot.attributes["xe.remark"] = StringAttr(f"FMA through local memory: {why}")
 

@@ -19,7 +19,7 @@ def formulas_in(root: Operation) -> set[SSAValue]:
     depths: dict[SSAValue, int] = {}
     kinds = (arith.ElementwiseOp, arith.ConstantOp, tt.MakeRangeOp, tt.RearrangeOp)
     for op in root.walk():
-        if isinstance(op, kinds) and is_tensor(op.results[0]):
+        if isinstance(op, kinds) and is_tensor(op.results[0]) and not op.effects:
             tiles = [depths.get(v, _MAX_FORMULA_DEPTH) for v in op.operands if is_tensor(v)]
             if (depth := max(tiles, default=0)) < _MAX_FORMULA_DEPTH:
                 depths[op.results[0]] = depth + 1

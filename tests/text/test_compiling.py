@@ -120,3 +120,24 @@ def test_a_descriptor_parameter_is_passed_in_parts(device):
     }"""
     run(text, x := np.ones(16, np.float32), 10, 1, False)
     assert x.tolist() == [2] * 10 + [1] * 6
+
+
+@pytest.mark.parametrize("columns", [16, 32])
+def test_column_major_descriptor_load_transposes(device, columns):
+    block, turned = f"16x{columns}xf32", f"{columns}x16xf32"
+    text = f"""tt.func public @k(%x: !tt.ptr<f32>, %y: !tt.ptr<f32>) {{
+      %zero = arith.constant 0 : i32
+      %row = arith.constant 3 : i32
+      %n = arith.constant 32 : i32
+      %pitch = arith.constant 32 : i64
+      %one = arith.constant 1 : i64
+      %from = tt.make_tensor_descriptor %x, [%n, %n], [%pitch, %one] : <f32>, <{block}>
+      %to = tt.make_tensor_descriptor %y, [%n, %n], [%pitch, %one] : <f32>, <{turned}>
+      %tile = tt.descriptor_load %from[%row, %zero] {{ttig.block_io = "column_major"}}
+        : !tt.tensordesc<{block}> -> tensor<{turned}>
+      tt.descriptor_store %to[%zero, %zero], %tile : !tt.tensordesc<{turned}>, tensor<{turned}>
+      tt.return
+    }}"""
+    x, y = np.arange(1024, dtype=np.float32).reshape(32, 32), np.zeros((32, 32), np.float32)
+    run(text, x, y)
+    np.testing.assert_array_equal(y[:columns, :16], x[3:19, :columns].T)

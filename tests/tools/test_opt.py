@@ -162,3 +162,42 @@ def test_as_a_process_it_exits_with_1_and_no_traceback():
     done = subprocess.run(command, input=b"module {\n  \xff", capture_output=True)
     assert done.returncode == 1
     assert done.stderr.startswith(b"<stdin>:2:3: error: ") and b"Traceback" not in done.stderr
+
+
+def test_accelerate_matmul_decomposes_a_scaled_dot(opt):
+    text = """tt.func @f(%a: tensor<32x32xi8>, %s: tensor<32x2xi8>, %c: tensor<32x32xf32>)
+        -> tensor<32x32xf32> {
+      %d = tt.dot_scaled %a scale %s, %a scale %s, %c lhs = e2m1 rhs = e2m1 {fastMath = false}
+        : tensor<32x32xi8>, tensor<32x2xi8> * tensor<32x32xi8>, tensor<32x2xi8> -> tensor<32x32xf32>
+      tt.return %d : tensor<32x32xf32>
+    }"""
+    status, out, _ = opt("-tritonintelgpu-accelerate-matmul", text=text)
+    assert (status, "#ttig.dpas" in out, "dot_scaled" in out) == (0, True, False)
+    assert opt("--select-dpas", text=text)[0] == 0
+
+
+def test_new_layouts_have_the_lanes_of_the_stated_ones(opt):
+    text = """#b = #ttg.blocked<{sizePerThread = [4], threadsPerWarp = [32], warpsPerCTA = [2],
+                                order = [0]}>
+    tt.func @f(%p: tensor<256x!tt.ptr<f32>, #b>) -> tensor<256xf32, #b> {
+      %x = tt.load %p : tensor<256x!tt.ptr<f32>, #b>
+      tt.return %x : tensor<256xf32, #b>
+    }"""
+    status, out, _ = opt("-tritongpu-coalesce", text=text)
+    assert (status, out.count("threadsPerWarp = [32], warpsPerCTA = [2]")) == (0, 2)
+
+
+def test_canonicalize_takes_branches(opt):
+    text = "tt.func @f(%x: i32) -> i32 {\n cf.br ^a(%x : i32)\n^a(%y: i32):\n tt.return %y : i32\n}"
+    assert opt("--canonicalize", text=text)[0] == 0
+
+
+def test_a_pass_refuses_what_is_only_read(opt):
+    text = """tt.func @f(%x: tensor<16x16xf32, #other.layout<1>>) -> tensor<256xf32> {
+      %y = tt.reshape %x : tensor<16x16xf32, #other.layout<1>> -> tensor<256xf32>
+      tt.return %y : tensor<256xf32>
+    }"""
+    status, _, err = opt("--propagate-layouts", text=text)
+    assert status == 1
+    assert ":1:1: error: this layout is not supported" in err
+    assert "reproducer" not in err
