@@ -5,13 +5,17 @@ Inside a kernel they are plain Python values. `constexpr` only marks them on the
 
 from __future__ import annotations
 
+import builtins
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
+from ..core import limits
+from .context import needs
 
 T = TypeVar("T")
 
@@ -109,6 +113,18 @@ class _Bounds:
     def __init__(self, arg1: Any, arg2: Any = None, step: Any = None) -> None:
         self.start, self.end = (0, arg1) if arg2 is None else (arg1, arg2)
         self.step = 1 if step is None else step
+
+    def _numbers(self) -> builtins.range:
+        numbers = builtins.range(self.start, self.end, self.step)
+        if numbers[limits.MAX_UNROLLED_TRIPS :]:
+            raise needs(f"at most {limits.MAX_UNROLLED_TRIPS} items", f"got {numbers}")
+        return numbers
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._numbers())
+
+    def __reversed__(self) -> Iterator[int]:
+        return reversed(self._numbers())
 
 
 class static_range(_Bounds):

@@ -58,7 +58,8 @@ def suggest(name: str, names: Iterable[str]) -> list[str]:
     from difflib import get_close_matches
 
     known = [each for each in names if each != name and not each.startswith("__")]
-    return [f"did you mean `{match}`?" for match in get_close_matches(name, known, 1)]
+    matches = [each for each in known if {name, each} == {"dim", "axis"}]
+    return [f"did you mean `{match}`?" for match in matches or get_close_matches(name, known, 1)]
 
 
 def one_of(value: Any, options: Collection[str], parameter: str) -> str:

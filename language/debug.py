@@ -39,6 +39,7 @@ def _hint(name: str, input: Any, values: Any) -> Any:
         zero = constant(0, dtypes.int32 if x.dtype.is_ptr() else x.dtype, x.shape).handle
         add = ir.tt.AddPtrOp if x.dtype.is_ptr() else ir.arith.BINARY["addi"]
         op = b.insert(add(x.handle, zero))
+        translation().hinted[x.handle] = op.results[0]
     literal = ir.arith.Literal(numbers, ir.types.tensor((len(numbers),), ir.types.i32))
     op.attributes[name] = ir.arith.LiteralAttr(literal)
     return tensor(op.results[0], x.dtype)

@@ -18,11 +18,14 @@ from numpy.typing import NDArray
 from ..core.dtypes import dtype
 from .constants import constexpr
 from .dots import PRECISION_VARIABLE, dot
+from .target_info import current_target
 
 MISSING: Any = object()
 _PACKAGE = __name__.partition(".")[0]
 #: Their functions and classes are known by name. The disk cache covers our own code.
 _TRUSTED = frozenset({_PACKAGE, "numpy", "ml_dtypes", "torch"} | sys.stdlib_module_names)
+#: The builtins that depend on more than their arguments, and how to read that.
+_SETTINGS = ((dot, partial(os.environ.get, PRECISION_VARIABLE)), (current_target, current_target))
 
 
 class Tracked:
@@ -167,9 +170,10 @@ class Dependencies:
             self.add(cast(Any, value).__wrapped__)
         elif hasattr(value, "__qualname__") and _is_trusted(getattr(value, "__module__", None)):
             self.note(f"{value.__module__}.{value.__qualname__}")
-            if value is dot:
-                self.add(os.environ.get(PRECISION_VARIABLE))
-                self._watch(partial(os.environ.get, PRECISION_VARIABLE))
+            for builtin, read in _SETTINGS:
+                if value is builtin:
+                    self.note(repr(read()))
+                    self._watch(read)
         else:
             self._add_contents(value)
 

@@ -89,7 +89,8 @@ class KernelFunction(Tracked):
         self.__module__, self.__doc__ = fn.__module__, fn.__doc__
         self.__globals__: dict[str, Any] = self._function.__globals__
         self.version, self.debug, self.noinline = version, debug, noinline
-        self._repr, self.launch_metadata = repr, launch_metadata
+        self.repr: Callable[..., str] = repr or (lambda _: fn.__name__)
+        self.launch_metadata = launch_metadata
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
 
@@ -167,6 +168,7 @@ class KernelFunction(Tracked):
     def record(self, dependencies: Dependencies) -> None:
         dependencies.note(f"{self.file_name}:{self.starting_line_number}", *self.raw_src)
         dependencies.read_by(self._function)
+        dependencies.add(self.repr)
 
     @property
     def cache_key(self) -> str:

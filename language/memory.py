@@ -69,7 +69,7 @@ def checked_mask(mask: Any, shape: Shape) -> Any:
         return None
     if not dtype_of(operand(mask)).is_int():
         raise needs("a mask of bools", f"got {describe(mask)}")
-    return builder().all(converted(mask, dtypes.int1, shape).handle)
+    return builder().all(converted(mask, dtypes.int1, shape, "a mask").handle)
 
 
 def _set_policies(op: Any, cache_modifier: Any, modifiers: str, eviction_policy: Any) -> None:

@@ -127,6 +127,7 @@ def compare(relation: str, x: Any, y: Any) -> tensor:
 
 
 def _negate(x: tensor) -> tensor:
+    (x,) = promote(x)
     return (
         tensor(builder().math("negf", x.handle), x.dtype)
         if x.dtype.is_floating()
@@ -140,8 +141,7 @@ def _invert(x: tensor) -> tensor:
     return tensor(builder().not_(x.handle), x.dtype)
 
 
-def _power(x: Any, y: Any) -> tensor:
-    note = "multiply, or use libdevice.pow from triton.language.extra"
+def _of_constants(note: str, x: Any, y: Any) -> tensor:
     raise needs("constants", f"got {describe(x)} and {describe(y)}", note)
 
 
@@ -163,7 +163,8 @@ _OPERATORS: dict[str, Operator] = {
     "truediv": _true_divide,
     "floordiv": partial(_divide, "div"),
     "mod": partial(_divide, "rem"),
-    "pow": _power,
+    "pow": partial(_of_constants, "multiply, or use libdevice.pow from triton.language.extra"),
+    "matmul": partial(_of_constants, "tl.dot multiplies tiles"),
     "and": partial(_bitwise, "andi"),
     "or": partial(_bitwise, "ori"),
     "xor": partial(_bitwise, "xori"),

@@ -173,7 +173,9 @@ def __getitem__(x: tensor, index: Any) -> tensor:
         if key is not None and key is not ... and not (isinstance(key, slice) and _is_whole(key)):
             raise unsupported(
                 f"a tensor can only be indexed with `:`, `...` and None, but got {describe(key)}",
-                "tl.gather, tl.split, or tl.where under tl.sum picks elements of a tile",
+                "tl.load(pointer + offset) reads memory"
+                if x.dtype.is_ptr()
+                else "tl.gather, tl.split, or tl.where under tl.sum picks elements of a tile",
             )
     spare = len(x.shape) - sum(isinstance(key, slice) for key in keys)
     if spare < 0 or keys.count(...) > 1:

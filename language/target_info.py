@@ -1,8 +1,20 @@
-"""Triton's questions about the target. A kernel's `tt` is the same for all of ours."""
+"""Triton's questions about the target."""
+
+from collections.abc import Callable
+from typing import Any
 
 
-def current_target() -> None:
-    """No target has been chosen yet when a kernel is translated."""
+def _no_device() -> None:
+    return None
+
+
+#: The runtime, which the language does not import, puts its answer here.
+device_target: Callable[[], Any] = _no_device
+
+
+def current_target() -> Any:
+    """The `backend`, `arch` and `warp_size` of the current device."""
+    return device_target()
 
 
 def is_cuda() -> bool:

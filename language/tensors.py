@@ -52,10 +52,10 @@ class tensor:
         return integer(self, "an index")
 
     def __int__(self) -> int:
-        return int(static(self))
+        return int(static(self, note=CONVERSION_NOTE))
 
     def __float__(self) -> float:
-        return float(static(self))
+        return float(static(self, note=CONVERSION_NOTE))
 
     def __iter__(self) -> Any:
         raise error(f"a tensor ({self}) cannot be unpacked or looped over")
@@ -130,10 +130,12 @@ def known(value: Any) -> Any:
 
 _CONSTEXPR_NOTE = "a kernel's parameter is a constant if it is annotated `: tl.constexpr`"
 
+CONVERSION_NOTE = "a tensor is converted with .to(tl.float32) and the like"
 
-def static(value: Any, what: str = "a value") -> Any:
+
+def static(value: Any, what: str = "a value", note: str = _CONSTEXPR_NOTE) -> Any:
     if isinstance(value := known(value), tensor):
-        raise needs(f"{what} known at compile time", f"got {describe(value)}", _CONSTEXPR_NOTE)
+        raise needs(f"{what} known at compile time", f"got {describe(value)}", note)
     return value
 
 
@@ -281,7 +283,9 @@ def _cast_pointer(x: tensor, target: dtype) -> tensor:
         return emit(ir.tt.IntToPtrOp(cast(x, dtypes.int64).handle, element), target)
     if target.is_int() and target.int_bitwidth in (1, 64):
         return cast(emit(ir.tt.PtrToIntOp(x.handle, ir.types.i64), dtypes.int64), target)
-    raise needs("a 64-bit integer to convert a pointer to or from", f"got {x.dtype} and {target}")
+    notes = ["a pointer's elements have the type .dtype.element_ty"] * target.is_ptr()
+    wanted = "a 64-bit integer to convert a pointer to or from"
+    raise needs(wanted, f"got {x.dtype} and {target}", *notes)
 
 
 def _wider(a: dtype, b: dtype) -> dtype:
@@ -318,8 +322,9 @@ def promote(*values: Any, to: dtype | None = None) -> list[tensor]:
     return [converted(value, target, shape) for value in operands]
 
 
-def converted(value: Any, target: dtype, shape: Shape) -> tensor:
+def converted(value: Any, target: dtype, shape: Shape, what: str = "a value") -> tensor:
     if isinstance(value := operand(value), tensor):
+        _check_broadcast(value, shape, what)
         return broadcast_one(cast(value, target), shape)
     return constant(value, target, shape)
 
@@ -339,12 +344,16 @@ def common_shape(*values: Any) -> Shape:
     return checked_shape([max(sizes) for sizes in columns])
 
 
+def _check_broadcast(x: tensor, shape: Shape, what: str = "a value") -> None:
+    sizes = zip(reversed(x.shape), reversed(shape), strict=False)
+    if len(x.shape) > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise needs(f"{what} that broadcasts to {list(shape) or 'a scalar'}", f"got {describe(x)}")
+
+
 def broadcast_one(x: tensor, shape: Shape) -> tensor:
     if x.shape == shape:
         return x
-    sizes = zip(reversed(x.shape), reversed(shape), strict=False)
-    if len(x.shape) > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
-        raise needs(f"a value that broadcasts to {list(shape) or 'a scalar'}", f"got {describe(x)}")
+    _check_broadcast(x, shape)
     if (bits := ir.arith.constant_bits(x.handle)) is not None:
         return tensor(builder().from_bits(bits, ir.types.tensor(shape, ir_type(x.dtype))), x.dtype)
     if is_block_pointer(x):

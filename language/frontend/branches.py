@@ -9,7 +9,7 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import cf, scf
 from ...dialects.arith import ConstantOp, constant_bits
-from ..context import builder
+from ..context import builder, translation
 from ..dependencies import MISSING
 from ..tensors import constant, describe, emit, tensor
 from .scopes import Mismatch, Scope, Unavailable, combine, lookup, map_tensors
@@ -28,7 +28,7 @@ class Side:
     @contextmanager
     def entered(self, scopes: list[Scope]) -> Generator[None]:
         scopes.append(self.scope)
-        with builder().inside(self.block):
+        with builder().inside(self.block), translation().own_hints():
             yield
         scopes.pop()
 

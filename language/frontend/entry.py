@@ -1,6 +1,7 @@
 """Turns a kernel and the types of its arguments into a module."""
 
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, cast
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
@@ -39,14 +40,32 @@ def build_module(
             param.name: parameters.declare((param.num,), types.get((param.num,)))
             for param in kernel.params
         }
-        if (result := function.run(arguments)) is not None:
-            raise error(f"a kernel returns nothing, but this one returns {describe(result)}")
+        name = _symbol(translation, kernel, types, parameters.constants)
+        function.run(arguments)
         builder = translation.builder
         builder.insert(tt.ReturnOp())
-        func = tt.FuncOp(kernel.__name__, builder.block, arg_attrs=parameters.hints)
+        func = tt.FuncOp(name, builder.block, arg_attrs=parameters.hints)
         module = ModuleOp([func])
         module.location = func.location = function.location()
     return module
+
+
+def _symbol(
+    translation: Translation,
+    kernel: KernelFunction,
+    types: Mapping[Path, Any],
+    constants: Mapping[Path, Any],
+) -> str:
+    """The kernel's own name, or what the `repr` of its @jit makes of this specialization."""
+    names = {(param.num,): param.name for param in kernel.params}
+    specialization = SimpleNamespace(
+        constants={name: plain(constants[at]) for at, name in names.items() if at in constants},
+        signature={name: types.get(at, "constexpr") for at, name in names.items()},
+    )
+    name = translation.call(kernel.repr, [specialization], name="`repr`")
+    if not isinstance(name, str) or not name.isidentifier():
+        raise error(f"`repr` must give an identifier, but gave {describe(name)}")
+    return name
 
 
 class _Parameters:

@@ -19,10 +19,21 @@ from ..constants import constexpr, plain
 from ..context import error, needs, suggest, translation, unsupported
 from ..debug import device_print
 from ..dependencies import MISSING
+from ..extra import libdevice
 from ..kernel import KernelFunction
 from ..operators import logical_and, logical_or, maximum, minimum
 from ..shapes import item
-from ..tensors import Number, describe, integer, items, known, tensor, to_tensor, truth
+from ..tensors import (
+    CONVERSION_NOTE,
+    Number,
+    describe,
+    integer,
+    items,
+    known,
+    tensor,
+    to_tensor,
+    truth,
+)
 from .scopes import Scope, Unavailable, at_run_time, lookup
 
 if TYPE_CHECKING:
@@ -30,9 +41,10 @@ if TYPE_CHECKING:
 
 
 def _contains(value: Any, container: Any) -> Any:
-    if isinstance(value, tensor) and isinstance(container, tuple):
-        return reduce(logical_or, [value == each for each in items(container)], False)
-    return value in container
+    if not isinstance(value, tensor):
+        return translation().call(operator.contains, [container, value])
+    options = translation().call(tuple, [container])
+    return reduce(logical_or, [value == each for each in options], False)
 
 
 def _not(value: Any) -> Any:
@@ -104,6 +116,7 @@ _BUILTINS: dict[str, Any] = vars(builtins) | {
     "max": _extreme(max, maximum),
     "isinstance": _isinstance,
 }
+_SAMPLED_TRIPS = 16
 _SYNTAX_NAMES = {
     "Dict": "a dict",
     "Set": "a set",
@@ -147,7 +160,7 @@ class Evaluator:
             raise unsupported(f"{name} is not supported in a kernel")
         value = visit(node)
         self.node = outer
-        return value
+        return self.translation.with_hints(value)
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
         symbol, meaning = _OPERATORS[type(op)]
@@ -201,10 +214,13 @@ class Evaluator:
                 f"and the limit is {limits.MAX_UNROLLED_TRIPS}",
                 "`range` keeps a loop rolled",
             )
-        for value in values:
-            state.count_step()
-            state.copies = outer * count
+        shortest = limits.MAX_KERNEL_STATEMENTS
+        for trip, value in enumerate(values):
+            # Once the body's size has shown, refuse without unrolling the rest.
+            state.count_step(shortest * (count - trip) if trip >= _SAMPLED_TRIPS else 0)
+            state.copies, before = outer * count, state.steps
             yield value
+            shortest = min(shortest, state.steps - before)
         state.copies = outer
 
     def _all(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
@@ -241,7 +257,7 @@ class Evaluator:
         if isinstance(owner, Number) and hasattr(scalar := to_tensor(owner), name):
             return getattr(scalar, name)
         shown = f"`{ast.unparse(node.value)}`" if isinstance(owner, ModuleType) else describe(owner)
-        raise error(f"{shown} has no attribute `{name}`", *suggest(name, dir(owner)))
+        raise error(f"{shown} has no attribute `{name}`", *_attribute_notes(owner, name))
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         operands = self.evaluate(node.value), self.evaluate(node.slice)
@@ -331,6 +347,17 @@ class Evaluator:
         if is_statement and (reason := getattr(function, "_must_use_result", None)) is not None:
             raise error(f"the result of {name} is not used", *filter(None, [reason]))
         return self.translation.call(function, args, kwargs, name)
+
+
+def _attribute_notes(owner: Any, name: str) -> list[str]:
+    if isinstance(owner, ModuleType) and name in ("libdevice", *libdevice.__all__):
+        path = "libdevice" if name == "libdevice" else f"libdevice.{name}"
+        return [f"there is tl.extra.{path}"]
+    if isinstance(owner, tensor) and hasattr(owner.dtype, name):
+        return [f"did you mean `.dtype.{name}`?"]
+    if isinstance(owner, tensor) and name in ("float", "double", "half", "bfloat16", "int", "long"):
+        return [CONVERSION_NOTE]
+    return suggest(name, dir(owner))
 
 
 def _name_of(node: ast.expr) -> str:

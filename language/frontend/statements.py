@@ -112,6 +112,9 @@ class Function(Evaluator):
             note = "put the rest of the loop's body under an `if`, or use a `while` with a flag"
             raise unsupported("`return` is not supported inside a run-time loop", note)
         result = node.value and self.evaluate(node.value)
+        if result is not None and self is self.translation.functions[0]:
+            message = f"a kernel returns nothing, but this one returns {describe(result)}"
+            raise error(message, "tl.store writes a result to memory")
         self.scopes[-1] |= {RESULT: result, RETURNED: True}
 
     def visit_For(self, node: ast.For) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from xdsl.ir import Attribute, Block
+from xdsl.ir import Attribute, Block, SSAValue
 
 from ...core import limits
 from ...core.errors import CompilationError, InternalError, TritonError
@@ -16,7 +16,7 @@ from ...dialects.builder import Builder, OpT
 from ..constants import plain
 from ..context import ACTIVE, error, suggest
 from ..kernel import KernelFunction
-from ..tensors import describe
+from ..tensors import describe, tensor
 
 if TYPE_CHECKING:
     from .statements import Function
@@ -44,7 +44,8 @@ class Translation:
         self.builder: Builder = _LocatingBuilder(Block(), self.functions)
         self.callee = "the kernel"
         self.copies = 1  # how often the static loops around us repeat the present statement
-        self._steps = 0
+        self.steps = self._recursive_calls = 0
+        self.hinted: dict[SSAValue, SSAValue] = {}  # a value, and its copy that carries a hint
 
     @contextmanager
     def running(self) -> Generator[None]:
@@ -77,6 +78,12 @@ class Translation:
                 f"calls are nested more than {limits.MAX_CALL_DEPTH} deep",
                 "every call is inlined, so a recursion must end by a compile-time condition",
             )
+        self._recursive_calls += any(each.kernel is kernel for each in self.functions)
+        if self._recursive_calls > limits.MAX_RECURSIVE_CALLS:
+            raise error(
+                f"the kernel makes more than {limits.MAX_RECURSIVE_CALLS} recursive calls",
+                "every call is inlined; `range` keeps a loop rolled",
+            )
         function = self._function_type(self, kernel, self.functions[-1] if self.functions else None)
         self.functions.append(function)
         yield function
@@ -89,12 +96,25 @@ class Translation:
             self.builder,
             _LocatingBuilder(Block(arg_types=arguments), self.functions),
         )
-        yield self.builder.block
+        with self.own_hints():
+            yield self.builder.block
         self.builder = outer
 
-    def count_step(self) -> None:
-        self._steps += 1
-        if self._steps > limits.MAX_KERNEL_STATEMENTS:
+    @contextmanager
+    def own_hints(self) -> Generator[None]:
+        """A hint that is given in a block ends with it."""
+        outer, self.hinted = self.hinted, dict(self.hinted)
+        yield
+        self.hinted = outer
+
+    def with_hints(self, value: Any) -> Any:
+        while isinstance(value, tensor) and value.handle in self.hinted:
+            value = tensor(self.hinted[value.handle], value.dtype)
+        return value
+
+    def count_step(self, foreseen: int = 0) -> None:
+        self.steps += 1
+        if self.steps + foreseen > limits.MAX_KERNEL_STATEMENTS:
             raise error(
                 f"the kernel grows past {limits.MAX_KERNEL_STATEMENTS} statements",
                 "static loops are unrolled and calls are inlined; `range` keeps a loop rolled",

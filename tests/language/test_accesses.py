@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
+from snippets import build
 from tile_kit import FLOATS, INTEGERS, LARGE, SMALL, e5m2, over_dtypes, sample
+from xdsl_xpu.dialects.verify import verify
 
 EVERY = [bool, *INTEGERS, *FLOATS, e5m2]
 
@@ -145,6 +147,17 @@ def test_hints_and_barriers_keep_the_result(device):
     x, (scratch, out) = sample(np.float32, 192), np.zeros((2, 768), np.float32)
     kernel[(1,)](x, scratch, out, 768)
     np.testing.assert_array_equal(out, x[(np.arange(768) ^ 255) // 4])
+
+
+def test_a_hint_as_a_statement_reaches_later_uses_in_its_block():
+    body = """\
+for k in range(n):
+    tl.multiple_of(n, 16)
+    tl.store(p + n, 1.0)
+tl.store(p + n, 2.0)"""
+    verify(module := build(body))
+    inside, after = (op.operands[1] for op in module.walk() if op.name == "tt.addptr")
+    assert "tt.divisibility" in inside.owner.attributes and after is inside.owner.operands[0]
 
 
 @pytest.mark.devices("interpret")

@@ -31,6 +31,19 @@ WRONG = [
     ("x = 1 + («a + b»)", "`+` needs shapes that broadcast", "[16, 64] and [64, 16]"),
     ("«packed + 256»", "a number that uint8 holds"),
     ("«i // i.to(tl.uint32)»", "both signed or both unsigned"),
+    ("«a @ b»", "tl.dot"),
+    ("«-p»", "needs numbers, but got a run-time pointer"),
+    ("«n in 4»", "not iterable"),
+    ("«list(range(10**12))»", "at most 16384 items"),
+    ("«float(n)»", ".to(tl.float32)"),
+    ("«a.float»()", ".to(tl.float32)"),
+    ("«a.to(p.dtype)»", ".dtype.element_ty"),
+    ("«p.element_ty»", "did you mean `.dtype.element_ty`?"),
+    ("«tl.tanh»(a)", "tl.extra.libdevice.tanh"),
+    ("«tl.sum(a, dim=1)»", "did you mean `axis`?"),
+    ("«tl.store(p + i, a)»", "a value that broadcasts to [64], but got a tile of fp16[16, 64]"),
+    ("«tl.store(p + i, 0, a > 0)»", "a mask that broadcasts to [64]"),
+    ("«return n»", "a kernel returns nothing"),
     ("«a // 2»", "`//` needs integers"),
     ("«a ** 2»", "libdevice.pow"),
     ("«p + 1.5»", "an integer to move a pointer by"),
@@ -92,6 +105,7 @@ UNSUPPORTED = [
     ("«tl.extra.cuda.gdc_wait()»", "tl.extra.cuda.gdc_wait is not supported"),
     ("«libdevice.j0(a)»", "libdevice.j0 is not supported"),
     ("«a.to(tl.float8e4b15)»", "tl.float8e4b15"),
+    ("«p[0]»", "tl.load"),
     ("«i[3]»", "tl.gather"),
     ("«i[:]» = 0", "only names"),
     ("for _ in range(n): «break»", "`break`"),
@@ -161,10 +175,15 @@ def doubling(DEPTH: tl.constexpr):
         doubling(DEPTH - 1)
 
 
-def test_runaway_inlining_is_refused(monkeypatch):
-    monkeypatch.setattr("xdsl_xpu.core.limits.MAX_KERNEL_STATEMENTS", 1000)
-    with pytest.raises(triton.CompilationError, match="grows past 1000 statements"):
+def test_runaway_inlining_is_refused():
+    with pytest.raises(triton.CompilationError, match="more than 2048 recursive calls"):
         build_module(doubling, {}, {"DEPTH": 40})
+
+
+def test_runaway_unrolling_is_refused_after_a_few_trips(capsys):
+    with pytest.raises(triton.CompilationError, match="grows past 131072 statements"):
+        build(f"for k in tl.static_range(10000): {'i += k; ' * 20}tl.static_print(k)")
+    assert len(capsys.readouterr().out.split()) < 20
 
 
 def test_a_body_is_translated_once_however_deep_the_loops(capsys):

@@ -85,7 +85,7 @@ def test_what_is_ignored():
 
 
 def test_the_target_is_none_of_tritons():
-    questions = "is_cuda() is_hip() is_hip_cdna3() cuda_capability_geq(8) current_target()"
+    questions = "is_cuda() is_hip() is_hip_cdna3() cuda_capability_geq(8)"
     build("\n".join(f"tl.static_assert(not tl.target_info.{each})" for each in questions.split()))
 
 
@@ -93,6 +93,7 @@ def test_the_limits():
     assert [int(value) for (value,) in table("Limits")] == [
         limits.MAX_TILE_ELEMENTS,
         limits.MAX_CALL_DEPTH,
+        limits.MAX_RECURSIVE_CALLS,
         limits.MAX_UNROLLED_TRIPS,
         limits.MAX_KERNEL_STATEMENTS,
         limits.MAX_RANDOM_ROUNDS,

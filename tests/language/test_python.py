@@ -369,3 +369,35 @@ def test_a_constexpr_acts_like_its_value_on_the_host():
     assert list(range(size))[-1] == 7 and {size: 1}[8] == 1 and tl.cdiv(20, size) == 3
     assert tl.constexpr(tl.float16) == tl.float16 == tl.constexpr(tl.float16)
     assert tl.constexpr(tl.float16).is_fp16() and doubled(size) == 16
+
+
+def test_repr_names_the_compiled_kernel(device):
+    @triton.jit(repr=lambda of: f"fill_{of.signature['out'][1:]}_{of.constants['VALUE']}")
+    def kernel(out, VALUE: tl.constexpr):
+        tl.store(out, VALUE)
+
+    out = np.zeros(1, np.float32)
+    assert kernel[(1,)](out, 7).name == "fill_fp32_7" and out[0] == 7
+    with pytest.raises(triton.CompilationError, match="must give an identifier"):
+        kernel[(1,)](out, 0.5)
+
+
+def test_the_current_target_follows_the_device():
+    @triton.jit
+    def kernel(out):
+        tl.store(out, tl.target_info.current_target().arch == "pvc")
+
+    for name in ("cpu", "emulate:pvc", "cpu"):
+        with triton.use_device(name):
+            kernel[(1,)](out := np.full(1, 9, np.int32))
+        assert out[0] == (name != "cpu")
+
+
+def test_a_constant_range_is_a_sequence(device):
+    @triton.jit
+    def kernel(out):
+        for at, value in enumerate(reversed(range(1, 8, 2))):
+            tl.store(out + at, value * 10 + (tl.program_id(0) + value in range(3, 6)))
+
+    kernel[(1,)](out := np.zeros(4, np.int32))
+    np.testing.assert_array_equal(out, [70, 51, 31, 10])
