@@ -21,7 +21,6 @@ import torch
 import xdsl_xpu
 from ops_rivals import CASES
 
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
 NEW_TOKENS = 32
 
 
@@ -63,6 +62,9 @@ class Clock:
 
 
 def time_decoding(name, rounds):
+    # transformers would take this folder's kernels.py for a package that it can use.
+    sys.path[0] = str(Path(__file__).parents[1] / "examples")
+    sys.modules.pop("kernels", None)
     import llama
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime.elements import SIZES
 from ..runtime.foreign import view_of
-from ._kit import Value
+from ._kit import Value, tl
 from ._maps import copy, identity, map_elements, scalar
 from ._operands import FLOATS, INDICES, Operand, Shape, array, choice, integer, refusal
 from ._operator import Backward, Operator, on_host
@@ -110,12 +110,12 @@ def repeat_interleave(x: Any, repeats: Any, dim: int | None = None, *, out: Any 
     return index_select(x, dim, np.arange(length).repeat(counts.astype(np.intp)), out=out)
 
 
-def _turn(first: Value, second: Value, sin: Value, cos: Value) -> Value:
-    return first * cos - second * sin, second * cos + first * sin
-
-
-def _turn_back(first: Value, second: Value, sin: Value, cos: Value) -> Value:
-    return _turn(first, second, -sin, cos)
+def _turn(sin: Value, cos: Value, back: bool, *parts: Value) -> Value:
+    """The parts are the two halves of a head, or one tuple of neighbours."""
+    first, second = parts if parts[1:] else parts[0]
+    sin = -sin if back else sin
+    turned = first * cos - second * sin, second * cos + first * sin
+    return turned if parts[1:] else (turned,)
 
 
 @Operator
@@ -134,13 +134,13 @@ def _rope(
 
     def pair(whole: Operand) -> list[Operand]:
         if choice("style", style, ("gptj", "neox")) == "gptj":
-            return [whole.split(-1, half, 2).at(-1, n) for n in (0, 1)]
+            return [whole.paired()]
         return [whole.split(-1, 2, half).at(-2, n) for n in (0, 1)]
 
-    inputs = [*pair(x), sin.indexed(0), cos.indexed(0)]
+    inputs = [sin.indexed(0), cos.indexed(0), tl.constexpr(back), *pair(x)]
     index = positions.unsqueezed(-1).unsqueezed(-1), sin.shape[0]
     outputs = pair(plan.result(x.shape, x.element, x))
-    map_elements(plan, _turn_back if back else _turn, inputs, outputs, index)
+    map_elements(plan, _turn, inputs, outputs, index)
 
 
 @_rope.gradient()

@@ -63,7 +63,11 @@ def _access(operand: Strided, tile: Tile) -> tuple[Value, Value]:
     for axis in (-2, -1):
         if not is_constant(operand.strides[axis], 0):
             inside = inside & (tile.place[axis] < tile.limits[axis])
-    return tl.broadcast(pointers, inside)
+    pointers, inside = tl.broadcast(pointers, inside)
+    if operand.twin is None:
+        return pointers, inside
+    both = tl.arange(0, 2)[None, None, :] * operand.twin
+    return tl.broadcast(pointers[:, :, None] + both, inside[:, :, None])
 
 
 def read(operand: Any, tile: Tile) -> Value:
@@ -73,13 +77,15 @@ def read(operand: Any, tile: Tile) -> Value:
         return operand
     if operand.data is None:
         return addresses(operand, tile.place)
-    return widened(tl.load(*_access(operand, tile)))
+    value = widened(tl.load(*_access(operand, tile)))
+    return value if operand.twin is None else tl.split(value)
 
 
 def _write(outputs: Sequence[Strided], results: Any, tile: Tile, adds: bool = False) -> None:
     several: Any = results if isinstance(results, tuple) else (results,)
     for output, result in zip(outputs, several, strict=True):
-        value = tl.cast(result, output.data.dtype.element_ty)
+        value = result if output.twin is None else tl.join(*result)
+        value = tl.cast(value, output.data.dtype.element_ty)
         pointers, inside = _access(output, tile)
         if adds:
             inside = (tile.place[-2] < tile.limits[0]) & (tile.place[-1] < tile.limits[1])
@@ -105,6 +111,8 @@ def each_element(
     tile = _tile(corner, corner[-1], sizes, ROWS, COLUMNS)
     if indices is not None:
         index = read(indices, tile)
+        if index.numel == 1:  # as a scalar, it leaves the accesses affine
+            index = tl.max(index)
         is_valid = (index >= 0) & (index < limit)
         tl.device_assert(is_valid, "an index is out of range")
         tile = Tile(tile.place, tile.limits, tl.where(is_valid, index, 0).to(INDEX))
@@ -212,9 +220,12 @@ def map_elements(
     arrays, (chooser, *passed) = _arranged([indices, *outputs, *inputs], arrange)
     sizes = arrays[0].shape
     elements = 1024 if plan.on_gpu else 8192
-    widths = [32 if plan.on_gpu else 64] if any(map(_runs_down, arrays)) else [4, 32, 256, elements]
-    columns = 1 if sizes[-1] == 1 else elements if sizes[-2] == 1 else block(sizes[-1], *widths)
+    widest = (32 if plan.on_gpu else 64) if any(map(_runs_down, arrays)) else elements
+    is_flat = sizes[-2] == 1 < sizes[-1]  # one kernel then serves every length
+    columns = elements if is_flat else min(power_of_2(sizes[-1]), widest)
     rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, elements))
+    if chooser and columns >= 512 and arrays[0].strides[-2]:
+        rows = 1
     plan.launch(
         each_element,
         count_programs(sizes, rows, columns),

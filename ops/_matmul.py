@@ -6,6 +6,7 @@ All operands have the same leading axes. Then `a` is [M, K], `b` is [K, N], and 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..runtime.elements import SIZES
 from ..runtime.jit import jit
 from . import _formulas as formulas
 from ._kit import Value, constexpr, tl
@@ -93,14 +94,18 @@ class Tiling(NamedTuple):
     warps: int = 1
 
 
-def tiling(plan: Plan, m: int, n: int, b: Operand, is_light: bool) -> Tiling:
+def tiling(plan: Plan, m: int, n: int, k: int, b: Operand, is_light: bool) -> Tiling:
     """`b` is [K, N]. A product `is_light` if 16-bit tiles go from memory to the matrix unit."""
     along_k = abs(b.strides[-2]) < abs(b.strides[-1]) or n == 1
     if not plan.on_gpu:
+        if m == 1 and along_k:  # masked-off elements cost as much as others, so the tile divides K
+            depth = min(max(k & -k, 64), 512)
+            return Tiling(1, 8 if depth == 64 and SIZES[b.element] > 1 else 32, depth)
         if m == 1:
-            return Tiling(1, 32, 512) if along_k else Tiling(1, block(n, 64, 512), 16)
+            return Tiling(1, block(n, 64, 256, 1024), 16)
         widest = 128 if m * n < 1 << 19 else 256  # narrower, to give every core a program
-        return Tiling(block(m, 4, 16, 64, 256), block(n, 16, 64, widest), 128)
+        depth = 64 if 0 < k % 128 <= 64 else 128
+        return Tiling(block(m, 4, 16, 32, 64, 128, 256), block(n, 16, 64, widest), depth)
     if m == 1:
         return Tiling(1, 16, 128, 8) if along_k else Tiling(1, 64, 32, 8)
     if not is_light:

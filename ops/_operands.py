@@ -36,6 +36,7 @@ class Operand:
     misalignment: int = 0
     start: int = 0
     hop: int | None = None  # the stride of an axis along which an index array chooses
+    twin: int | None = None  # if elements come in pairs, the stride from the first to the second
 
     def __xpu_view__(self) -> View:
         return View(self, self.misalignment, self.element, self.shape, self.strides)
@@ -74,6 +75,10 @@ class Operand:
     def indexed(self, axis: int) -> Operand:
         """Without the axis, along which the kernel's index array then chooses."""
         return replace(self.split(axis), hop=self.strides[axis])
+
+    def paired(self) -> Operand:
+        """Half as long. A formula takes and gives each element as a tuple of two neighbours."""
+        return replace(self.split(-1, self.shape[-1] // 2, 2).split(-1), twin=self.strides[-1])
 
     def unsqueezed(self, axis: int) -> Operand:
         axis %= self.rank + 1

@@ -23,7 +23,7 @@ def _gemm(plan: Plan, a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> None:
     alpha, beta = number("alpha", alpha), number("beta", beta)
     if c := (array if beta else optional)("c", c, FLOATS):
         c.broadcast(shape)
-    out, tile = plan.result(shape, a.element, c), tiling(plan, m, n, b, SIZES[a.element] == 2)
+    out, tile = plan.result(shape, a.element, c), tiling(plan, m, n, k, b, SIZES[a.element] == 2)
     product(plan, dense, [a, b], out, k, tile, alpha=alpha, c=c if beta else None, beta=beta)
 
 
@@ -52,7 +52,7 @@ def _linear(plan: Plan, x: Any, w: Any, bias: Any, activation: Any) -> None:
     bias = optional("bias", bias, FLOATS, [n])
     activation = choice("activation", activation, ACTIVATIONS)
     x, out = as_rows(x, plan.result((*x.shape[:-1], n), x.element))
-    tile = tiling(plan, x.shape[-2], n, w, SIZES[x.element] == 2)
+    tile = tiling(plan, x.shape[-2], n, k, w, SIZES[x.element] == 2)
     product(plan, dense, [x, w], out, k, tile, c=bias, activation=activation)
 
 
@@ -120,7 +120,7 @@ def _conv1d(
 
     out = plan.result((*x.shape[:-2], filters, n), x.element).split(-2, groups, m)
     x, first_tap = x.split(-2, groups, k), w.split(0, groups, m).at(-1, 0)
-    tile = tiling(plan, m, n, x, is_light=False)
+    tile = tiling(plan, m, n, k, x, is_light=False)
     tile = Tiling(tile.rows, tile.columns, min(tile.depth, power_of_2(k)), tile.warps)
     if k > 1 and plan.on_gpu:
         tile = tile._replace(depth=16)

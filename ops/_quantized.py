@@ -43,15 +43,14 @@ def _nibbles(low: Value, high: Value) -> Value:
     return low.to(tl.int32) | high.to(tl.int32) << 4
 
 
-def _to_int4(row: Row, even: Value, odd: Value, stored: Any) -> Value:
+def _to_int4(row: Row, pair: Value, stored: Any) -> Value:
     """The codes are chosen for the scale and the zero as they are stored."""
+    even, odd = pair
     least = -row.max(-tl.minimum(even, odd))
     most = row.max(tl.where((even == even) & (odd == odd), tl.maximum(even, odd), INFINITY))
     scale = tl.div_rn(most - least, 15.0).to(stored).to(tl.float32)
     zero = (least + 8 * scale).to(stored).to(tl.float32)
-    codes = [
-        tl.clamp(libdevice.rint(_divided(x - zero, scale)) + 8, 0.0, 15.0) for x in (even, odd)
-    ]
+    codes = [tl.clamp(libdevice.rint(_divided(x - zero, scale)) + 8, 0.0, 15.0) for x in pair]
     return _nibbles(*codes), scale, zero
 
 
@@ -68,8 +67,8 @@ def _to_mxfp8(row: Row, x: Value) -> Value:
     return x, scale
 
 
-def _to_mxfp4(row: Row, even: Value, odd: Value) -> Value:
-    parts, scale = _microscaled(row, int(E2M1.largest).bit_length() - 1, even, odd)
+def _to_mxfp4(row: Row, pair: Value) -> Value:
+    parts, scale = _microscaled(row, int(E2M1.largest).bit_length() - 1, *pair)
     return _nibbles(*map(_e2m1, parts)), scale
 
 
@@ -113,14 +112,14 @@ def _quantize(plan: Plan, x: Any, format: Any, group_size: Any) -> None:
         scales = plan.result((*outer, groups), "fp32" if format == "fp8" else "u8")
         formula = _to_fp8 if format == "fp8" else _to_mxfp8
         return map_rows(plan, formula, [x.split(-1, groups, size)], [values, scales.unsqueezed(-1)])
-    pairs = [x.split(-1, groups, size // 2, 2).at(-1, n) for n in (0, 1)]
+    pairs = x.split(-1, groups, size).paired()
     values = plan.result((*outer, k // 2), "u8").split(-1, groups, size // 2)
     if format == "mxfp4":
         scales = plan.result((*outer, groups), "u8")
-        return map_rows(plan, _to_mxfp4, pairs, [values, scales.unsqueezed(-1)])
+        return map_rows(plan, _to_mxfp4, [pairs], [values, scales.unsqueezed(-1)])
     both = plan.result((groups, *outer, 2), x.element).permuted([1, 0, 2])
     outputs = [values, *(both.at(-1, n).unsqueezed(-1) for n in (0, 1))]
-    return map_rows(plan, _to_int4, [*pairs, tl.dtype(x.element)], outputs)
+    return map_rows(plan, _to_int4, [pairs, tl.dtype(x.element)], outputs)
 
 
 def quantize(x: Any, format: str, group_size: int | None = None, *, out: Any = None) -> Any:
@@ -135,7 +134,9 @@ def _linear_int8(plan: Plan, x: Any, w: Any, scales: Any) -> None:
     k, n = w.shape
     scales = array("scales", scales, FLOATS, [n])
     x, out = as_rows(x, plan.result((*x.shape[:-1], n), x.element))
-    product(plan, dense, [x, w], out, k, tiling(plan, x.shape[-2], n, w, False), factors=[scales])
+    product(
+        plan, dense, [x, w], out, k, tiling(plan, x.shape[-2], n, k, w, False), factors=[scales]
+    )
 
 
 def linear_int8(x: Any, w: Any, scales: Any, *, out: Any = None) -> Any:
@@ -148,7 +149,7 @@ def _int4(
 ) -> Value:
     _, columns, depth = at.tile
     run = min(size & -size, depth)  # so many neighbours always share a group
-    pairs = left(packed, flipped(at), 2)
+    pairs = left(packed, flipped(at), 2).to(tl.int32)
     codes = tl.reshape(tl.join(pairs & 15, pairs >> 4), (columns, depth // run, run))
     outputs, groups = down(at.column, columns), across(at.k // run, depth // run) // (size // run)
     inside = (outputs < at.sizes[1]) & (groups < at.sizes[2] // size)
@@ -156,7 +157,7 @@ def _int4(
         load(each, (*at.batch, outputs, groups), inside).to(tl.float32)[:, :, None]
         for each in (scales, zeros)
     )
-    w = tl.reshape((codes.to(tl.float32) - 8) * scale + zero, (columns, depth))
+    w = tl.reshape(codes.to(tl.float32) * scale + (zero - 8 * scale), (columns, depth))
     return multiply(left(x, at), tl.trans(w), total)
 
 
@@ -169,7 +170,7 @@ def _linear_int4(plan: Plan, x: Any, packed: Any, scales_and_zeros: Any, group_s
     both = array("scales_and_zeros", scales_and_zeros, FLOATS, (k // size, n, 2))
     x, out = as_rows(x, plan.result((*x.shape[:-1], n), x.element))
     sources = [x, packed, *(both.at(-1, i).transposed for i in (0, 1)), tl.constexpr(size)]
-    product(plan, _int4, sources, out, k, tiling(plan, x.shape[-2], n, packed.transposed, False))
+    product(plan, _int4, sources, out, k, tiling(plan, x.shape[-2], n, k, packed.transposed, False))
 
 
 def linear_int4(
@@ -216,7 +217,7 @@ def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, ele
     a, b = array("a", a, _MX if is_mx else _FP8, "MK"), array("b", b, _MX if is_mx else _FP8, "NK")
     m, k = a.shape[0], a.shape[1] * _per_byte(a)
     n = array("b", b, [b.element], ("N", k // _per_byte(b))).shape[0]
-    out, tile = plan.result((m, n), element), tiling(plan, m, n, b.transposed, False)
+    out, tile = plan.result((m, n), element), tiling(plan, m, n, k, b.transposed, False)
     if is_mx:
         if k % SCALE_GROUP:
             raise refusal("a", f"must hold a multiple of {SCALE_GROUP} values in a row, not {k}")

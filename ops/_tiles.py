@@ -18,6 +18,7 @@ class Strided(NamedTuple):
     start: Value
     strides: tuple[Value, ...]
     hop: Value
+    twin: Value
 
 
 def strided(operand: Operand | None) -> Strided | None:
@@ -26,7 +27,8 @@ def strided(operand: Operand | None) -> Strided | None:
     steps = operand.broadcast(operand.shape).strides
     # These decide the form of an access, so the compiler is told. It finds a 1 by itself.
     start, *strides = (tl.constexpr(n) if n in (0, 2) else n for n in (operand.start, *steps))
-    return Strided(operand if operand.slot >= 0 else None, start, tuple(strides), operand.hop)
+    data = operand if operand.slot >= 0 else None
+    return Strided(data, start, tuple(strides), operand.hop, operand.twin)
 
 
 def block(size: int, *choices: int) -> int:
@@ -96,10 +98,10 @@ def widened(x: Value) -> Value:
 
 def multiply(a: Value, b: Value, total: Value = None) -> Value:
     """`total + a @ b` in f32. With one row or no depth to speak of, no matrix unit would pay."""
-    if a.shape[0] == 1:
-        product = tl.sum(tl.trans(a).to(tl.float32) * b.to(tl.float32), 0)[None, :]
-    elif a.shape[1] == 1:
+    if a.shape[1] == 1:
         product = a.to(tl.float32) * b.to(tl.float32)
+    elif a.shape[0] == 1:
+        product = tl.sum(tl.trans(a).to(tl.float32) * b.to(tl.float32), 0)[None, :]
     else:
         return tl.dot(a, b.to(a.dtype), total, input_precision="ieee")
     return product if total is None else total + product
