@@ -31,17 +31,18 @@ if TYPE_CHECKING:
     from .runtime.jit import JITFunction, KernelInterface, cdiv, jit, next_power_of_2
     from .runtime.kernel import CompiledKernel, compile
     from .runtime.mx import dequantize_mx, quantize_mx
-    from .runtime.search import exhaustive_search
+    from .runtime.search import AutotunerError, exhaustive_search
 
 #: The release of Triton that kernels and libraries may count on. `xpu-info` shows our own.
 __version__ = "3.9.0"
 
 # fmt: off
 __all__ = [
-    "ASTSource", "CompilationError", "CompiledKernel", "Config", "Device", "DeviceArray",
-    "DeviceError", "InternalError", "InterpreterError", "JITFunction", "KernelAssertionError",
-    "KernelInterface", "LaunchError", "MockTensor", "OutOfResources", "TensorDescriptor",
-    "TensorWrapper", "TritonError", "UnsupportedError", "aggregate", "as_triton", "autotune",
+    "ASTSource", "AutotunerError", "CompilationError", "CompiledKernel", "Config", "Device",
+    "DeviceArray", "DeviceError", "InternalError", "InterpreterError", "JITFunction",
+    "KernelAssertionError", "KernelInterface", "LaunchError", "MockTensor", "OutOfResources",
+    "TensorDescriptor", "TensorWrapper", "TritonError", "UnsupportedError", "aggregate",
+    "as_triton", "autotune",
     "cdiv", "compile", "compiler", "constexpr_function", "dequantize_mx", "dump_launches", "empty",
     "exhaustive_search", "get_device", "heuristics", "jit", "language", "list_devices",
     "memory_stats", "must_use_result", "next_power_of_2", "ops", "profile", "quantize_mx",
@@ -70,7 +71,7 @@ if not TYPE_CHECKING:
             ".runtime.jit": "JITFunction KernelInterface cdiv jit next_power_of_2",
             ".runtime.kernel": "CompiledKernel compile",
             ".runtime.mx": "dequantize_mx quantize_mx",
-            ".runtime.search": "exhaustive_search",
+            ".runtime.search": "AutotunerError exhaustive_search",
         },
     )
 

@@ -26,7 +26,7 @@ def gemm(kernel, scale, **constants):
     a, b, c = torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)
     if constants.get("B_TRANSPOSED"):
         b = b.T.contiguous().T
-    tiles = {"BM": 256, "BN": 256, "BK": 128}
+    tiles = {"BM": 256, "BN": 256, "BK": 256}
     grid = cdiv(m, tiles["BM"]), cdiv(n, tiles["BN"])
     rivals = {
         "torch": partial(torch.mm, a, b, out=c),
@@ -64,7 +64,7 @@ def rms_norm(scale):
 
 
 def add(scale):
-    n, block = scale << 22, 1 << 14
+    n, block = scale << 22, 1 << 16
     x, y, out = torch.randn(n), torch.randn(n), torch.empty(n)
     rivals = {
         "torch": partial(torch.add, x, y, out=out),
@@ -75,7 +75,7 @@ def add(scale):
 
 
 def transpose(scale):
-    m, n, block = 2048 * scale, 2048, 64
+    m, n, block = 2048 * scale, 2048, 128
     x, out = torch.randn(m, n), torch.empty(n, m)
     rivals = {
         "torch": partial(out.copy_, x.T),
@@ -95,7 +95,7 @@ def cumsum(scale):
 def matvec(scale, dtype=torch.float32):
     n, k, rows = 4096 * scale, 1536, 32
     x, w, out = torch.randn(k), torch.randint(-8, 8, (n, k), dtype=dtype), torch.empty(n)
-    ours = partial(cpu_layers.matvec[n // rows,], x, w, out, n, k, BN=rows, BK=512)
+    ours = partial(cpu_layers.matvec[n // rows,], x, w, out, n, k, BN=rows, BK=2048)
     return _beside_float_matvec(ours, w.float(), x, out)
 
 

@@ -70,7 +70,7 @@ def time_decoding(name, rounds):
 
     folder = llama.fetch(name or llama.DEFAULT_MODEL)
     prompt = llama.encode(AutoTokenizer.from_pretrained(folder), "Why is the sky blue?")
-    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
     tokens = {}
 
     def ours(model):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 
+from ..core.errors import CompilationError
 from ..core.options import Options
 from ..core.targets import Target
 from . import cache
@@ -24,6 +25,14 @@ class Compilation:
         self.target = target
         self.asm = StageTexts(self)
         self._binary: Binary | None = None
+        self._hash = self.source.hash()
+
+    def unchanged_source(self) -> Source:
+        """For what is made late, which would otherwise describe another kernel."""
+        if self.source.hash() != self._hash:
+            message = "a global or a constant that the kernel reads has changed since its launch"
+            raise CompilationError(message, notes=["launch or compile it again"])
+        return self.source
 
     @property
     def binary(self) -> Binary:
@@ -34,12 +43,12 @@ class Compilation:
 
     def _load_or_make(self) -> Binary:
         choices = repr((self.target.spec, self.options, self.emulated))
-        key = cache.digest(cache.compiler_digest(), self.source.hash(), choices)
+        key = cache.digest(cache.compiler_digest(), self._hash, choices)
         if stored := cache.load(key):
             return Binary.from_bytes(stored)
         from .driver import make_binary
 
-        module = self.source.make_module(self.options.debug)
+        module = self.unchanged_source().make_module(self.options.debug)
         binary = make_binary(module, self.target, self.options, self.emulated)
         cache.store(key, binary.to_bytes())
         return binary
@@ -72,7 +81,7 @@ class StageTexts(Mapping[str, str]):
         with COMPILING:
             if name not in self._texts:
                 of = self._compilation
-                module = of.source.make_module(of.options.debug)
+                module = of.unchanged_source().make_module(of.options.debug)
                 for stage in lower(module, of.target, of.options, of.emulated):
                     if stage == name:
                         break

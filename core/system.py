@@ -54,6 +54,21 @@ def sycl_library(dpctl_folder: Path) -> ctypes.CDLL:
     return ctypes.CDLL(str(dpctl_folder / "libDPCTLSyclInterface.so"))
 
 
+def stack_bytes() -> int:
+    """The size of this thread's stack, or 0 if that is not known."""
+    if WINDOWS:
+        low, high = ctypes.c_size_t(), ctypes.c_size_t()
+        ctypes.CDLL("kernel32").GetCurrentThreadStackLimits(ctypes.byref(low), ctypes.byref(high))
+        return high.value - low.value
+    libc, attributes = ctypes.CDLL(None), (ctypes.c_uint64 * 16)()  # room for a pthread_attr_t
+    libc.pthread_self.restype = ctypes.c_void_p
+    if libc.pthread_getattr_np(ctypes.c_void_p(libc.pthread_self()), attributes):
+        return 0
+    libc.pthread_attr_getstacksize(attributes, ctypes.byref(size := ctypes.c_size_t()))
+    libc.pthread_attr_destroy(attributes)
+    return size.value
+
+
 def usable_cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -31,6 +32,11 @@ class PrefetchOp(CachedOp):
 
 
 # ---- Only in IR from a file ----
+
+
+def is_transposed(op: DescriptorAccessOp) -> bool:
+    """On a descriptor's access, this mark is no hint: it swaps the last two dimensions."""
+    return op.attributes.get("ttig.block_io") == StringAttr("column_major")
 
 
 @irdl_op_definition

@@ -85,7 +85,7 @@ def _repeat(plan: Plan, x: Any, repeats: Any, dim: Any) -> None:
 @_repeat.gradient(again=True)
 def _(back: Backward, x: Any, repeats: int, dim: int | None) -> dict[str, Any]:
     axis, shape = (0, (x.numel(),)) if dim is None else (dim % x.ndim, tuple(x.shape))
-    index = np.arange(shape[axis]).repeat(repeats)
+    index = np.repeat(np.arange(int(shape[axis])), repeats)
     return {"x": _scatter(x=back.grad, axis=axis, index=index, shape=shape).view(x.shape)}
 
 

@@ -6,7 +6,7 @@ It must have a name of its own at the top of a module, since that is what the ke
 
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def read(operand: Any, tile: Tile) -> Value:
 
 
 def _write(outputs: Sequence[Strided], results: Any, tile: Tile, adds: bool = False) -> None:
-    several: Any = results if isinstance(results, tuple) else (results,)
+    several = cast(Any, results) if isinstance(results, tuple) else (results,)
     for output, result in zip(outputs, several, strict=True):
         value = result if output.twin is None else tl.join(*result)
         value = tl.cast(value, output.data.dtype.element_ty)

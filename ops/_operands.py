@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -172,7 +172,7 @@ def _fits(shape: Shape, pattern: tuple[Any, ...]) -> bool:
 
 def number(name: str, value: Any) -> float:
     if isinstance(value, Real | np.generic) and not isinstance(value, complex | str | bytes):
-        return float(value)  # pyright: ignore[reportUnknownArgumentType]
+        return float(cast(Any, value))
     raise refusal(name, f"must be a number, but is {_describe(value)}")
 
 

@@ -68,7 +68,7 @@ class Operator:
         key: list[Any] = [recording]
         on_host_alone = True
         for name, value in (arguments | outs if outs else arguments).items():
-            if (kind := type(value)) in _PLAIN:
+            if (kind := value.__class__) in _PLAIN:
                 key.append(value)
             elif read := _READERS[kind] if kind in _READERS else _reader(value):
                 try:
@@ -108,7 +108,7 @@ class Operator:
             _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
         for shape, element, _ in plan.made:
             arrays.append(made := empty_like(arrays[0], shape, element))
-            views.append((_READERS.get(type(made)) or view_of)(made))
+            views.append((_READERS.get(made.__class__) or view_of)(made))
         for launcher, grid, constants, slots in plan.steps:
             passed = list(constants)
             for position, slot in slots:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -124,7 +124,7 @@ def _is_wide(value: Any) -> bool:
     if isinstance(value, Made):
         return prod(value.shape) >= WIDE
     if isinstance(value, tuple):
-        return any(map(_is_wide, value))  # pyright: ignore[reportUnknownArgumentType]
+        return any(map(_is_wide, cast(Any, value)))
     if isinstance(value, Operand):
         return value.extent >= WIDE
     return type(value) is int and abs(value) >= WIDE
@@ -132,7 +132,7 @@ def _is_wide(value: Any) -> bool:
 
 def _in_64_bits(value: Any) -> Any:
     if isinstance(value, tuple):
-        parts: Any = value
+        parts = cast(Any, value)
         make: Callable[[Any], Any] = getattr(parts, "_make", tuple)
         return make(map(_in_64_bits, parts))
     return np.int64(value) if type(value) is int and value != 1 else value

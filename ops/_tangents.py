@@ -10,34 +10,33 @@ from ..core.libdevice import find_function
 from ..dialects.locations import spans_of
 from ._kit import Value, tl
 
-#: From an op's result and operands, its derivative by each operand.
-_SLOPES: dict[str, Callable[..., list[Any]]] = {
-    "addf": lambda y, a, b: [1, 1],
-    "subf": lambda y, a, b: [1, -1],
-    "mulf": lambda y, a, b: [b, a],
-    "fma": lambda y, a, b, c: [b, a, 1],
-    "negf": lambda y, a: [-1],
-    "absf": lambda y, a: [tl.where(a < 0, -1.0, tl.where(a > 0, 1.0, 0.0))],
-    "exp": lambda y, a: [y],
-    "exp2": lambda y, a: [y * log(2)],
-    "expm1": lambda y, a: [y + 1],
-    "log": lambda y, a: [1 / a],
-    "log2": lambda y, a: [1 / (a * log(2))],
-    "log1p": lambda y, a: [1 / (1 + a)],
-    "rsqrt": lambda y, a: [-0.5 * y / a],
-    "sin": lambda y, a: [tl.cos(a)],
-    "cos": lambda y, a: [-tl.sin(a)],
-    "tanh": lambda y, a: [1 - y * y],
-    "erf": lambda y, a: [tl.exp(-a * a) * (2 / sqrt(pi))],
-    "clampf": lambda y, a, lo, hi: [y == a, a < lo, a > hi],
-    **dict.fromkeys(["divf", "precise_divf", "approx_divf"], lambda y, a, b: [1 / b, -y / b]),
-    **dict.fromkeys(["sqrt", "precise_sqrt"], lambda y, a: [0.5 / y]),
-    **dict.fromkeys(["extf", "truncf", "fp_to_fp", "broadcast"], lambda y, a: [1]),
-    **dict.fromkeys(["floor", "ceil"], lambda y, a: [0]),
-    **dict.fromkeys(
-        ["maxnumf", "minnumf", "maximumf", "minimumf"], lambda y, a, b: [y == a, y != a]
-    ),
+#: From an op's result and operands, its derivative by each operand. A key lists ops.
+_TABLE: dict[str, Callable[[Value, list[Value]], list[Any]]] = {
+    "addf": lambda y, x: [1, 1],
+    "subf": lambda y, x: [1, -1],
+    "mulf": lambda y, x: [x[1], x[0]],
+    "divf precise_divf approx_divf": lambda y, x: [1 / x[1], -y / x[1]],
+    "fma": lambda y, x: [x[1], x[0], 1],
+    "negf": lambda y, x: [-1],
+    "absf": lambda y, x: [tl.where(x[0] < 0, -1.0, tl.where(x[0] > 0, 1.0, 0.0))],
+    "exp": lambda y, x: [y],
+    "exp2": lambda y, x: [y * log(2)],
+    "expm1": lambda y, x: [y + 1],
+    "log": lambda y, x: [1 / x[0]],
+    "log2": lambda y, x: [1 / (x[0] * log(2))],
+    "log1p": lambda y, x: [1 / (1 + x[0])],
+    "sqrt precise_sqrt": lambda y, x: [0.5 / y],
+    "rsqrt": lambda y, x: [-0.5 * y / x[0]],
+    "sin": lambda y, x: [tl.cos(x[0])],
+    "cos": lambda y, x: [-tl.sin(x[0])],
+    "tanh": lambda y, x: [1 - y * y],
+    "erf": lambda y, x: [tl.exp(-x[0] * x[0]) * (2 / sqrt(pi))],
+    "clampf": lambda y, x: [y == x[0], x[0] < x[1], x[0] > x[2]],
+    "maxnumf minnumf maximumf minimumf": lambda y, x: [y == x[0], y != x[0]],
+    "extf truncf fp_to_fp broadcast": lambda y, x: [1],
+    "floor ceil": lambda y, x: [0],
 }
+_SLOPES = {name: rule for names, rule in _TABLE.items() for name in names.split()}
 
 
 def slope(result: Value, source: Value) -> Value:
@@ -63,8 +62,8 @@ def slope(result: Value, source: Value) -> Value:
         if name not in _SLOPES:
             message = f"score_mod cannot be differentiated through {op.name} ({name})"
             raise UnsupportedError(message, spans_of(op.location))
-        slopes = _SLOPES[name](*(tile(x).to(tl.float32) for x in (value, *op.operands)))
-        pairs = zip(map(tangent, op.operands), slopes, strict=True)
+        y, *xs = (tile(each).to(tl.float32) for each in (value, *op.operands))
+        pairs = zip(map(tangent, op.operands), _SLOPES[name](y, xs), strict=True)
         return sum(inner * outer for inner, outer in pairs if inner is not None)
 
     found = tangent(result.handle)

@@ -178,8 +178,7 @@ def broadcast_across_layouts(op: tt.BroadcastOp, build: Builder) -> Replacement:
 
 @rules.rule
 def column_major(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp, build: Builder) -> Replacement:
-    """On a descriptor's load, this is no hint: Intel's back end has folded a transpose into it."""
-    if op.attributes.get("ttig.block_io") != StringAttr("column_major"):
+    if not ttig.is_transposed(op):
         return None
     if isinstance(op, tt.DescriptorStoreOp) or (rank := len(shape_of(op.result))) < 2:
         raise error_at(op, UnsupportedError, "only a load of a matrix can be column_major")

@@ -1,10 +1,15 @@
-"""Devices, arrays, launches, dumps and autotuning."""
+"""Devices, arrays, launches, dumps and autotuning. Its public names are Triton's."""
 
 from typing import TYPE_CHECKING
 
 from ..core.lazy import lazy_names
 
-if not TYPE_CHECKING:  # Triton's names for them
+if not TYPE_CHECKING:
+    __all__ = [
+        *("Autotuner", "Config", "Heuristics", "InterpreterError", "JITFunction"),
+        *("KernelInterface", "MockTensor", "OutOfResources", "TensorWrapper"),
+        *("autotune", "driver", "heuristics", "reinterpret"),
+    ]
     __getattr__ = lazy_names(
         __name__,
         {

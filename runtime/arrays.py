@@ -23,6 +23,7 @@ from .staging import on_host
 from .views import BadArgument, View, aligned_bytes, row_major
 
 Shape = int | Sequence[int]
+_BASIC_INDICES: tuple[type[Any], ...] = (int, np.integer, slice, NoneType, EllipsisType)
 
 
 class MemoryStats(NamedTuple):
@@ -83,6 +84,9 @@ class DeviceArray:
             raise TypeError("an array of no dimensions has no length")
         return self.shape[0]
 
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
     def __reduce__(self) -> Any:
         return to_device, (self.numpy(), self.device.name)
 
@@ -112,11 +116,8 @@ class DeviceArray:
     def __getitem__(self, key: Any) -> "DeviceArray":
         """A view of the same memory."""
         parts = cast(tuple[Any, ...], key if isinstance(key, tuple) else (key,))
-        for part in parts:
-            if type(part) not in (int, slice, NoneType, EllipsisType) and not isinstance(
-                part, np.integer
-            ):
-                raise TypeError("a device array is indexed only by integers, slices, None and ...")
+        if any(type(part) is bool or not isinstance(part, _BASIC_INDICES) for part in parts):
+            raise TypeError("a device array is indexed only by integers, slices, None and ...")
         return self._seen_as(lambda array: array[parts if ... in parts else (*parts, ...)])
 
     def __setitem__(self, key: Any, values: Any) -> None:
@@ -167,7 +168,7 @@ class DeviceArray:
     def zero_(self) -> Self:
         if self.device.queue is None or not self.nbytes or not self._view.is_dense:
             return self.copy_(0)
-        sycl.memory_at(self.device.queue, self._view.span[0], self.nbytes).memset()
+        sycl.clear(self.device.queue, self._view.span[0], self.nbytes)
         return self
 
     def clone(self) -> "DeviceArray":

@@ -272,13 +272,15 @@ class Autotuner(KernelInterface):
     def _reset_and_save(self, named: Arguments, reset_only: bool = False) -> None:
         for name, view in _writable(named, self.reset_to_zero):
             if hasattr(named[name], "zero_") and view.queue is not None:
-                getattr(
-                    named[name], "data", named[name]
-                ).zero_()  # on the device, unseen by autograd
+                # On the device, and unseen by autograd.
+                getattr(named[name], "data", named[name]).zero_()
             else:
                 with on_host([view], [0]) as (local,):
                     local.as_numpy().fill(0)
-        for _, view in () if reset_only else _writable(named, self.restore_value):
+        if reset_only:
+            return
+        self._saved.clear()  # a post_hook of the user's leaves them here
+        for _, view in _writable(named, self.restore_value):
             (block,) = blocks_of([(0, view)])
             self._saved.append(partial(write_span, view, block, read_block(block)))
 

@@ -43,6 +43,10 @@ class TensorDescriptor:
             tensor, view.shape, strides, block_shape, padding, round_f32_to_tf32
         )
 
+    def type_name(self, element: str) -> str:
+        """As signatures spell it."""
+        return f"tensordesc<{element}[{','.join(map(str, self.block_shape))}]>"
+
     def flatten(self) -> list[Any]:
         """What a binary receives. Checked at each launch, since hooks change the fields."""
         view, rank = view_of(self.base), len(self.shape)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_uint64
 from operator import attrgetter, methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -41,6 +41,14 @@ def element_of(dtype: Any) -> str:
     return ELEMENTS[dtype]
 
 
+TENSOR_TYPES: set[type[Any]] = set()  # PyTorch's, as far as they have been seen
+
+
+def is_plain(tensor: Any) -> bool:
+    """Whether a tensor's values are what its strides find in memory."""
+    return tensor.layout is sys.modules["torch"].strided and not tensor.is_neg()
+
+
 # A launch on the CPU needs little but an address, so these two find the rest when asked.
 
 
@@ -58,14 +66,16 @@ class _NumpyView(View):
 
 class _TorchView(View):
     def __init__(self, tensor: Any) -> None:
-        torch = sys.modules["torch"]
-        if tensor.layout is not torch.strided or tensor.is_neg():
+        if not is_plain(tensor):
             raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
         if not tensor.is_cpu:
             if tensor.device.type != "xpu":
                 raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
-            self.queue = sycl.queue_at(torch.xpu.current_stream(tensor.device).sycl_queue)
+            stream = sys.modules["torch"].xpu.current_stream(tensor.device)
+            self.queue = sycl.queue_at(stream.sycl_queue)
         self.owner, self.address, self.element = tensor, tensor.data_ptr(), ELEMENTS[tensor.dtype]
+        if not self.address and tensor.numel():
+            raise BadArgument("is a tensor that has no memory: a fake one, or one that was freed")
 
     if not TYPE_CHECKING:
         shape = property(attrgetter("owner.shape"))
@@ -92,6 +102,7 @@ def reader_for(value: Any) -> Reader | None:
     if isinstance(value, np.generic | type):
         return None
     if torch and isinstance(value, torch.Tensor):
+        TENSOR_TYPES.add(cast(type[Any], type(value)))
         return _TorchView
     if hasattr(value, "__xpu_view__"):
         return methodcaller("__xpu_view__")

@@ -22,6 +22,7 @@ from .elements import scalar_packer
 from .native import build_kernel
 from .staging import on_device
 from .views import View
+from .waiting import blocking
 
 _MOST_UNDER_WAY = 256  # launches, whose arguments must be kept alive
 _BATCH = 8
@@ -86,10 +87,13 @@ class Hardware(Device):
     def _retire(self, most: int) -> None:
         """Lets go of what has finished, and waits until at most so many launches are left."""
         queued = self._under_way
-        while queued and (len(queued) > most or queued[0].event.execution_status is self._complete):
-            queued[0].event.wait()
-            work = queued.popleft()
+        while queued:
+            if (work := queued[0]).event.execution_status is not self._complete:
+                if len(queued) <= most:
+                    break
+                blocking(self.queue, work.event.wait)
             self._failure = self._failure or _failure_in(work.status, work.metadata)
+            queued.popleft()  # only now, since synchronize() looks at both without the lock
 
 
 def _failure_in(
@@ -146,7 +150,8 @@ class _BinaryLauncher(Launcher):
             return False
         for position, pack in self._scalars:
             arguments[position] = pack(arguments[position])
-        self._hardware.queue.submit(self._kernel, arguments, [z, y, x], [1, 1, 1])
+        queue = self._hardware.queue
+        blocking(queue, queue.submit, self._kernel, arguments, [z, y, x], [1, 1, 1])
         self._hardware.synchronize()
         return True
 
@@ -165,17 +170,18 @@ class _BinaryLauncher(Launcher):
                 on_host = True
             elif owner is not queue:
                 return self._run_anyhow(grid, arguments, timed)
-        packed = self._pack(arguments)
-        submit = queue.submit if on_host else queue.submit_async
+        launch = self._kernel, self._pack(arguments), [z, y, x * threads], [1, 1, threads]
         try:
-            event = submit(self._kernel, packed, [z, y, x * threads], [1, 1, threads])
+            event = (
+                blocking(queue, queue.submit, *launch) if on_host else queue.submit_async(*launch)
+            )
         except Exception:
             with sycl.reporting(f"launch {self.name} on the grid {grid}"):
                 raise
         if on_host:
             device.synchronize()
         else:
-            device.track(_Work(event, (arguments, self._kernel), None, self._metadata))
+            device.track(_Work(event, (arguments, launch), None, self._metadata))
         return 0.0
 
     def _pack(self, arguments: Sequence[Any]) -> list[Any]:
@@ -198,16 +204,18 @@ class _BinaryLauncher(Launcher):
         waits = on_host or owners != [queue] or not queue.is_in_order or self._metadata.prints
         if waits:
             for owner in owners:
-                owner.wait()
+                blocking(owner, owner.wait)
             if self._metadata.prints:
                 sys.stdout.flush()
         if on_host and self._stages:
             with on_device(queue, arguments, self.written) as staged:
-                event = self._submit(queue, grid, staged, waits)
+                event, failure = self._submit(queue, grid, staged, waits)
         else:
-            event = self._submit(queue, grid, arguments, waits)
+            event, failure = self._submit(queue, grid, arguments, waits)
         if waits:
             device.synchronize()
+        if failure:
+            raise failure
         return (event.profiling_info_end - event.profiling_info_start) * 1e-9 if timed else 0.0
 
     @cached_property
@@ -243,7 +251,10 @@ class _BinaryLauncher(Launcher):
                 raise LaunchError(f"arguments {both} belong to different SYCL contexts")
         return found
 
-    def _submit(self, queue: Any, grid: Grid, arguments: Sequence[Any], wait: bool) -> Any:
+    def _submit(
+        self, queue: Any, grid: Grid, arguments: Sequence[Any], wait: bool
+    ) -> tuple[Any, KernelAssertionError | None]:
+        """A launch that waits keeps its failure to itself, so that no other thread raises it."""
         device = self._hardware
         kernel = self._kernel if queue is device.queue else self._kernel_for(queue)
         packed = self._pack(arguments)
@@ -260,7 +271,9 @@ class _BinaryLauncher(Launcher):
             event = last = queue.submit_async(kernel, packed, *ranges, zeroed)
         if status is not None:
             last = queue.memcpy_async(status.view(np.uint8), words, 16, [event])
-        device.track(_Work(last, (arguments, packed, words, kernel), status, self._metadata))
-        if wait:
-            last.wait()
-        return event
+        keep = arguments, packed, status, words, kernel
+        device.track(_Work(last, keep, None if wait else status, self._metadata))
+        if not wait:
+            return event, None
+        blocking(queue, last.wait)
+        return event, _failure_in(status, self._metadata)

@@ -64,7 +64,7 @@ class CompiledKernel:
         from ..compiler.report import report_of
 
         of = self._compilation
-        return report_of(of.source, of.target, of.options)
+        return report_of(of.unchanged_source(), of.target, of.options)
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         def launch(*arguments: Any) -> None:
@@ -112,14 +112,18 @@ def _flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple
             if fingerprint(value) != fingerprint(fixed := source.constants[path]):
                 raise LaunchError(f"argument {name!r} is {value!r}, but was compiled as {fixed!r}")
         elif not isinstance(kind, str):
-            if not isinstance(value, Sequence) or len(kind) != len(
-                items := cast(Sequence[Any], value)
-            ):
+            items = cast(Sequence[Any], value)
+            if not isinstance(value, Sequence) or len(items) != len(kind):
                 raise LaunchError(f"argument {name!r} must be a tuple of {len(kind)}")
             for i, item in enumerate(items):
                 yield from flatten(f"{name}[{i}]", (*path, i), kind[i], item)
         elif isinstance(value, TensorDescriptor):
-            yield from ((name, part) for part in value.flatten())
+            parts, hints = value.flatten(), source.attrs.get(path, ())
+            padding = next((hint[1] for hint in hints if hint[0] == "tt.padding"), value.padding)
+            found = f"{value.type_name(parts[0].element)} with {value.padding} padding"
+            if found != (fixed := f"{kind.replace(' ', '')} with {padding} padding"):
+                raise LaunchError(f"argument {name!r} is a {found}, but was compiled as a {fixed}")
+            yield from ((name, part) for part in parts)
         else:
             yield name, value
 

@@ -11,13 +11,14 @@ from ..core.targets import Feature, Target, find_target
 from .hardware import Hardware
 from .native import BuildFailure, build_kernel, extensions_of
 
+# Ranges around the ids in Linux's include/drm/intel/pciids.h and in Intel's compute runtime.
 _PCI_IDS = {
     "dg2": (range(0x4F80, 0x4F89), range(0x5690, 0x56C3)),
-    "pvc": (range(0x0B69, 0x0B6F), range(0x0BD0, 0x0BDC)),
+    "pvc": (range(0x0B69, 0x0B6F), range(0x0BD0, 0x0BE6)),
     "bmg": (range(0xE200, 0xE230),),
     "lnl": (range(0x6420, 0x6421), range(0x64A0, 0x64B1)),
     "ptl": (range(0xB080, 0xB0B1), range(0xFD80, 0xFD82)),
-    "cri": (range(0x674C, 0x6750),),
+    "cri": (range(0x674C, 0x6752),),
 }
 _MATRIX = "cl_intel_subgroup_matrix_multiply_accumulate"
 _EXTENSIONS = {

@@ -1,10 +1,11 @@
-"""Warm launches on the CPU whose arguments are only NumPy arrays, numbers and simple constants.
+"""Warm launches on the CPU whose arguments are only host arrays, numbers and simple constants.
 
 These cost little more than the driver's own time, because they make no views and check nothing.
 The key tells apart all that any check looks at, so a hit repeats a launch that has passed them.
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from ctypes import c_uint64
 from operator import itemgetter
 from types import NoneType
 from typing import Any, NamedTuple, cast
@@ -13,7 +14,7 @@ from numpy import ndarray
 
 from ..core.dtypes import dtype
 from .device import Grid
-from .foreign import DATA_OFFSET, word_at
+from .foreign import DATA_OFFSET, TENSOR_TYPES, is_plain, word_at
 from .kernel import CompiledKernel
 
 _SIMPLE_CONSTANTS = frozenset({int, bool, str, NoneType, dtype})
@@ -37,16 +38,24 @@ def glance(
     for position, value in enumerate(values):
         kind = cast(Any, type(value))
         if constant[position]:
-            if kind not in _SIMPLE_CONSTANTS:
+            if kind in _SIMPLE_CONSTANTS:
+                key.append((kind, value))
+            elif kind is float:
+                key.append(value.hex())  # 0.0 and -0.0 are equal
+            else:
                 return None
-            key.append((kind, value))
         elif kind is ndarray:
             raw[position] = word = word_at(id(value) + DATA_OFFSET)
             key.append((value.dtype, word.value & 15, value.flags.writeable))
         elif kind is int and value >= 0:
             key.append(2 * value.bit_length() + (not value & 15))  # 1 alone has one bit
-        elif kind in (float, bool, NoneType):
+        elif kind is float or value is None:
             key.append(kind)
+        elif kind is bool:  # as an annotated integer, False is a multiple of 16
+            key.append((kind, value))
+        elif kind in TENSOR_TYPES and value.is_cpu and is_plain(value):
+            raw[position] = c_uint64(address := value.data_ptr())
+            key.append((value.dtype, address & 15, not address, kind))
         else:
             return None
     return raw

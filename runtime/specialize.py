@@ -108,8 +108,8 @@ def _array_classifier(read: Reader) -> Classifier:
 
 def _descriptor(value: TensorDescriptor, mode: Mode, passed: list[Any]) -> Kind:
     passed += (parts := value.flatten())
-    block = ",".join(map(str, value.block_shape))
-    return f"tensordesc<{parts[0].element}[{block}]>", True, value.padding
+    base = parts[0]
+    return value.type_name(base.element), True, value.padding, base.device or base.queue
 
 
 def _tuple(value: tuple[Any, ...], mode: Mode, passed: list[Any]) -> Kind:

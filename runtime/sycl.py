@@ -11,6 +11,7 @@ from typing import Any
 from ..core.errors import DeviceError
 from ..core.system import register_cpu_runtime
 from .views import ALIGNMENT
+from .waiting import blocking
 
 _QUEUE_CAPSULE = b"SyclQueueRef"  # a capsule does not copy its name
 _new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
@@ -62,8 +63,12 @@ def copy(queue: Any, destination: Any, source: Any, size: int) -> None:
             memory_at(queue, at, size) if type(at) is int else at for at in (destination, source)
         ]
         if not queue.is_in_order:
-            queue.wait()
-        queue.memcpy(*ends, size)
+            blocking(queue, queue.wait)
+        blocking(queue, queue.memcpy, *ends, size)
+
+
+def clear(queue: Any, address: int, size: int) -> None:
+    blocking(queue, memory_at(queue, address, size).memset)
 
 
 @lru_cache(maxsize=256)

@@ -181,7 +181,7 @@ class Speller:
                 return f"<{', '.join(parts)}>"
             case Encoding():
                 return self._record(attribute.name, cast(Encoding[Any], attribute).data)
-            case LiteralAttr() | ForeignAttr() | ForeignType():
+            case LiteralAttr():
                 return f"<{self(attribute)}>"
             case ParametrizedAttribute():
                 return f"<{self.all(attribute.parameters)}>" if attribute.parameters else ""

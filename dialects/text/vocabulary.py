@@ -2,10 +2,10 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, Data, Operation, TypeAttribute
+from xdsl.ir import Attribute, BuiltinAttribute, Data, Operation, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -17,6 +17,9 @@ from xdsl.irdl import (
 
 from .. import encodings
 from ..base import Op, Spelled
+
+if TYPE_CHECKING:
+    from xdsl.printer import Printer
 
 T = TypeVar("T")
 
@@ -79,13 +82,22 @@ class Foreign(NamedTuple):
     parts: tuple[str | Attribute, ...] = ()
 
 
+class _AsWritten(Spelled, BuiltinAttribute):
+    """Messages show it as its file did, without our name for it."""
+
+    def print_builtin(self, printer: "Printer") -> None:
+        from .spelling import Speller
+
+        printer.print_string(Speller()(self))
+
+
 @irdl_attr_definition
-class ForeignAttr(Spelled, Data[Foreign]):
+class ForeignAttr(_AsWritten, Data[Foreign]):
     name = "xe.foreign"
 
 
 @irdl_attr_definition
-class ForeignType(Spelled, Data[Foreign], TypeAttribute):
+class ForeignType(_AsWritten, Data[Foreign], TypeAttribute):
     name = "xe.foreign_type"
 
 

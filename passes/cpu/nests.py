@@ -74,7 +74,9 @@ def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int)
     wanted = log2(register * registers)
     lanes = set(first[: max([wanted, *(log2(register) + leaf.merged for leaf in largest)])])
     if crossing := next((leaf for leaf in largest if leaf.order[0] not in lanes), None):
-        lanes = {*first[:SQUARE], *crossing.order[:SQUARE]}
+        # Packed values are transposed before they are unpacked, so their bit comes on top.
+        sides = (leaf.order[: SQUARE + min(leaf.merged, 1)] for leaf in (largest[0], crossing))
+        lanes = {place for side in sides for place in side}
     spare = [place for place in everything if place not in lanes]
     lanes.update(spare[: max(log2(register) - len(lanes), 0)])
 

@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ...dialects import tt
+from ...dialects import tt, ttig
 from ...dialects.encodings import Blocked, BlockedAttr
 from ...dialects.module import lanes_of, warps_of
-from ...dialects.types import Shape, is_tensor
+from ...dialects.types import Shape, bytes_of, is_tensor, shape_of
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from .anchors import anchor, has_layout
@@ -23,6 +23,7 @@ MESSAGE_BYTES = 16
 #: one and a conversion, and it spills.
 MAX_DIRECT_REGISTERS = 32
 MemoryOp = tt.LoadOp | tt.StoreOp | tt.AtomicOp
+DescriptorOp = tt.DescriptorLoadOp | tt.DescriptorStoreOp
 
 
 def blocked(
@@ -57,6 +58,15 @@ def coalesced(op: MemoryOp, access: Access) -> BlockedAttr:
     return blocked(op, access.shape, sorted(dims, key=lambda dim: (dim != fastest, -dim)), run)
 
 
+def _along_rows(op: DescriptorOp) -> BlockedAttr:
+    """A descriptor's last dimension is contiguous, and its rows are aligned."""
+    tile = op.result if isinstance(op, tt.DescriptorLoadOp) else op.value
+    order = list(reversed(range(len(shape_of(tile)))))
+    if ttig.is_transposed(op):
+        order[:2] = order[1::-1]
+    return blocked(op, shape_of(tile), order, MESSAGE_BYTES // bytes_of(tile))
+
+
 @dataclass(frozen=True)
 class Coalesce(ModulePass):
     """Gives each load, store and atomic the blocked layout that suits its addresses."""
@@ -68,6 +78,8 @@ class Coalesce(ModulePass):
         analysis = IndexAnalysis(op)
         wanted: dict[Operation, BlockedAttr] = {}
         for inner in op.walk():
+            if isinstance(inner, DescriptorOp) and not self.keep_stated:
+                wanted[inner] = _along_rows(inner)
             if not isinstance(inner, MemoryOp) or not is_tensor(inner.pointer):
                 continue
             if self.keep_stated and has_layout(inner):

@@ -33,7 +33,7 @@ from ...dialects.types import (
 )
 from ..rewriting import remove_dead, replace
 from .anchors import after, define_in, retype
-from .coalesce import MAX_DIRECT_REGISTERS, MemoryOp, blocked
+from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
 from .select_dpas import DotOp
 from .ties import SAME, Tie, formulas_in, tie_of
 
@@ -104,7 +104,7 @@ class _Solver:
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
                 is_stated = keep_stated and not _is_open(op.pointer.owner)
                 self.preferred |= {} if is_stated else {op: encoding}
-            elif isinstance(op, tt.DescriptorLoadOp | tt.DescriptorStoreOp) and not keep_stated:
+            elif isinstance(op, DescriptorOp) and not keep_stated:
                 tile = op.result if isinstance(op, tt.DescriptorLoadOp) else op.value
                 self.preferred |= {op: encoding} if (encoding := encoding_of(tile)) else {}
         conversions = [op for op in self.module.walk() if isinstance(op, ttg.ConvertLayoutOp)]

@@ -1,5 +1,6 @@
 """Leaves only the dots that the matrix engine, or a loop of FMAs, can run as they are."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from ...dialects.module import lanes_of, target_of
 from ...dialects.types import (
     FLOAT_TYPES,
     bf16,
+    bits_of,
     e4m3,
     e5m2,
     element_of,
@@ -118,8 +120,9 @@ def split_into_pieces(op: tt.DotOp, b: Builder) -> Replacement:
     for order in range(count - 1, 0, -1):
         for n in range(order + 1):
             small = b.value(tt.DotOp(left[n], right[order - n], small, precision))
-    # What is left of an infinity is NaN. The leading product alone is right then.
-    small = b.select(b.compare("une", small, small), 0.0, small)
+    # What is left of an infinity is NaN, and a small product may overflow with the wrong sign.
+    # The leading product alone is right then.
+    small = b.select(b.compare("olt", b.math("absf", small), math.inf), small, 0.0)
     total = b.value(tt.DotOp(left[0], right[0], b.add(c, small), precision))
     return laid_out(total, encoding_of(op.result), b)
 
@@ -264,8 +267,11 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
     left, right = sides = _sides(op)
     scaled = [side for side in sides if side.scale is not None]
     common = common_format(left.format, right.format, bool(scaled))
-    # A scale with a mantissa lengthens the product, and only e2m1 leaves room for that.
-    is_long = any(s.scale and is_float(s.scale) and s.format != "e2m1" for s in scaled)
+    # A scale with a mantissa lengthens the product, and only e2m1 leaves room for an fp8 one.
+    is_long = any(
+        s.scale and is_float(s.scale) and (s.format != "e2m1" or bits_of(s.scale) > 8)
+        for s in scaled
+    )
     if is_long or not _engine(op, (common, common), "f32", left.k):
         common = "f32"
     as_they_are = not scaled and _engine(op, (left.format, right.format), "f32", left.k)

@@ -121,6 +121,18 @@ def test_integer_dots_are_exact_beyond_the_mantissa(k):
     np.testing.assert_array_equal(c, expected)
 
 
+def test_packed_values_are_transposed_and_unpacked():
+    @triton.jit
+    def kernel(packed, out):
+        pairs = tl.load(grid_of(packed, 32, 16))
+        codes = tl.reshape(tl.join(pairs & 15, pairs >> 4), (32, 32))
+        tl.store(grid_of(out, 32, 32), tl.dot(tl.trans(codes), tl.trans(codes)))
+
+    codes, out = numbers(32, 32, dtype=np.uint8) & 15, np.zeros((32, 32), np.int32)
+    kernel[1,](codes[:, ::2] | codes[:, 1::2] << 4, out)
+    np.testing.assert_array_equal(out, codes.T.astype(np.int32) @ codes.T)
+
+
 def test_batched_dots():
     @triton.jit
     def kernel(a, b, c):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
-from xdsl_xpu.core.errors import CompilationError
+from xdsl_xpu.core.errors import CompilationError, UnsupportedError
 
 UFUNCS = {
     "add": np.add,
@@ -93,6 +93,45 @@ def test_exchange_loses_no_value(device, programs):
     assert sorted([*taken, *slot]) == list(range(programs + 1))
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, ml_dtypes.bfloat16])
+def test_an_update_gives_the_old_value_or_zero_behind_its_mask(device, dtype):
+    @triton.jit
+    def kernel(x, old):
+        offsets = tl.arange(0, 32)
+        tl.store(old + offsets, tl.atomic_add(x + offsets, 3, offsets % 3 != 0))
+
+    first, inside = np.arange(-16, 16), np.arange(32) % 3 != 0
+    x, old = first.astype(dtype), np.ones(32, dtype)
+    kernel[(1,)](x, old, num_warps=1)
+    np.testing.assert_array_equal(x, first + 3 * inside)
+    np.testing.assert_array_equal(old, first * inside)
+
+
+def test_a_program_acquires_what_it_has_released(device):
+    @triton.jit
+    def kernel(x, out):
+        offsets = tl.arange(0, 64)
+        tl.atomic_store(x + offsets, offsets + 1, sem="release")
+        tl.store(out + offsets, tl.atomic_load(x + 63 - offsets, sem="acquire"))
+
+    out = np.zeros(64, np.int32)
+    kernel[(1,)](np.zeros(64, np.int32), out, num_warps=4)
+    np.testing.assert_array_equal(out, 64 - np.arange(64))
+
+
+def test_a_volatile_load_sees_another_program_write(device, programs):
+    @triton.jit
+    def queue(tickets, serving):
+        turn = tl.atomic_add(tickets, 1, sem="relaxed")
+        while tl.load(serving, volatile=True) != turn:
+            pass
+        tl.atomic_add(serving, 1, sem="relaxed")
+
+    serving = np.zeros(1, np.int32)
+    queue[(programs // 8,)](np.zeros(1, np.int32), serving, num_warps=2)
+    assert serving[0] == programs // 8
+
+
 def test_message_passing(device, programs):
     @triton.jit
     def relay(tickets, ready, tiles, POLL: tl.constexpr):
@@ -172,6 +211,35 @@ def test_descriptor_atomics_stay_inside_the_matrix(device):
     out = np.zeros((8, 16), np.int32)
     kernel[(3,)](out)
     np.testing.assert_array_equal(out, np.pad(np.full((5, 12), 6), [(0, 3), (0, 4)]))
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.float16, ml_dtypes.bfloat16])
+def test_descriptor_extremes_follow_the_type(device, dtype):
+    @triton.jit
+    def kernel(least, most, values):
+        given = tl.load(values + tl.arange(0, 64))
+        tl.make_tensor_descriptor(least, (64,), (1,), (64,)).atomic_min((0,), given)
+        tl.make_tensor_descriptor(most, (64,), (1,), (64,)).atomic_max((0,), given)
+
+    words = [0, 1, 2, 9, 2**31 - 1, 2**31, 2**31 + 1, 2**32 - 1]
+    floats = [-np.inf, -2, -1, -0.0, 0.0, 1, 3, np.inf]
+    ascending = np.array(words if dtype is np.uint32 else floats, dtype)
+    stored, given = np.divmod(np.arange(64), 8)
+    least, most = ascending[stored], ascending[stored]
+    kernel[(1,)](least, most, ascending[given], num_warps=4)
+    assert least.tobytes() == ascending[np.minimum(stored, given)].tobytes()
+    assert most.tobytes() == ascending[np.maximum(stored, given)].tobytes()
+
+
+@pytest.mark.devices("cpu", "emulate:pvc")
+def test_a_poll_with_a_timeout_is_refused_at_the_call(device):
+    @triton.jit
+    def kernel(x):
+        tl.atomic_poll(x, 0, timeout_ns=1000)
+
+    with pytest.raises(UnsupportedError, match="no clock") as caught:
+        kernel[(1,)](np.zeros(1, np.int32))
+    assert "tl.atomic_poll" in caught.value.spans[0].excerpt()[0]
 
 
 @pytest.mark.devices("interpret")

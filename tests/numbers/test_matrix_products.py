@@ -103,10 +103,15 @@ def test_f32_precisions_on_other_generations(device, precision):
 def test_split_products_keep_huge_and_infinite_values(device, precision):
     a, b, c = (np.zeros((16, 16), F32) for _ in range(3))
     a[:3, 0], b[0] = [np.inf, np.finfo(F32).max, np.nan], -0.3
+    a[3:, 1], b[1] = np.linspace(1e30, 2e30, 13), np.linspace(1e30, 2e30, 16)
     add_products[(1,)]((a,), (b,), (c,), 16, 16, 16, None, precision, num_warps=2)
-    np.testing.assert_allclose(c[:, 0], a[:, 0] * b[0, 0], rtol=PRODUCT_ERRORS[precision])
+    np.testing.assert_allclose(c[:3, 0], a[:3, 0] * b[0, 0], rtol=PRODUCT_ERRORS[precision])
+    np.testing.assert_array_equal(c[3:], np.inf)
 
 
+@pytest.mark.devices(
+    "interpret", "cpu", "emulate:pvc", "gpu", pytest.param("emulate:cri", marks=pytest.mark.wide)
+)
 def test_f64(device):
     check_products([(np.float64,) * 3], 16, 16, 16)
 
@@ -120,7 +125,7 @@ def test_thin_and_batched(device, m, batch):
 @pytest.mark.wide
 @pytest.mark.parametrize(
     ("m", "n", "k", "batch", "num_warps"),
-    [(2, 64, 32, None, 4), (16, 32, 32, 2, 8)],
+    [(2, 64, 32, None, 4), (16, 32, 32, 2, 8), (4, 2, 32, None, 2)],
 )
 def test_each_width_at_other_shapes(device, m, n, k, batch, num_warps):
     check_products([PAIRS[0], PAIRS[4], (F32, F32, F32)], m, n, k, batch, "tf32", num_warps)

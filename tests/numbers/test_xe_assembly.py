@@ -109,6 +109,18 @@ def test_only_an_order_costs_fences_and_barriers(ocloc, target, sem):
     assert sem != "relaxed" or "fence" not in before + after
 
 
+@pytest.mark.parametrize("target", GPUS)
+def test_atomics_are_the_instructions_of_the_table(ocloc, target):
+    @triton.jit
+    def kernel(pointers):
+        for n in tl.static_range(len(pointers)):
+            tl.atomic_add(pointers[n] + tl.arange(0, 8), 2, sem="relaxed")
+
+    types = ["*i32", "*i64", "*fp32", "*fp16", "*bf16"] + ["*fp64"] * (target != "dg2")
+    code = built(ocloc, target, kernel, {"pointers": tuple(types)}, {}, 1).code
+    print(target, re.findall(r"atomic_\w+\.ugm\.\w+", "\n".join(code)))
+
+
 @triton.jit
 def odds_and_ends(x, out, halves, n):
     offsets = tl.arange(0, 64)

@@ -4,7 +4,7 @@ import pytest
 import torch
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
-from ops_cases import CASES, assert_near, is_float
+from ops_cases import CASES, HOOKS, assert_near, attention, is_float
 from torch.autograd import gradcheck, gradgradcheck
 from xdsl_xpu import LaunchError, UnsupportedError, ops
 from xdsl_xpu.language.extra import libdevice
@@ -62,6 +62,34 @@ def test_overwriting_a_saved_tensor_is_noticed(device):
     ops.sin(factor, out=factor)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         product.backward()
+
+
+@triton.jit
+def medley(s, b, h, i, j):
+    size = tl.abs(s) + 1
+    s += tl.exp(-size) + tl.exp2(-size) * tl.log(size) + tl.log2(size) * tl.rsqrt(size)
+    s -= libdevice.log1p(size) / tl.sqrt(size) + libdevice.expm1(-size)
+    s = tl.fma(tl.sin(s), tl.cos(s), s) + tl.erf(s) + tl.clamp(s, -1.0, 1.0)
+    return tl.where(i > j, tl.maximum(s, s / 4), tl.minimum(s, 0.5))
+
+
+def medley_in_pytorch(s, b, h, i, j):
+    size = s.abs() + 1
+    s = s + (-size).exp() + (-size).exp2() * size.log() + size.log2() * size.rsqrt()
+    s = s - size.log1p() / size.sqrt() - (-size).expm1()
+    s = s.sin() * s.cos() + s + s.erf() + s.clamp(-1, 1)
+    return torch.where(i > j, s.maximum(s / 4), s.clamp(max=0.5))
+
+
+@pytest.mark.devices("interpret")
+def test_a_hook_is_differentiated_through_each_function(device, monkeypatch):
+    monkeypatch.setitem(HOOKS, medley, medley_in_pytorch)
+    torch.manual_seed(0)
+    ours = torch.randn(3, 1, 1, 9, 16, requires_grad=True)
+    exact = ours.detach().double().requires_grad_()
+    ops.attention(*ours, score_mod=medley).square().sum().backward()
+    attention(*exact, score_mod=medley).square().sum().backward()
+    assert_near(ours.grad, exact.grad)
 
 
 @triton.jit

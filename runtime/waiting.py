@@ -1,0 +1,50 @@
+"""Calls that wait for a queue.
+
+A thread that waits for the CPU device runs its programs, whichever thread launched them. Their
+tiles lie on the stack, which the driver takes to have 8 MiB. So a smaller thread has another wait.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import cached_property
+from typing import Any
+
+from ..core.system import stack_bytes
+
+_ENOUGH = (8 << 20) - (256 << 10)  # the environment takes a little of the main thread's
+_ROOMY = 16 << 20
+_starting = threading.Lock()
+
+
+class _Stack(threading.local):
+    @cached_property
+    def is_small(self) -> bool:
+        return stack_bytes() < _ENOUGH
+
+
+_stack = _Stack()
+
+
+def blocking(queue: Any, call: Callable[..., Any], *arguments: Any) -> Any:
+    """Makes a call that waits for work on this queue."""
+    if not (_stack.is_small and queue.sycl_device.is_cpu):
+        return call(*arguments)
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with _starting:
+        usual = threading.stack_size(_ROOMY)
+        try:
+            threading.Thread(target=run).start()
+        finally:
+            threading.stack_size(usual)
+    try:
+        return outcome.result()
+    finally:
+        wait([outcome])  # after Ctrl-C too: the kernel still uses the caller's arrays

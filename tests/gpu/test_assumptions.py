@@ -1,0 +1,164 @@
+"""Kernels that break what the index analysis, the guards and the lanes would like to assume."""
+
+import kernels
+import numpy as np
+import pytest
+import xdsl_xpu
+import xdsl_xpu.language as tl
+import xe_kernels
+from xdsl_xpu.dialects import tt
+from xdsl_xpu.dialects.builder import Builder
+from xdsl_xpu.passes.gpu import full_tiles, plan_accesses, versions
+
+emulated = pytest.mark.devices("emulate:pvc")
+
+
+def integers(shape, dtype):
+    return np.random.default_rng(0).integers(-4, 5, shape).astype(dtype)
+
+
+@xdsl_xpu.jit
+def twiddles(table, out):
+    i, j = tl.arange(0, 8)[:, None], tl.arange(0, 16)[None, :]
+    tl.store(out + i * 16 + j, tl.load(table + i * j))
+
+
+def test_a_stride_that_depends_on_the_other_coordinate(device):
+    table, out = np.arange(128, dtype=np.int32), np.zeros((8, 16), np.int32)
+    twiddles[1,](table, out, num_warps=1)
+    np.testing.assert_array_equal(out, np.outer(range(8), range(16)))
+
+
+@xdsl_xpu.jit
+def hashed_mask(out):
+    pid, i = tl.program_id(0), tl.arange(0, 512)
+    key = (pid * 0x5BD1E995 + 1) * 0x7FEB352D
+    tl.store(out + pid.to(tl.int64) * 512 + i, 1, key + i < 7)
+
+
+def test_a_hash_that_wraps_in_64_bits_too(device):
+    out = np.zeros((256, 512), np.int8)
+    hashed_mask[256,](out, num_warps=1)
+    keys = (np.arange(256, dtype=np.int32) * 0x5BD1E995 + 1) * 0x7FEB352D
+    np.testing.assert_array_equal(out, keys[:, None] + np.arange(512, dtype=np.int32) < 7)
+
+
+@xdsl_xpu.jit
+def untagged(out, handles):
+    i, size = tl.arange(0, 512), (tl.load(handles) << 4) >> 4
+    tl.store(out + i, 1, i < size)
+
+
+def test_shifts_that_drop_the_top_of_an_i64(device):
+    out = np.zeros(512, np.int8)
+    untagged[1,](out, np.array([1 << 60 | 100]), num_warps=1)
+    np.testing.assert_array_equal(out, np.arange(512) < 100)
+
+
+@xdsl_xpu.jit
+def first_unless_beaten(x, i, y, j):
+    return tl.where(y > x, y, x), tl.where(y > x, j, i)
+
+
+@xdsl_xpu.jit
+def one_hot(x, out):
+    i = tl.arange(0, 64)
+    _, winner = tl.reduce((tl.load(x + i), i), 0, first_unless_beaten)
+    tl.store(out + i, i == winner)
+
+
+def test_all_lanes_agree_on_a_reduction_whose_ties_depend_on_order(device):
+    out = np.zeros(64, np.int32)
+    one_hot[1,](np.ones(64, np.float32), out, num_warps=1)
+    assert out.sum() == 1
+
+
+@xdsl_xpu.jit
+def edges(x, out, n, far):
+    i = tl.arange(0, 512)
+    tl.store(out + i, tl.load(x + i, i < n, other=-1))
+    tl.store(out + 512 + i, tl.load(x + i, i <= n - 1, other=-1), i + far >= far)
+
+
+@emulated
+def test_a_tile_that_is_full_but_for_one_element_or_a_wrap(device):
+    x, i = np.arange(512, dtype=np.int32), np.arange(512, dtype=np.int32)
+    for n, far in [(511, 3), (513, 3), (513, 2**31 - 511)]:
+        out, loaded = np.zeros((2, 512), np.int32), np.where(i < n, x, -1)
+        edges[1,](x, out, n, far, num_warps=1)
+        np.testing.assert_array_equal(out, [loaded, np.where(i + far >= far, loaded, 0)])
+
+
+@xdsl_xpu.jit(do_not_specialize=["first", "step", "trips", "rows", "columns", "pitch"])
+def walk(a, b, c, first, step, trips, rows, columns, pitch):
+    i, j = tl.arange(0, 8)[:, None], tl.arange(0, 16)
+    y, total = tl.load(b + j[:, None] * 16 + j[None, :]), tl.zeros((8, 16), tl.float32)
+    for outer in range(2):
+        for inner in range(trips):
+            row, column = i + outer * 3, first + inner * step + j[None, :]
+            inside = (row < rows) & (column < columns)
+            total = tl.dot(tl.load(a + 1024 + row * pitch + column, inside), y, total)
+    tl.store(c + i * 16 + j[None, :], total)
+
+
+@emulated
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"first": 32, "step": -16},
+        {"first": 16, "step": -16},
+        {"first": -2},
+        {"first": 1},
+        {"step": 3},
+        {"trips": 0},
+        {"rows": 0},
+        {"columns": -5},
+        {"columns": 30},
+        {"columns": 39},
+        {"pitch": 32},
+        {"pitch": 52},
+        {"pitch": -64},
+    ],
+    ids=str,
+)
+def test_each_rule_of_a_window_in_nested_loops(device, change):
+    given = {"first": 0, "step": 16, "trips": 3, "rows": 10, "columns": 40, "pitch": 64} | change
+    first, step, trips, rows, columns, pitch = given.values()
+    a, b = integers(2048, np.float16), integers((16, 16), np.float16)
+    c, expected = np.ones((8, 16), np.float32), np.zeros((8, 16))
+    walk[1,](a, b, c, **given, num_warps=1)
+    for outer, inner in np.ndindex(2, trips):
+        row, column = np.arange(8)[:, None] + outer * 3, first + inner * step + np.arange(16)
+        inside = (row < rows) & (column < columns)
+        expected += np.where(inside, a[1024 + row * pitch + column], 0) @ b
+    np.testing.assert_array_equal(c, expected)
+
+
+@pytest.fixture
+def no_fallback(monkeypatch, tmp_path):
+    """Makes a failed guard fail the launch, in kernels that no cache has or keeps."""
+
+    def keep_copy(ops, guard, b):
+        branch = versions.keep_copy(ops, guard, b)
+        Builder.before(branch).insert(tt.AssertOp(guard, "took the fallback"))
+        return branch
+
+    for module in (full_tiles, plan_accesses):
+        monkeypatch.setattr(module, "keep_copy", keep_copy)
+    monkeypatch.setenv("XPU_CACHE_DIR", str(tmp_path))
+    return lambda kernel: xdsl_xpu.jit(kernel.fn)
+
+
+@emulated
+def test_aligned_arrays_take_the_path_whose_instructions_are_counted(device, no_fallback):
+    n, tile = 64, {"BM": 16, "BN": 16, "BK": 32, "num_warps": 1}
+    a, b, c = (integers((n, n), np.float16) for _ in range(3))
+    gemm, add = no_fallback(xe_kernels.gemm_strided), no_fallback(kernels.add)
+    gemm[4, 4](a, b, c, n, n, n, n, n, n, 1, 1, **tile)
+    np.testing.assert_array_equal(c, a @ b)
+    add[8,](a, b, c, n * n, B=512, num_warps=1)
+    np.testing.assert_array_equal(c, a + b)
+    with pytest.raises(Exception, match="took the fallback"):
+        add[8,](a, b, c, n * n - 16, B=512, num_warps=1)
+        xdsl_xpu.get_device(device).synchronize()
