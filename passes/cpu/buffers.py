@@ -47,6 +47,8 @@ class Buffer:
     layout: Places
     #: All touches of all buffers so far, in the order of the code.
     history: list[Touch] = field(default_factory=list[Touch])
+    #: Whether an element may be set before it has its last value, as a running total is.
+    is_reworked: bool = False
 
     def __post_init__(self) -> None:
         self._kept = i8 if self.element == i1 else self.element
@@ -88,7 +90,7 @@ class Buffer:
         waiting, written = set[Position](), set[Position]()
         for buffer, position, writes in self.history[self._born :]:
             if buffer is old:
-                if position in written:
+                if position in written or self.is_reworked:
                     return False
                 waiting.add(position)
             elif buffer is self and writes:

@@ -143,6 +143,8 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     across = nest.over(axis, inside=False)
     if loads and across and across[-1] == nest.loops[-1] and not set(axis) & set(nest.lanes):
         # Memory runs across the axis, so walking along the axis would jump from row to row.
+        for result in op.results:
+            tiles.buffers[result].is_reworked = True
         sweep(b, nest.start, across, clear)
         tiles.sweep(op.sources, nest.start, nest.loops, in_buffers)
     else:

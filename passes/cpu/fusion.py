@@ -142,7 +142,7 @@ class Fusion:
     def _is_worth_storing(self, op: Operation, value: SSAValue) -> bool:
         supply, demand = self._supplies[value], self._demands[value]
         is_stale = supply.era == self._eras[op] < demand.era
-        if isinstance(op, tt.LoadOp) and is_stale:
+        if isinstance(op, tt.LoadOp) and (is_stale or demand.is_repeated):
             return True
         if isinstance(op, _MOVES) or is_pointer(value):
             return False

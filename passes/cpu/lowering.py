@@ -188,6 +188,8 @@ class _Lowering:
     def _while(self, op: scf.WhileOp) -> None:
         b, (test, body) = self.b, (region.block for region in op.regions)
         entering, leaving = self._declare(test.args), self._declare(body.args, op.results)
+        for buffer in leaving:
+            buffer.is_reworked = True
         inits = self._assign(entering, op.inits)
         before, after = (
             Block(arg_types=[lane_element(a) for a in block.args if not is_tensor(a)])

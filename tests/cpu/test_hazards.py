@@ -117,6 +117,22 @@ def test_carried_tiles_change_all_at_once(size):
     np.testing.assert_array_equal(out, [a, b, c, d, e, f, g])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_reduction_may_read_the_tile_that_it_replaces(axis):
+    @triton.jit
+    def kernel(x, out, trips, AXIS: tl.constexpr, B: tl.constexpr):
+        i = tl.arange(0, B)
+        total = i + 1
+        for _ in range(trips):
+            tile = tl.load(x + i[:, None] * B + i[None, :])
+            total = tl.sum(tile * tl.expand_dims(total, AXIS), AXIS)
+        tl.store(out + i, total)
+
+    x, out = numbers(128, 128, dtype=np.int32), np.zeros(128, np.int32)
+    kernel[1,](x, out, 2, AXIS=axis, B=128)
+    np.testing.assert_array_equal(out, np.arange(1, 129) * x.sum(axis) ** 2)
+
+
 def test_an_accumulator_may_be_an_operand_too():
     @triton.jit
     def kernel(x, out, trips, B: tl.constexpr):
