@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..runtime.elements import SIZES
-from ..runtime.foreign import view_of
+from ..runtime.foreign import reader_for, view_of
 from ._kit import Value, tl
-from ._maps import copy, identity, map_elements, scalar
+from ._maps import copy, gradient_of, identity, map_elements, scalar
 from ._operands import FLOATS, INDICES, Operand, Shape, array, choice, integer, refusal
 from ._operator import Backward, Operator, on_host
 from ._plans import Plan
@@ -84,9 +84,9 @@ def _repeat(plan: Plan, x: Any, repeats: Any, dim: Any) -> None:
 
 @_repeat.gradient(again=True)
 def _(back: Backward, x: Any, repeats: int, dim: int | None) -> dict[str, Any]:
-    axis, shape = (0, (x.numel(),)) if dim is None else (dim % x.ndim, tuple(x.shape))
-    index = np.repeat(np.arange(int(shape[axis])), repeats)
-    return {"x": _scatter(x=back.grad, axis=axis, index=index, shape=shape).view(x.shape)}
+    axis = x.ndim if dim is None else dim % x.ndim + 1
+    copies = back.grad.view(*x.shape[:axis], repeats, *x.shape[axis:])
+    return {"x": gradient_of(x.unsqueeze(axis), copies).squeeze(axis)}
 
 
 def repeat_interleave(x: Any, repeats: Any, dim: int | None = None, *, out: Any = None) -> Any:
@@ -102,7 +102,7 @@ def repeat_interleave(x: Any, repeats: Any, dim: int | None = None, *, out: Any 
         raise refusal("repeats", "must be an integer or a list of them, and not negative")
     if counts.size == 1:
         return _repeat(out, x=x, repeats=counts.item(), dim=dim)
-    if dim is None or not hasattr(x, "shape"):
+    if dim is None or not reader_for(x):  # `copy` refuses what is no array
         x, dim = copy(x=x).reshape(-1), 0
     shape = view_of(x).shape
     if len(counts) != (length := shape[_axis(dim, len(shape))]):

@@ -145,7 +145,8 @@ def _operand(name: str, slot: int, view: View) -> Operand:
     size = SIZES[view.element]
     if view.address % size or any(step % size for step in view.strides):
         raise refusal(name, "has an address or a stride that is no multiple of its element size")
-    strides = tuple(step // size for step in view.strides)
+    # Kernels mask no axis whose stride is 0, so an empty one must not have it.
+    strides = tuple(s // size if n else 1 for n, s in zip(view.shape, view.strides, strict=True))
     return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)
 
 

@@ -104,6 +104,8 @@ def test_empty_arrays(device):
     none = ones(0, 8)
     for result in (ops.add(none, ones(8)), ops.softmax(none), ops.linear(none, ones(8, 8))):
         assert result.shape == (0, 8)
+    nowhere = ones(()).expand(8, 0)  # no strides, and a null address
+    assert not ops.quantize(nowhere, "int8")[1].any()
     assert ops.rms_norm(none.T).shape == (8, 0)
     assert ops.topk_router(none, ones(8), 2)[1].shape == (0, 2)
     assert ops.repeat_interleave(ones(2, 3), 0, 1).shape == (2, 0)
