@@ -1,6 +1,6 @@
 """Times the benchmark kernels on the CPU beside PyTorch and NumPy, and prints the ratios.
 
-    python benchmarks/cpu.py [NAME ...] [--rounds N] [--scale N] [--first-call]
+    python benchmarks/cpu.py [NAME ...] [--rounds N] [--first-call] [--tenfold]
 
 Each round runs every contender in turn, on the same arrays and all cores. A contender's time is its
 median over the rounds, and a ratio is the fastest rival's time over ours.
@@ -13,13 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
+os.environ["XPU_DEVICE"] = "cpu"
 # Idle OpenMP and OpenBLAS threads would spin for long into the next contender's turn.
 os.environ.setdefault("GOMP_SPINCOUNT", "300000")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 import torch
-import xdsl_xpu
 from cpu_cases import CASES, Case
 
 #: Long enough for every library's idle threads to fall asleep.
@@ -40,28 +42,60 @@ def turn(run) -> float:
     return statistics.median(times)
 
 
-def measure(case: Case, rounds: int) -> dict[str, float]:
+def medians(contenders, rounds: int) -> list[float]:
+    """Each contender is a function that gives a time."""
+    times = [[measure() for measure in contenders] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
+def check(case: Case) -> Case:
+    case.out.fill_(torch.nan)
     case.ours()
     torch.testing.assert_close(case.out, case.expected(), rtol=case.tolerance, atol=case.tolerance)
+    return case
+
+
+def beside_rivals(case: Case, rounds: int) -> str:
     contenders = {"ours": case.ours, **case.rivals}
-    times = [[turn(run) for run in contenders.values()] for _ in range(rounds)]
-    medians = map(statistics.median, zip(*times, strict=True))
-    return dict(zip(contenders, medians, strict=True))
+    times = medians([partial(turn, run) for run in contenders.values()], rounds)
+    cells = [f"{who} {seconds * 1e3:.3f}" for who, seconds in zip(contenders, times, strict=True)]
+    return f"{min(times[1:]) / times[0]:5.2f}x   " + "   ".join(cells)
 
 
-def first_call(name: str) -> float:
+def first_call(name: str) -> str:
     """In a new process with an empty cache, from the first launch to its result."""
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, name, "--child"]
-        return float(subprocess.check_output(command, env=os.environ | {"XPU_CACHE_DIR": cache}))
+        seconds = subprocess.check_output(command, env=os.environ | {"XPU_CACHE_DIR": cache})
+    return f"first call {float(seconds) * 1e3:.0f}"
+
+
+def peak_growth(run) -> int:
+    """The most memory that the process gains during a call, in KiB. Linux alone tells."""
+
+    def kibibytes(field):
+        return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = kibibytes("VmRSS:")
+    run()
+    return kibibytes("VmHWM:") - before
+
+
+def tenfold(name: str, case: Case, rounds: int) -> str:
+    large = CASES[name](10)
+    large.out.zero_()
+    growth = peak_growth(large.ours)
+    usual, ten = medians([partial(turn, each.ours) for each in (case, check(large))], rounds)
+    return f"tenfold {ten / usual / 10:.2f}x per element, {growth} KiB more"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--scale", type=int, default=1, help="make the arrays N times as large")
     parser.add_argument("--first-call", action="store_true", help="time a cold first call too")
+    parser.add_argument("--tenfold", action="store_true", help="time ten times the size too")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in CASES]:
@@ -75,15 +109,13 @@ def main() -> None:
         return print(time.perf_counter() - start)
     print(f"{torch.get_num_threads()} threads; times in ms")
     for name in options.names or CASES:
-        case = CASES[name](options.scale)
-        times = measure(case, options.rounds)
-        ratio = min(times[rival] for rival in case.rivals) / times["ours"]
-        cells = [f"{who} {seconds * 1e3:.3f}" for who, seconds in times.items()]
+        cells = [beside_rivals(case := check(CASES[name](1)), options.rounds)]
         if options.first_call:
-            cells.append(f"first call {first_call(name) * 1e3:.0f}")
-        print(f"{name:16} {ratio:5.2f}x   " + "   ".join(cells), flush=True)
+            cells.append(first_call(name))
+        if options.tenfold:
+            cells.append(tenfold(name, case, min(options.rounds, 3)))
+        print(f"{name:16} " + "   ".join(cells), flush=True)
 
 
 if __name__ == "__main__":
-    with xdsl_xpu.use_device("cpu"):
-        main()
+    main()

@@ -14,19 +14,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from cpu import turn  # first, since it sets how long idle threads spin
+from cpu import medians, turn  # first, since it sets the device and how long idle threads spin
 
 # isort: split
 import torch
-import xdsl_xpu
 from ops_rivals import CASES
 
 NEW_TOKENS = 32
-
-
-def medians(contenders, rounds):
-    times = [[measure() for measure in contenders] for _ in range(rounds)]
-    return [statistics.median(each) for each in zip(*times, strict=True)]
 
 
 def report(name, ours, theirs):
@@ -114,5 +108,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with xdsl_xpu.use_device("cpu"):
-        main()
+    main()
