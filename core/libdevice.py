@@ -82,6 +82,19 @@ def exact_fma(x: float, y: float, z: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
+def fused_multiply_add(x: Array, y: Array, z: Array) -> Array:
+    """As float64. Of narrower operands, it rounds to their type as the exact result does."""
+    if x.dtype == np.float64:
+        return _each(exact_fma)(x, y, z)
+    # The product is exact in f64. Rounding the sum to odd makes the later rounding the only one.
+    product = x.astype(np.float64) * y.astype(np.float64)
+    total = product + z
+    part = total - product
+    lost = (product - (total - part)) + (z - part)
+    to_odd = (np.abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(to_odd, np.nextafter(total, np.copysign(np.inf, lost)), total)
+
+
 def round_away(x: Array) -> Array:
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
@@ -149,7 +162,6 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("exp10", "exp10", 1, partial(np.power, 10.0)),
     ("fabs", "absf", 1, np.abs),
     ("fdim", "fdim", 2, _fdim),
-    ("fma", "fma", 3, _each(exact_fma)),
     ("fmax", "maxnumf", 2, np.fmax),
     ("fmin", "minnumf", 2, np.fmin),
     ("fmod", "remf", 2, np.fmod),
@@ -215,7 +227,12 @@ def _float_functions(kind: str) -> Iterator[Function]:
         ("sqrt", "precise_sqrt", 1, np.sqrt),
     ]:
         yield Function(f"{name}_rn", f"{letter}{name}_rn", one * count, kind, served_by, meaning)
-    yield Function("fma_rn", f"fma{suffix}_rn", one * 3, kind, "fma", _each(exact_fma))
+
+    def fma(*arguments: Array) -> Array:
+        return fused_multiply_add(*[argument.astype(dtype) for argument in arguments])
+
+    for mode in ("", "_rn"):
+        yield Function(f"fma{mode}", f"fma{suffix}{mode}", one * 3, kind, "fma", fma)
 
     for name, meaning in [("isnan", np.isnan), ("isinf", np.isinf), ("signbit", np.signbit)]:
         for stem in dict.fromkeys([name + letter, name + suffix]):

@@ -10,6 +10,7 @@ from ...core.libdevice import Function, find_function
 from ...dialects import arith, tt
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
+from ...dialects.module import NO_FP_FUSION, set_setting
 from ...dialects.types import bits_of, element_of, f32, f64, i1, i32, i64, is_float
 from ..rewriting import Replacement, Rules
 from .bits import as_integer, is_nan
@@ -95,6 +96,9 @@ def serve_function(op: tt.ExternElementwiseOp, b: Builder) -> Replacement:
     if [element_of(value) for value in (*op.arguments, op.result)] != expected:
         signature = f"takes ({', '.join(function.arguments)}) and gives {function.result}"
         raise error_at(op, CompilationError, f"{op.symbol} {signature}")
+    if function.served_by in ("addf", "subf", "mulf"):
+        # These promise a rounding of their own, and SPIR-V forbids fusing only for a whole kernel.
+        set_setting(op, NO_FP_FUSION, 1)
     if function.served_by == "bitcast":
         return b.cast("bitcast", op.arguments[0], element_of(op.result))
     return _as_result(b, _formula(b, function.served_by, tuple(op.arguments)), function)

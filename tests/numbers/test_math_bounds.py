@@ -91,6 +91,19 @@ def test_precise_division_and_root_are_correctly_rounded(device):
     np.testing.assert_array_equal(root, np.sqrt(x))
 
 
+def test_fused_and_unfused_sums_round_as_they_promise(device):
+    @triton.jit
+    def function(x, z):
+        unfused = libdevice.add_rn(libdevice.mul_rn(x, x), z)
+        return tl.fma(x, x, z), libdevice.fma(x, x, z), libdevice.fma_rn(x, x, z), unfused
+
+    # The square is halfway between two f32 values, and the first addend is too small for an f64.
+    x, low = np.full(BLOCK, 1 + 2**-12, np.float32), 1 + 2**-11
+    *fused, unfused = results_of(function, x, np.resize(np.float32([2**-60, -low]), BLOCK), 4)
+    assert [found[:2].tolist() for found in fused] == [[low + 2**-23, 2**-24]] * 3
+    assert unfused[:2].tolist() == [low, 0]
+
+
 def test_division_by_one_value_keeps_its_range(device):
     @triton.jit
     def kernel(x, divisors, out, BLOCK: tl.constexpr):
