@@ -15,9 +15,9 @@ from ...dialects.locations import error_at
 from ...dialects.module import TARGET, target_of
 from ...dialects.types import format_of
 from ..rewriting import Replacement, Rules, remove_dead
-from . import arithmetic, atomics, conversions, division, functions, library, printing
+from . import arithmetic, atomics, conversions, division, functions, library, printing, remainders
 
-_MATH = Rules(library.RULES, arithmetic.RULES, functions.RULES, division.RULES)
+_MATH = Rules(library.RULES, arithmetic.RULES, functions.RULES, division.RULES, remainders.RULES)
 _PORTABLE = Rules(atomics.RULES, arithmetic.RULES, conversions.RULES)
 
 

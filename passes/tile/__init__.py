@@ -2,10 +2,10 @@
 
 from xdsl.passes import ModulePass
 
-from . import dots
 from .blocks import LowerBlocks
 from .calls import Inline
 from .canonicalize import Canonicalize
+from .dots import LegalizeDots
 from .expand import Expand
 from .induction import CarryOffsets
 from .local import PromoteBuffers
@@ -22,7 +22,7 @@ PIPELINE: tuple[ModulePass, ...] = (
     Expand(),
     Canonicalize(),
     CarryOffsets(),
-    *dots.PASSES,
+    LegalizeDots(),
     Canonicalize(),
     Licm(),
     Cse(),

@@ -322,6 +322,3 @@ class LegalizeDots(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _RULES.apply(op)
-
-
-PASSES: tuple[ModulePass, ...] = (LegalizeDots(),)
