@@ -296,8 +296,7 @@ class _Writer:
             self.put(self.code, "ExtInst", *head, opencl, number, *operands)
 
     def atomic_needs(self, kind: str, value: SSAValue) -> None:
-        if kind.endswith("EXT"):
-            family = "Add" if "Add" in kind else "MinMax"
-            self.capabilities.add(f"AtomicFloat{bits_of(value)}{family}EXT")
+        if kind == "AtomicFAddEXT":
+            self.capabilities.add(f"AtomicFloat{bits_of(value)}AddEXT")
         elif bits_of(value) == 64:
             self.capabilities.add("Int64Atomics")

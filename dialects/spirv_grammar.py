@@ -44,10 +44,10 @@ INSTRUCTIONS = (
         LoopMerge=246 Branch=249 BranchConditional Return=253 ReturnValue"""
     )
     | _group("ControlBarrier=224", "ccc")
+    | _group("MemoryBarrier=225", "cc")
     | _group(
         """AtomicLoad=227 AtomicStore AtomicExchange AtomicIAdd=234 AtomicSMin=236 AtomicUMin
-        AtomicSMax AtomicUMax AtomicAnd AtomicOr AtomicXor AtomicFMinEXT=5614 AtomicFMaxEXT
-        AtomicFAddEXT=6035""",
+        AtomicSMax AtomicUMax AtomicAnd AtomicOr AtomicXor AtomicFAddEXT=6035""",
         "%cc*",
     )
     | _group("AtomicCompareExchange=230", "%ccc*")
@@ -127,9 +127,6 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
         "SPV_EXT_shader_atomic_float_add": "AtomicFloat32AddEXT=6033 AtomicFloat64AddEXT",
         "SPV_EXT_shader_atomic_float16_add SPV_EXT_shader_atomic_float_add": (
             "AtomicFloat16AddEXT=6095"
-        ),
-        "SPV_EXT_shader_atomic_float_min_max": (
-            "AtomicFloat32MinMaxEXT=5612 AtomicFloat64MinMaxEXT AtomicFloat16MinMaxEXT=5616"
         ),
         "SPV_INTEL_bfloat16_conversion": "BFloat16ConversionINTEL=6115",
         "SPV_INTEL_2d_block_io": (

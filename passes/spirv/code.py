@@ -10,7 +10,7 @@ from ...core.targets import Feature
 from ...dialects import types
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, lanes_of, setting, target_of
-from .graph import I64, BasicBlock, Graph, Node, Type
+from .graph import I32, I64, BasicBlock, Graph, Node, Type
 from .registers import Register, Registers, gather, pieces, registers_of
 
 _NATIVE_FLOATS = (types.f16, types.f32, types.f64)
@@ -98,3 +98,12 @@ class Code(Graph):
 
     def address(self, pointer: Node) -> Node:
         return self.pure("ConvertPtrToU", I64, pointer)
+
+    def built_in(self, name: str, result: Type) -> Node:
+        return self.pure("Load", result, self.declare("BuiltIn", result.pointer("Input"), name))
+
+    def grid(self, name: str, dimension: int) -> Node:
+        """One axis of "WorkgroupId" or "NumWorkgroups"."""
+        axes = self.built_in(name, I64.times(3))
+        axis = self.pure("CompositeExtract", I64, axes, literals=(dimension,))
+        return self.pure("UConvert", I32, axis)

@@ -71,6 +71,8 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
             operands = operands[0], _shift_count(code, operands[1])
         elif name in ("divsi", "divui", "remsi", "remui"):
             operands = operands[0], _divisor(code, *operands, signed=name.endswith("si"))
+        elif kind == "FDiv" and given.width == 64 and code.on_gpu:
+            operands = operands[0], _kept_wide(code, operands[1])
         return code.pure(kind, operands[0].type, *operands)
 
     def logical(*flags: Node) -> Node:
@@ -107,6 +109,19 @@ def _divisor(code: Code, dividend: Node, divisor: Node, signed: bool) -> Node:
         overflows = code.pure("LogicalAnd", flags, least, equals(divisor, -1))
         undefined = code.pure("LogicalOr", flags, undefined, overflows)
     return code.pure("Select", given, undefined, code.constant(1, given), divisor)
+
+
+def _kept_wide(code: Code, divisor: Node) -> Node:
+    """An f64 divisor, times a 1 that the driver cannot see.
+
+    The driver would make an f32 division of one that comes from f32 and goes back to it. That is
+    the same in IEEE arithmetic, but a GPU's f32 division is approximate.
+    """
+    given = divisor.type
+    if divisor.kind == "Constant" and int(divisor.literals[0]) % (1 << 52) == 0:
+        return divisor  # a power of two has an exact reciprocal
+    one = code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
+    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, one))
 
 
 @lower.register

@@ -9,7 +9,7 @@ from ...dialects import spirv, xe
 from ...dialects.arith import signed
 from ...dialects.module import SHARED, setting
 from ...dialects.spirv import Literals
-from .code import Code, lower, type_of
+from .code import Code, lower, type_of, unlowered
 from .graph import I8, I32, I64, VOID, Node, Type
 from .registers import Registers, gather, pieces, registers_of, widened
 
@@ -36,7 +36,6 @@ _ATOMICS = {
     "load": "AtomicLoad",
     "store": "AtomicStore",
 }
-_FLOAT_ATOMICS = {"fadd": "AtomicFAddEXT", "max": "AtomicFMaxEXT", "min": "AtomicFMinEXT"}
 
 
 def retyped(code: Code, pointer: Node, pointee: Type, decoration: Literals = ()) -> Node:
@@ -143,6 +142,10 @@ def load(op: xe.LoadOp, code: Code) -> Registers:
     places = _places(op, given, code)
     others = [code.part(op.other, piece) for piece, _, _ in places] if op.other else []
     read = code.effect if op.volatile else code.read
+    if op.volatile and code.on_gpu and op.base not in code.pointers:
+        # The driver serves it from the first-level cache, which no other core's store reaches.
+        # This fence empties that cache. A cache control would be ignored on dg2 and cri.
+        code.effect("MemoryBarrier", VOID, literals=("DeviceScope", _semantics("acquire", GLOBAL)))
 
     def plain() -> list[Node]:
         return [read("Load", p.type.times(p.type.length), p, literals=how) for _, p, how in places]
@@ -202,9 +205,9 @@ def _semantics(order: str, storage: str) -> str:
 @lower.register
 def atomic(op: xe.AtomicOp, code: Code) -> Registers:
     given, kind = type_of(op.value), _ATOMICS[op.kind]
-    if given.kind == "f" and op.kind in _FLOAT_ATOMICS:
-        kind = _FLOAT_ATOMICS[op.kind]
-    else:
+    if given.kind == "f" and op.kind in ("max", "min"):
+        raise unlowered(op)
+    if op.kind != "fadd":
         given = given._replace(kind="i")
     pointer = retyped(code, _pointer(op, code), given)
     reading = {"release": "relaxed", "acq_rel": "acquire"}.get(op.sem, op.sem)

@@ -7,7 +7,7 @@ from ...dialects.spirv_grammar import value_of
 from ...dialects.types import bf16, element_of
 from .code import Code, lower, type_of
 from .elementwise import narrow, widen
-from .graph import I32, I64, VOID, Node, Type
+from .graph import I32, VOID, Node, Type
 from .memory import advanced, global_pointer, retyped
 from .registers import Registers, pieces, registers_of
 
@@ -42,22 +42,16 @@ _BLOCK_LOADS = {"plain": "Load", "transform": "LoadTransform", "transpose": "Loa
 _DPAS_REGISTERS = 8
 
 
-def _built_in(code: Code, name: str, result: Type) -> Node:
-    return code.pure("Load", result, code.declare("BuiltIn", result.pointer("Input"), name))
-
-
 @lower.register
 def grid(op: tt.GridOp, code: Code) -> Registers:
     name = "WorkgroupId" if isinstance(op, tt.ProgramIdOp) else "NumWorkgroups"
-    axes = _built_in(code, name, I64.times(3))
-    axis = code.pure("CompositeExtract", I64, axes, literals=(op.dimension,))
-    return [(code.pure("UConvert", I32, axis), 0)]
+    return [(code.grid(name, op.dimension), 0)]
 
 
 @lower.register
 def identity(op: xe.IdOp, code: Code) -> Registers:
     name = "SubgroupId" if isinstance(op, xe.WarpIdOp) else "SubgroupLocalInvocationId"
-    return [(_built_in(code, name, I32) if code.target.is_gpu else code.constant(0), 0)]
+    return [(code.built_in(name, I32) if code.target.is_gpu else code.constant(0), 0)]
 
 
 @lower.register

@@ -115,6 +115,14 @@ def test_every_pair(name, formats, scaling):
         check_pair(formats, scaling, (8, 8 if name == "emulate:dg2" else 16, k), num_warps=1)
 
 
+@pytest.mark.wide
+@pytest.mark.devices("interpret", "cpu", "emulate:cri")
+@pytest.mark.parametrize("scaling", SCALINGS[1:])
+@pytest.mark.parametrize("name", DTYPES)
+def test_a_native_pair_without_one_scale_or_both(device, name, scaling):
+    check_pair((name, name), scaling, (8, 16, 64), num_warps=1)
+
+
 @pytest.mark.devices("interpret", "cpu", "emulate:cri")
 def test_packed_across_k(device):
     check_pair(("e2m1", "e2m1"), (False, True), (8, 16, 64), (False, False), num_warps=1)
@@ -133,6 +141,7 @@ def test_batched(device):
         (("e2m1", "e2m1"), (2, 8, 16, 64), (True, True)),
         (("e2m1", "e4m3"), (16, 16, 32), (False, True)),
         (("e5m2", "e2m1"), (8, 32, 32), (True, False)),
+        (("e4m3", "e4m3"), (8, 1, 32), (True, True)),
     ],
 )
 def test_other_shapes(device, formats, shape, k_pack):
@@ -162,6 +171,26 @@ def test_every_e2m1_value_under_every_scale(device):
             expected = a.exact[:, 0].astype(np.float32)
         found = multiply(c, a, b, ("e2m1", "bf16"))
         np.testing.assert_array_equal(found[:, 0], expected)
+
+
+@pytest.mark.devices(
+    "interpret",
+    "cpu",
+    "emulate:cri",
+    *[pytest.param(name, marks=pytest.mark.wide) for name in EMULATED[:2]],
+)
+def test_scales_of_0_and_255_on_both_sides(device):
+    """2**-127 and 2**127 cancel, and a NaN spoils only its own row or column, even of zeros."""
+    values = np.zeros((16, 64))
+    values[:, 32] = 1
+    for left, right in [(0, 254), (254, 0)]:
+        a_scale, b_scale = np.full((8, 2), left, np.uint8), np.full((16, 2), right, np.uint8)
+        a_scale[3, 0] = b_scale[5, 1] = 255
+        a, b = operand(values[:8], "e2m1", a_scale), operand(values, "e2m1", b_scale).transposed()
+        expected = np.ones((8, 16), np.float32)
+        expected[3] = expected[:, 5] = np.nan
+        found = multiply(np.zeros_like(expected), a, b, ("e2m1", "e2m1"), num_warps=1)
+        np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.devices("interpret")

@@ -1,4 +1,4 @@
-"""What Intel's offline compiler makes of dots and atomics."""
+"""What Intel's offline compiler makes of dots, atomics and exact arithmetic."""
 
 import itertools
 import re
@@ -11,6 +11,7 @@ from test_matrix_products import BF16, E4M3, E5M2, F16, F32, add_products, check
 from test_scaled_products import DTYPES, add_product, check_pair
 from xdsl_xpu.compiler.source import ASTSource
 from xdsl_xpu.core.targets import TARGETS, Feature
+from xdsl_xpu.language.extra import libdevice
 
 GPUS = [name for name, target in TARGETS.items() if target.is_gpu]
 
@@ -44,6 +45,31 @@ def test_each_dot_uses_the_engine_type_of_the_table(ocloc, target):
         expected.add(("tf32", "tf32"))
     found = engine_uses(built_dots(ocloc, target, triples, "tf32"))
     assert found == {("dpas", *pair) for pair in expected}
+
+
+def other_dots(target):
+    """A kernel's operand types and precision, and the engine types that docs/targets.md gives."""
+    e4m3, e5m2 = ("hf8", "bf8") if target == "cri" else ("hf", "hf")
+    halves = [("fp16", "fp16", "fp32"), ("fp16",) * 3, ("bf16",) * 3]
+    yield halves, "ieee", {("hf", "hf"), ("bf", "bf")}
+    integers = [("i8", "i8", "i32"), ("u8", "i8", "i32"), ("u8", "u8", "i32")]
+    yield integers, "ieee", {("b", "b"), ("ub", "b"), ("ub", "ub")}
+    fp8 = [("fp8e4nv", "fp8e4nv", "fp32"), ("fp8e5", "fp8e5", "fp32"), ("fp8e5", "fp8e4nv", "fp16")]
+    yield fp8, "ieee", {(e4m3, e4m3), (e5m2, e5m2), (e5m2, e4m3)}
+    yield [("fp8e4b8", "fp8e5b16", "fp32")], "ieee", {("hf", "hf")}
+    single = [("fp32",) * 3]
+    yield single, "tf32x3", set() if target == "dg2" else {("tf32", "tf32")}
+    yield single, "bf16x3", {("bf", "bf")}
+    yield single, "bf16x6", {("bf", "bf")}
+    yield single + [("fp64",) * 3] * (target != "dg2"), "ieee", set()
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("target", GPUS)
+def test_the_other_dots_use_the_engine_type_of_the_table(ocloc, target):
+    for triples, precision, expected in other_dots(target):
+        found = engine_uses(built_dots(ocloc, target, triples, precision))
+        assert found == {("dpas", *pair) for pair in expected}, (triples, precision)
 
 
 def scaled_cases():
@@ -118,7 +144,41 @@ def test_atomics_are_the_instructions_of_the_table(ocloc, target):
 
     types = ["*i32", "*i64", "*fp32", "*fp16", "*bf16"] + ["*fp64"] * (target != "dg2")
     code = built(ocloc, target, kernel, {"pointers": tuple(types)}, {}, 1).code
-    print(target, re.findall(r"atomic_\w+\.ugm\.\w+", "\n".join(code)))
+    loop = ["or.d32", "icas.d32"]  # the driver's atomic load is an `or` with zero
+    half = ["fadd.d16u32"] if target == "cri" else loop
+    expected = ["iadd.d32", "iadd.d64", "fadd.d32", *half, *loop] + ["fadd.d64"] * (target != "dg2")
+    found = re.findall(r"atomic_(\w+)\.ugm(\.\w+)", "\n".join(code))
+    assert ["".join(parts) for parts in found] == expected
+
+
+@pytest.mark.parametrize("target", GPUS)
+def test_a_volatile_load_empties_the_cache_in_each_trip(ocloc, target):
+    @triton.jit
+    def kernel(flag):
+        while tl.load(flag, volatile=True) == 0:
+            pass
+
+    (loop,) = built(ocloc, target, kernel, {"flag": "*i32"}, {}, 1).loops
+    found = re.findall(r"fence\.ugm\.invalidate\.(?:gpu|tile)|load\.ugm", "\n".join(loop))
+    assert [each.partition(".")[0] for each in found] == ["fence", "load"]
+
+
+@pytest.mark.parametrize("target", [name for name in GPUS if TARGETS[name].has(Feature.F64)])
+def test_exact_arithmetic_survives_the_driver(ocloc, target):
+    """Left alone, it narrows these quotients to approximate ones in f32, and fuses the sum."""
+
+    @triton.jit
+    def kernel(given, out):
+        offsets = tl.arange(0, 16)
+        x, y, z = [tl.load(given + 16 * n + offsets) for n in (0, 1, 2)]
+        quotients = tl.div_rn(x, y), x.to(tl.float64) / z.to(tl.float64), y.to(tl.float64) / 3.0
+        results = *quotients, tl.sqrt_rn(x), libdevice.add_rn(libdevice.mul_rn(x, y), z)
+        for n in tl.static_range(len(results)):
+            tl.store(out + 16 * n + offsets, results[n])
+
+    code = "\n".join(built(ocloc, target, kernel, {"given": "*fp32", "out": "*fp32"}, {}, 1).code)
+    assert sorted(re.findall(r"math\.(\w+) .*:df", code)) == ["invm", "invm", "invm", "rsqtm"]
+    assert not re.search(r"(math\.\w+|mad) .*:f\b", code)
 
 
 @triton.jit
