@@ -9,15 +9,10 @@ from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...dialects import cf, tt, ttig
+from ...dialects.base import Effect, Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
-from ...dialects.types import (
-    bits_of,
-    encoding_of,
-    integer,
-    is_tensor,
-    shape_of,
-)
+from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
 from ..rewriting import Replacement, Rules
 from .tiles import all_of, inherit, laid_out, zero_of
 
@@ -50,6 +45,19 @@ def poll(op: tt.AtomicPollOp, b: Builder) -> Replacement:
 
     b.repeat([b.constant(0, op.result.type)] if is_tensor(op.result) else [], attempt)
     return b.constant(1, op.result.type)
+
+
+@expand.rule
+def refuse_effects(op: tt.CombiningOp | tt.MapElementwiseOp, b: Builder) -> Replacement:
+    """Lanes repeat or skip the calls of such an op's function, as the layout has it."""
+    for inner in op.walk():
+        if isinstance(inner, Op) and inner.effects & (Effect.WRITE | Effect.ORDER):
+            message = (
+                f"the function given to {op.name.removeprefix('tt.')} cannot have a store, "
+                "an atomic, a volatile load or a barrier"
+            )
+            raise error_at(inner, UnsupportedError, message, "do that on the whole tile")
+    return None
 
 
 @expand.rule

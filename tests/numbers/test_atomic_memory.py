@@ -255,3 +255,25 @@ def test_a_bad_type_or_order_is_refused_at_the_call(device, dtype, sem, expected
     with pytest.raises(CompilationError, match=expected) as caught:
         kernel[(1,)](np.zeros(4, dtype), sem)
     assert "tl.atomic_add" in caught.value.spans[0].excerpt()[0]
+
+
+@pytest.mark.devices("cpu", "emulate:pvc")
+@pytest.mark.parametrize("user", ["map_elementwise", "reduce", "scan"])
+def test_an_atomic_in_a_function_of_elements_is_refused(device, user):
+    """A GPU would run it in one lane only, as it does any scalar atomic."""
+
+    @triton.jit
+    def count(address, other):
+        return other + tl.atomic_add(address.to(tl.pointer_type(tl.int64)), 1, sem="relaxed")
+
+    @triton.jit
+    def kernel(x, USER: tl.constexpr):
+        addresses = (x + tl.arange(0, 32)).to(tl.int64)
+        if USER == "map_elementwise":
+            tl.map_elementwise(count, addresses, addresses)
+        else:
+            (tl.reduce if USER == "reduce" else tl.associative_scan)(addresses, 0, count)
+
+    with pytest.raises(UnsupportedError, match=f"given to {user} cannot have") as caught:
+        kernel[(1,)](np.zeros(32, np.int64), user)
+    assert "tl.atomic_add" in caught.value.spans[0].excerpt()[0]
