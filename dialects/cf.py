@@ -1,8 +1,9 @@
 """Branches between the blocks of a function, and `ub.poison`. Only IR from a file has them."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -13,8 +14,10 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator
 
-from .base import SEGMENTS, Effect, Op
+from .base import SEGMENTS, Effect, Op, ints_prop
 from .types import i1
+
+Jump = tuple[Block, Sequence[SSAValue]]  # a target and its arguments
 
 
 @irdl_op_definition
@@ -24,6 +27,10 @@ class BranchOp(Op):
     arguments = var_operand_def()
     target = successor_def()
     traits = traits_def(IsTerminator())
+
+    def __init__(self, jump: Jump) -> None:
+        self._init([jump[1]])
+        self.successors = [jump[0]]
 
 
 @irdl_op_definition
@@ -35,8 +42,13 @@ class CondBranchOp(Op):
     else_arguments = var_operand_def()
     then_block = successor_def()
     else_block = successor_def()
+    weights = ints_prop("branch_weights", ())
     irdl_options = SEGMENTS
     traits = traits_def(IsTerminator())
+
+    def __init__(self, condition: SSAValue, then: Jump, otherwise: Jump) -> None:
+        self._init([condition, then[1], otherwise[1]])
+        self.successors = [then[0], otherwise[0]]
 
 
 @irdl_op_definition

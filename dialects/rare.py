@@ -55,6 +55,36 @@ class SimpleReadOnlyOp(ReadOnlyOp):
     result = result_def()
 
 
+class LooseOp(ReadOnlyOp):
+    """Any number of operands and results."""
+
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+
+@irdl_op_definition
+class TensormapCreateOp(ReadOnlyOp):
+    name = "tt.experimental_tensormap_create"
+    descriptor = operand_def()
+    base = operand_def()
+    box = var_operand_def()
+    shape = var_operand_def()
+    strides = var_operand_def()
+    steps = var_operand_def()
+    irdl_options = SEGMENTS
+
+
+@irdl_op_definition
+class PredicateStageOp(ReadOnlyOp):
+    name = "ttg.predicate_stage"
+    counter = operand_def()
+    upper = operand_def()
+    step = operand_def()
+    result = result_def()
+    last_stage = int_prop("maxStage")
+    stage = int_prop()
+
+
 @irdl_op_definition
 class ExtractOp(ReadOnlyOp):
     name = "ttig.extract"
@@ -97,12 +127,25 @@ class InlineAsmOp(ReadOnlyOp):
     pack = int_prop("packed_element")
 
 
+@irdl_op_definition
+class WarpAsmOp(LooseOp):
+    name = "ttg.inline_asm"
+    assembly = str_prop("asm_string")
+    constraints = str_prop()
+    pure = bool_prop()
+
+
 RARE: dict[str, type[Op]] = {
     **family(BinaryOp, "arith", "ceildivui"),
     **family(CastOp, "arith", "index_cast index_castui"),
     **family(ExtendedOp, "arith", "addui_extended mulsi_extended mului_extended"),
     **family(ClassifyOp, "math", "isnan isinf isfinite"),
-    **family(SimpleReadOnlyOp, "math", "ipowi"),
+    **family(SimpleReadOnlyOp, "arith", "convertf flush_denormals scaling_extf scaling_truncf"),
+    **family(SimpleReadOnlyOp, "math", "ipowi fpowi isnormal"),
+    **family(LooseOp, "arith", "subui_extended"),
+    **family(LooseOp, "builtin", "unrealized_conversion_cast"),
+    **family(LooseOp, "math", "sincos"),
+    **family(LooseOp, "tt", "experimental_tensormap_fenceproxy_acquire"),
     **family(SimpleReadOnlyOp, "tt", "reinterpret_tensor_descriptor"),
     **family(SimpleReadOnlyOp, "ttg", "async_commit_group async_wait memdesc_reinterpret"),
     **family(SimpleReadOnlyOp, "ttg", "global_scratch_alloc warp_id"),

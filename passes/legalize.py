@@ -38,6 +38,7 @@ from ..dialects.types import (
     with_element,
 )
 from ..dialects.verify.encodings import lanes_and_warps
+from .rare_control import lower_rare_control
 from .rewriting import Replacement, Rules
 from .tile.parameters import flatten_parameters
 from .tile.tiles import laid_out
@@ -57,6 +58,7 @@ class Legalize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if module.setting(op, "ttg.num-ctas", 1) != 1:
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
+        lower_rare_control(op)
         plain: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():
             if not isinstance(inner, Op) or isinstance(inner, rare.ReadOnlyOp):
@@ -98,6 +100,8 @@ def _fault_of(kind: Attribute) -> str | None:
     if isinstance(element, PointerType):
         plain = element.space in _PLAIN_SPACES
         return _fault_of(element.pointee) if plain else "only global memory can be pointed to"
+    if isinstance(element, types.DescriptorType) and type(element_of(element.block)) is ForeignType:
+        return "this type is not supported"
     ours = element.name.startswith(("tt.", "ttg.", "xe.")) and type(element) is not ForeignType
     return None if ours or element in _SCALARS else "this type is not supported"
 

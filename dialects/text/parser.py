@@ -3,18 +3,11 @@
 import builtins
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, cast
 
 from xdsl.dialects.builtin import (
-    ArrayAttr,
     DenseArrayBase,
-    DictionaryAttr,
-    FileLineColLoc,
-    FunctionType,
-    IndexType,
-    IntAttr,
     IntegerAttr,
     LocationAttr,
     ModuleOp,
@@ -22,15 +15,16 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from .. import arith, scf, tt, ttig
 from ..base import SEGMENT_SIZES, EnumProp, props_of
 from ..types import bits_of, i32
-from .regions import VALUE, Argument, Operand, RegionReader
+from .custom import CustomReader, Draft
+from .regions import VALUE
 from .scanner import NAME
-from .syntax import FLAGS, KEYWORDS, Piece, Syntax, syntax_of
+from .syntax import FLAGS, KEYWORDS, WITH_IMPLIED_YIELD, Piece, Syntax, syntax_of
 from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops
 
 _SPACE = "(?:all|none|local|(?:global|tensor)_(?:read|write))"
@@ -40,28 +34,10 @@ _POLICY = re.compile(r"(cache|evict)\w+ ?= ?(\w+)")
 _METADATA_END = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"|[^"#]++|#(?!-\}))*+#-\}')
 
 
-@dataclass
-class _Draft:
-    """What has been read of an op."""
-
-    kind: type[IRDLOperation]
-    operands: list[Operand] = field(default_factory=list[Operand])
-    results: list[Attribute] = field(default_factory=list[Attribute])
-    attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
-    regions: list[Region] = field(default_factory=list[Region])
-    successors: list[Block] = field(default_factory=list[Block])
-    groups: dict[str, list[Operand]] = field(default_factory=dict[str, list[Operand]])
-    types: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
-
-
-class ModuleParser(RegionReader):
-    """`positions` tells afterwards where in the text each op's name stands."""
-
+class ModuleParser(CustomReader):
     def __init__(self, text: str, file: str, first_line: int, allow_unregistered: bool) -> None:
         super().__init__(text, file, first_line)
         self._allow_unregistered = allow_unregistered
-        self.positions: dict[Operation, int] = {}
-        self._file = StringAttr(file)
 
     def module(self) -> ModuleOp:
         ops: list[Operation] = []
@@ -81,9 +57,6 @@ class ModuleParser(RegionReader):
 
     # ---- Ops ----
 
-    def _here(self, position: int) -> LocationAttr:
-        return FileLineColLoc(self._file, *map(IntAttr, self.line_and_column(position)))
-
     def _result(self) -> tuple[str, int, int]:
         start, name = self.position, self.take(VALUE, "a result, such as %0")
         return name, start, max(self.integer(), 1) if self.accept(":") else 1
@@ -94,7 +67,7 @@ class ModuleParser(RegionReader):
             self.expect("=")
         start, generic = self.position, self.at('"')
         written = self.string() if generic else self.take(NAME, "an operation")
-        draft = _Draft(self._kind(written, start, generic))
+        draft = Draft(self._kind(written, start, generic))
         if generic:
             self._generic(draft)
         elif read := self._CUSTOM.get(draft.kind):
@@ -121,7 +94,7 @@ class ModuleParser(RegionReader):
             self.fail(f"there is no operation {written[:80]!r}", position, *close)
         return cast(type[IRDLOperation], ops[name])
 
-    def _build(self, draft: _Draft, start: int) -> Operation:
+    def _build(self, draft: Draft, start: int) -> Operation:
         location, attributes = self.optional_location(), draft.attributes
         self._normalize(draft, start)
         keys = draft.kind.get_irdl_definition().properties
@@ -138,23 +111,22 @@ class ModuleParser(RegionReader):
         unknown = location is None or isinstance(location, UnknownLoc)
         op.location = self._here(start) if unknown else cast(LocationAttr, location)
         self.positions[op] = start
-        if isinstance(op, scf.ForOp | scf.IfOp):
+        if isinstance(op, WITH_IMPLIED_YIELD):
             for block in (block for region in op.regions for block in region.blocks):
                 if not isinstance(block.last_op, scf.YieldOp):
                     block.add_op(end := scf.YieldOp())
                     end.location, self.positions[end] = op.location, start
         return op
 
-    def _normalize(self, draft: _Draft, start: int) -> None:
+    def _normalize(self, draft: Draft, start: int) -> None:
         """Turns upstream's several ways to say one thing into the one that our ops have."""
         attributes = draft.attributes
         if (mode := attributes.pop("roundingmode", None)) is not None:
-            if mode in (StringAttr("toward_zero"), IntegerAttr(3, i32)):
+            cuts = mode in (StringAttr("toward_zero"), IntegerAttr(3, i32))
+            if cuts and draft.kind.name == "arith.truncf":
                 draft.kind, attributes["rounding"] = tt.FpToFpOp, IntegerAttr(0, i32)
             elif mode not in (StringAttr("to_nearest_even"), IntegerAttr(0, i32)):
-                self.fail(
-                    "only the rounding modes to_nearest_even and toward_zero exist here", start
-                )
+                self.fail("only to_nearest_even exists here, and toward_zero for truncf", start)
         props = props_of(draft.kind)
         policy = attributes.get("cachePolicy")
         if isinstance(policy, ForeignAttr) and policy.data.name == "#tt.cache_policy":
@@ -180,20 +152,7 @@ class ModuleParser(RegionReader):
             if optional and attributes.get(prop.key) == prop.encode(prop.default):
                 del attributes[prop.key]
 
-    def _state_types(
-        self, operands: Sequence[Operand], types: Sequence[Attribute], at: int
-    ) -> None:
-        if len(operands) != len(types):
-            self.fail(f"there are {len(operands)} operands, but {len(types)} types", at)
-        for operand, kind in zip(operands, types, strict=True):
-            operand.type = kind
-
-    def _signature(self, draft: _Draft) -> None:
-        start = self.position
-        inputs, draft.results = self.function_type()
-        self._state_types(draft.operands, inputs, start)
-
-    def _generic(self, draft: _Draft) -> None:
+    def _generic(self, draft: Draft) -> None:
         draft.operands = self.enclosed("()", self._operand)
         if self.at("["):
             draft.successors = self.enclosed("[]", self._successor)
@@ -209,7 +168,7 @@ class ModuleParser(RegionReader):
 
     # ---- Syntax from the table ----
 
-    def _declared(self, draft: _Draft, syntax: Syntax) -> None:
+    def _declared(self, draft: Draft, syntax: Syntax) -> None:
         for piece in syntax.pieces:
             self._piece(draft, syntax, piece)
         if draft.groups:
@@ -219,7 +178,7 @@ class ModuleParser(RegionReader):
         if syntax.infer:
             draft.results = list(syntax.infer(draft.types))
 
-    def _piece(self, draft: _Draft, syntax: Syntax, piece: Piece) -> None:
+    def _piece(self, draft: Draft, syntax: Syntax, piece: Piece) -> None:
         match piece.kind:
             case "":
                 self.expect(piece.text)
@@ -254,7 +213,7 @@ class ModuleParser(RegionReader):
             case _:
                 pass
 
-    def _is_present(self, draft: _Draft, group: Sequence[Piece]) -> bool:
+    def _is_present(self, draft: Draft, group: Sequence[Piece]) -> bool:
         """Looks ahead as far as the group's first operand, property or type."""
         start = self.position
         try:
@@ -271,7 +230,7 @@ class ModuleParser(RegionReader):
         finally:
             self.position = start
 
-    def _types(self, draft: _Draft, syntax: Syntax, piece: Piece) -> None:
+    def _types(self, draft: Draft, syntax: Syntax, piece: Piece) -> None:
         name, start = piece.text, self.position
         if name == "function":
             return self._signature(draft)
@@ -294,7 +253,7 @@ class ModuleParser(RegionReader):
             self._state_types(group, types, start)
             draft.types[name] = types[0]
 
-    def _property(self, draft: _Draft, name: str) -> None:
+    def _property(self, draft: Draft, name: str) -> None:
         if (prop := props_of(draft.kind).get(name)) is None:
             draft.attributes[name] = self.attribute()
             return
@@ -319,124 +278,15 @@ class ModuleParser(RegionReader):
             value = numbers[0] if prop.kind is IntegerAttr else tuple(numbers)
         draft.attributes[prop.key] = prop.encode(value)
 
-    def _flags(self, draft: _Draft) -> None:
-        if draft.kind.name == "arith.truncf" and (mode := self.match(_ROUNDING)):
+    def _flags(self, draft: Draft) -> None:
+        if mode := self.match(_ROUNDING):
             draft.attributes["roundingmode"] = StringAttr(mode[0])
         while (word := NAME.match(self.text, self.position)) and self._flag(draft, word[0]):
             pass
 
-    def _flag(self, draft: _Draft, word: str) -> bool:
+    def _flag(self, draft: Draft, word: str) -> bool:
         if found := word in FLAGS and self.accept(word):
             parts = self.foreign_parts() if self.at("<") else ()
             flag = ForeignAttr(Foreign(f"#arith.{word}", parts)) if parts else UnitAttr()
             draft.attributes[FLAGS[word]] = flag
         return found
-
-    # ---- Syntax that the table cannot describe ----
-
-    def _keyed_attributes(self, draft: _Draft) -> None:
-        if self.accept("attributes"):
-            draft.attributes |= self.dictionary()
-
-    def _constant(self, draft: _Draft) -> None:
-        draft.attributes = self.dictionary()
-        start, value = self.position, self.attribute()
-        if isinstance(value, arith.LiteralAttr):
-            draft.results = [value.data.type]
-        elif isinstance(value, IntegerAttr):
-            draft.results = [cast(IntegerAttr, value).type]
-        else:
-            self.fail("a constant must be a number or dense<...>", start)
-        draft.attributes["value"] = value
-
-    def _module(self, draft: _Draft) -> None:
-        if self.at("@"):
-            draft.attributes["sym_name"] = StringAttr(self.symbol())
-        self._keyed_attributes(draft)
-        draft.regions = [self._region([])]
-
-    def _function(self, draft: _Draft) -> None:
-        arguments: list[Argument] = []
-
-        def described() -> tuple[Attribute, dict[str, Attribute]]:
-            return self.type(), self.dictionary()
-
-        def parameter() -> tuple[Attribute, dict[str, Attribute]]:
-            start, name = self.position, self.match(VALUE)
-            if name:
-                self.expect(":")
-            found, location = described(), self.optional_location()
-            if name:
-                arguments.append(Argument(name[0], start, found[0], location))
-            return found
-
-        if word := next(filter(self.accept, ("public", "private", "nested")), None):
-            draft.attributes["sym_visibility"] = StringAttr(word)
-        draft.attributes["sym_name"] = StringAttr(self.symbol())
-        inputs = self.enclosed("()", parameter)
-        outputs: list[tuple[Attribute, dict[str, Attribute]]] = []
-        if self.accept("->"):
-            outputs = self.enclosed("()", described) if self.at("(") else [(self.type(), {})]
-        for key, items in (("arg_attrs", inputs), ("res_attrs", outputs)):
-            if any(hints for _, hints in items):
-                draft.attributes[key] = ArrayAttr([DictionaryAttr(hints) for _, hints in items])
-        signature = FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs])
-        draft.attributes["function_type"] = signature
-        self._keyed_attributes(draft)
-        draft.regions = [self._region(arguments) if self.at("{") else Region()]
-        self._check_defined()
-
-    def _bindings(self, draft: _Draft) -> list[Argument]:
-        """`(%a = %x, ...)`. The arguments are given without their types."""
-
-        def binding() -> Argument:
-            argument = self._argument(i32)
-            self.expect("=")
-            draft.operands.append(self._operand())
-            return argument
-
-        return self.enclosed("()", binding)
-
-    def _for(self, draft: _Draft) -> None:
-        if self.accept("unsigned"):
-            draft.attributes["unsignedCmp"] = UnitAttr()
-        arguments = [self._argument(i32)]
-        for word in ("=", "to", "step"):
-            self.expect(word)
-            draft.operands.append(self._operand())
-        start = self.position
-        if self.accept("iter_args"):
-            arguments += self._bindings(draft)
-            self.expect("->")
-            draft.results = self.result_types()
-        counter = self.type() if self.accept(":") else IndexType()
-        self._state_types(draft.operands[3:], draft.results, start)
-        self._state_types(draft.operands[:3], [counter] * 3, start)
-        typed = zip(arguments, [counter, *draft.results], strict=True)
-        draft.regions = [self._region([argument._replace(type=t) for argument, t in typed])]
-        draft.attributes |= self.dictionary()
-
-    def _if(self, draft: _Draft) -> None:
-        draft.operands = [self._operand()]
-        draft.results = self.result_types() if self.accept("->") else []
-        draft.regions = [self._region([]), self._region([]) if self.accept("else") else Region()]
-        draft.attributes = self.dictionary()
-
-    def _while(self, draft: _Draft) -> None:
-        arguments = self._bindings(draft) if self.at("(") else []
-        self.expect(":")
-        self._signature(draft)
-        typed = zip(arguments, draft.operands, strict=True)
-        before = self._region([argument._replace(type=init.type) for argument, init in typed])
-        self.expect("do")
-        draft.regions = [before, self._region()]
-        self._keyed_attributes(draft)
-
-    _CUSTOM: Any = {  # noqa: RUF012
-        arith.ConstantOp: _constant,
-        ModuleOp: _module,
-        tt.FuncOp: _function,
-        scf.ForOp: _for,
-        scf.IfOp: _if,
-        scf.WhileOp: _while,
-    }

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType, ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 
-from .. import arith, scf, tt
+from .. import arith, rare_control, scf, tt
 from ..base import SEGMENT_SIZES, EnumProp, props_of
 from ..types import bits_of, is_integer, shape_of
 from .spelling import Speller, bare_or_quoted, quoted
-from .syntax import FLAGS, KEYWORDS, WITH_CACHE_POLICY, Piece, Syntax, syntax_of
+from .syntax import FLAGS, KEYWORDS, WITH_CACHE_POLICY, WITH_IMPLIED_YIELD, Piece, Syntax, syntax_of
 from .vocabulary import Foreign, ForeignAttr
 
 
@@ -95,7 +95,7 @@ class Printer:
                 arguments = ", ".join(self._argument(argument) for argument in block.args)
                 self._add(op, f"{indent}{self._label(block)}{arguments and f'({arguments})'}:")
             for inner in block.ops:
-                implied = not labelled and isinstance(op, scf.ForOp | scf.IfOp)
+                implied = not labelled and isinstance(op, WITH_IMPLIED_YIELD)
                 empty = type(inner) is scf.YieldOp and not inner.operands and not inner.attributes
                 if not (implied and empty and inner.next_op is None):
                     self.op(inner, indent + "  ")
@@ -158,6 +158,20 @@ class Printer:
                 )
                 attributes = self._dictionary(op.attributes, "attributes ")
                 return [head, (op.before, False), " do ", (op.after, True), attributes]
+            case rare_control.SwitchOp():
+                return [self._switch(op)]
+            case rare_control.ExecuteRegionOp():
+                types = f" -> {self.spell.results(op.result_types)}" if op.results else ""
+                head = f"{op.name}{types}{' no_inline' * op.no_inline} "
+                return [head, (op.body, False), attributes]
+            case rare_control.IndexSwitchOp():
+                types = f" -> {self.spell.all(op.result_types)}" if op.results else ""
+                parts: Printer._Parts = [f"{op.name} {self._name(op.flag)}{attributes}{types}"]
+                for case, body in zip(op.cases, op.bodies, strict=True):
+                    parts += [f" case {case} ", (body, False)]
+                return [*parts, " default ", (op.default, False)]
+            case rare_control.WarpSpecializeOp():
+                return self._warp_specialize(op)
             case IRDLOperation() if syntax := syntax_of(type(op)):
                 gap = "" if isinstance(op, scf.ConditionOp) else " "
                 return [(op.name + gap + self._declared(op, syntax).lstrip()).rstrip()]
@@ -167,6 +181,26 @@ class Printer:
     def _bound(self, arguments: Sequence[SSAValue], inits: Sequence[SSAValue]) -> str:
         pairs = zip(arguments, inits, strict=True)
         return ", ".join(f"{self._name(argument)} = {self._name(init)}" for argument, init in pairs)
+
+    def _switch(self, op: rare_control.SwitchOp) -> str:
+        numbers = ["default", *(arith.signed(bits, bits_of(op.flag)) for bits in op.cases)]
+        cases: list[str] = []
+        for number, (block, values) in zip(numbers, op.jumps, strict=True):
+            typed = f"({self._values(values)} : {self.spell.all(v.type for v in values)})"
+            cases.append(f"{number}: {self._label(block)}{typed * bool(values)}")
+        flag = f"{self._name(op.flag)} : {self.spell(op.flag.type)}"
+        return f"{op.name} {flag}, [{', '.join(cases)}]{self._dictionary(op.attributes)}"
+
+    def _warp_specialize(self, op: rare_control.WarpSpecializeOp) -> _Parts:
+        (holder,) = op.holder.block.ops
+        captures = [*op.captures, *holder.operands]
+        attributes = self._dictionary(op.attributes, "attributes ")
+        head = f"{op.name}({self._values(captures)}){attributes} default "
+        parts: Printer._Parts = [head, (op.default, False)]
+        for n, (warps, body) in enumerate(zip(op.warps, holder.regions, strict=True)):
+            arguments = ", ".join(map(self._argument, body.blocks[0].args))
+            parts += [f" partition{n}({arguments}) num_warps({warps}) ", (body, False)]
+        return [*parts, f" : {self.spell.function([v.type for v in captures], op.result_types)}"]
 
     def _function(self, op: tt.FuncOp) -> _Parts:
         attributes, entry = dict(op.attributes), op.body.first_block

@@ -9,8 +9,8 @@
     &flags      `arith`'s promises, such as overflow<nsw>
     `...`       an optional part, present if its first $, @ is; `!...` is read but never printed
 
-The rest stands for itself. Functions, loops, branches with regions and constants have code of
-their own; any other op with a region has the generic form.
+The rest stands for itself. Functions, loops, switches, branches with regions and constants have
+code of their own, in `custom`; any other op with a region has the generic form.
 """
 
 import re
@@ -21,7 +21,7 @@ from typing import NamedTuple
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
 
-from .. import arith, cf, rare, scf, tt, ttg, ttig
+from .. import arith, cf, rare, rare_control, scf, tt, ttg, ttig
 from ..types import element_of, i1, i32, loaded_type, with_element
 from .vocabulary import Foreign, ForeignType
 
@@ -66,7 +66,26 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
     rare.RARE["addui_extended"]: "$lhs, $rhs{} : @low, @high",
     rare.InlineAsmOp: "$assembly{}` $arguments : @arguments` -> @outputs",
     rare.SimpleReadOnlyOp: "` $arguments`{} : @result",
-    rare.RARE["reinterpret_tensor_descriptor"]: "$arguments{} : @arguments to @result",
+    **{
+        rare.RARE[name]: "$arguments&flags{} : @arguments to @result"
+        for name in ("reinterpret_tensor_descriptor", "convertf", "scaling_extf", "scaling_truncf")
+    },
+    rare.RARE["fpowi"]: ("$arguments&flags{} : @arguments", lambda t: [t["arguments"]]),
+    rare.RARE["sincos"]: ("$arguments&flags{} : @arguments", lambda t: [t["arguments"]] * 2),
+    rare.RARE["isnormal"]: (
+        "$arguments&flags{} : @arguments",
+        lambda t: [with_element(t["arguments"], i1)],
+    ),
+    rare.RARE["subui_extended"]: "$arguments{} : @outputs",
+    rare.RARE["unrealized_conversion_cast"]: "` $arguments : @arguments` to @outputs{}",
+    rare.RARE["experimental_tensormap_fenceproxy_acquire"]: "$arguments{} : @arguments",
+    rare.TensormapCreateOp: "$descriptor, $base, [$box], [$shape], [$strides], [$steps]"
+    "{} : @function",
+    rare.PredicateStageOp: "$counter, $upper, $step maxStage $last_stage stage $stage"
+    "{} : @counter -> @result",
+    rare.WarpAsmOp: "$assembly{}` $arguments` : @function",
+    rare_control.RegionEndOp: "` $values`{}` : @values`",
+    rare_control.UnreachableOp: "{}",
     rare.RARE["broadcast"]: "$arguments{} : @arguments -> @result",
     rare.RARE["memdesc_reinterpret"]: "$arguments{} : @arguments -> @result",
     rare.RARE["glue"]: "$arguments{} : @function",
@@ -80,8 +99,8 @@ _TABLE: dict[type[Operation], str | tuple[str, Infer]] = {
         lambda _: [_TOKEN],
     ),
     cf.BranchOp: "^`($arguments : @arguments)`{}",
-    cf.CondBranchOp: "$condition, ^`($then_arguments : @then_arguments)`, "
-    "^`($else_arguments : @else_arguments)`{}",
+    cf.CondBranchOp: "$condition` weights([$weights])`, "
+    "^`($then_arguments : @then_arguments)`, ^`($else_arguments : @else_arguments)`{}",
     scf.YieldOp: _VALUES,
     scf.ConditionOp: "($condition){}` $values : @values`",
     # tt
@@ -163,6 +182,8 @@ FLAGS = {
     "exact": "isExact",
     "nneg": "nonNeg",
 }
+#: Ops whose regions may leave out an empty `scf.yield`.
+WITH_IMPLIED_YIELD = (scf.ForOp, scf.IfOp, rare_control.IndexSwitchOp)
 #: Ops on which upstream prints `cache` and `evict` as one attribute.
 WITH_CACHE_POLICY = (tt.LoadOp, tt.StoreOp, tt.DescriptorLoadOp)
 

@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_DIALECTS = ("arith", "cf", "plan", "rare", "scf", "tt", "ttg", "ttig", "xe")
+_DIALECTS = ("arith", "cf", "plan", "rare", "rare_control", "scf", "tt", "ttg", "ttig", "xe")
 _OLD_DIALECTS = {"triton_gpu": "ttg", "triton_intel_gpu": "ttig"}
 _OLD_NAMES = {
     "module": "builtin.module",
+    "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
     "gpu.barrier": "ttg.barrier",
     "ttg.local_barrier": "ttg.barrier",
     "cf.assert": "tt.assert",

@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ...core.errors import CompilationError, Span
 from .. import module as settings
-from .. import tt
+from .. import rare_control, tt
 from ..base import SEGMENT_SIZES, EnumProp, Op, props_of
 from ..locations import error_at
 from ..types import PointerType, encoding_of, loaded_type
@@ -56,7 +56,7 @@ class _Verifier:
         self.current: Operation | None = None
         self._functions: dict[str, tt.FuncOp] = {}
         self._size = 0, 0
-        self._types: dict[tuple[int, bool], Attribute] = {}  # those that passed, by identity
+        self._types: dict[tuple[int, tuple[int, int]], Attribute] = {}  # those that passed
 
     def op(self, op: Operation, visible: set[SSAValue]) -> None:
         self.current = op
@@ -75,17 +75,19 @@ class _Verifier:
             outer = self._functions, self._size
             if isinstance(op, ModuleOp):
                 self._enter(op)
+            elif isinstance(op, rare_control.PartitionsOp) or settings.NUM_WARPS in op.attributes:
+                self._size = self._size[0], 0  # it runs on warps of its own
             inner = set[SSAValue]() if op.has_trait(IsolatedFromAbove) else visible
             for region in op.regions:
                 self._region(op, region, inner)
             self._functions, self._size = outer
 
     def _type(self, kind: Attribute, sized: bool) -> None:
-        if (id(kind), sized) not in self._types:
+        size = self._size if sized else (0, 0)
+        if (id(kind), size) not in self._types:
             check_type(kind)
-            if sized:
-                _need_program_size(kind, *self._size)
-            self._types[id(kind), sized] = kind
+            _need_program_size(kind, *size)
+            self._types[id(kind), size] = kind
 
     def _enter(self, module: ModuleOp) -> None:
         for key in _COUNTS:
@@ -93,7 +95,7 @@ class _Verifier:
                 count = settings.setting(module, key)
                 need(count > 0 and count.bit_count() == 1, f"a power of two as its {key}")
         self._size = settings.setting(module, _COUNTS[0]), settings.setting(module, _COUNTS[1])
-        self._functions, self._types = {}, {}
+        self._functions = {}
         for function in module.ops:
             if isinstance(function, tt.FuncOp):
                 self.current = function

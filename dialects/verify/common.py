@@ -1,9 +1,11 @@
 """The rules of arithmetic, control flow and functions, which all levels share."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Operation, Region
 
-from .. import arith, cf, rare, scf, tt
+from .. import arith, cf, rare, rare_control, scf, tt
 from ..types import bits_of, element_of, i1, length_of, shape_of, with_element
 from .rules import (
     FLOAT,
@@ -149,7 +151,14 @@ def need_end(region: Region, kind: type[Operation]) -> Operation:
 
 
 _PARENTS: dict[type[Operation], tuple[type[Operation], ...]] = {
-    scf.YieldOp: (scf.ForOp, scf.IfOp, scf.WhileOp),
+    scf.YieldOp: (
+        *(scf.ForOp, scf.IfOp, scf.WhileOp),
+        *(rare_control.ExecuteRegionOp, rare_control.IndexSwitchOp),
+    ),
+    rare_control.PartitionsOp: (rare_control.WarpSpecializeOp,),
+    rare_control.ENDS["warp_yield"]: (rare_control.WarpSpecializeOp,),
+    rare_control.ENDS["warp_return"]: (rare_control.PartitionsOp,),
+    rare_control.ENDS["mask.return"]: (rare_control.MaskOp,),
     scf.ConditionOp: (scf.WhileOp,),
     tt.ReturnOp: (tt.FuncOp,),
     tt.ReduceReturnOp: (tt.ReduceOp,),
@@ -160,7 +169,15 @@ _PARENTS: dict[type[Operation], tuple[type[Operation], ...]] = {
 
 
 @check
-def parent(op: scf.YieldOp | scf.ConditionOp | tt.ReturnOp | tt.RegionReturnOp | tt.FuncOp) -> None:
+def parent(
+    op: scf.YieldOp
+    | scf.ConditionOp
+    | tt.ReturnOp
+    | tt.RegionReturnOp
+    | tt.FuncOp
+    | rare_control.RegionEndOp
+    | rare_control.PartitionsOp,
+) -> None:
     kinds = _PARENTS[type(op)]
     if (around := op.parent_op()) is not None:
         need(isinstance(around, kinds), f"to stand in {' or '.join(k.name for k in kinds)}")
@@ -195,7 +212,7 @@ def while_loop(op: scf.WhileOp) -> None:
 
 
 @check
-def handed_on(op: scf.YieldOp | scf.ConditionOp | tt.ReturnOp) -> None:
+def handed_on(op: scf.YieldOp | scf.ConditionOp | tt.ReturnOp | rare_control.RegionEndOp) -> None:
     around = op.parent_op()
     if isinstance(op, scf.ConditionOp):
         need_type(op.condition, i1, "condition")
@@ -213,6 +230,49 @@ def jump(op: cf.BranchOp | cf.CondBranchOp) -> None:
     groups = [op.arguments] if is_plain else [op.then_arguments, op.else_arguments]
     for arguments, target in zip(groups, op.successors, strict=True):
         need_types(arguments, target.args, "target's arguments")
+
+
+@check
+def switch(op: rare_control.SwitchOp) -> None:
+    need(kind_of(op.flag) == INTEGER and not shape_of(op.flag), "an integer to switch on", op.flag)
+    if op.case_values is not None:
+        need_type(element_of(op.case_values.data.type), op.flag, "cases' type")
+    whole = min(op.counts, default=0) >= 0 and sum(op.counts) == len(op.case_arguments)
+    need(whole and len(op.counts) == len(op.case_blocks), "a count of arguments for each case")
+    _need_cases(op.cases, len(op.case_blocks))
+    for target, arguments in op.jumps:
+        need_types(arguments, target.args, "target's arguments")
+
+
+def _need_cases(cases: Sequence[int], count: int) -> None:
+    need(len(set(cases)) == len(cases) == count, "a different number for each case")
+
+
+@check
+def index_switch(op: rare_control.IndexSwitchOp) -> None:
+    need_type(op.flag, IndexType(), "operand")
+    _need_cases(op.cases, len(op.bodies))
+    for region in op.regions:
+        need_types(region.block.args, [], "block's arguments")
+        need_end(region, scf.YieldOp)
+
+
+@check
+def inline_region(op: rare_control.ExecuteRegionOp | rare_control.MaskOp) -> None:
+    need(op.body.blocks, "a block")
+    need_types(op.body.blocks[0].args, [], "block's arguments")
+
+
+@check
+def warp_specialize(op: rare_control.WarpSpecializeOp) -> None:
+    holder = need_end(op.holder, rare_control.PartitionsOp)
+    need(holder.prev_op is None, f"nothing but {holder.name} in its second region")
+    fits = len(op.warps) == len(holder.regions) and all(n > 0 for n in op.warps)
+    need(fits, "a positive number of warps for each partition", list(op.warps))
+    captures = [*op.captures, *holder.operands]
+    for region, wanted in [(op.default, []), *((body, captures) for body in holder.regions)]:
+        need(region.blocks, "a block in each region")
+        need_types(region.blocks[0].args, wanted, "region's arguments")
 
 
 # ---- Functions ----

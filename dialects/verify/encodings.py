@@ -141,17 +141,22 @@ def _linear(linear: Linear) -> None:
         need((sum(steps) + 1).bit_count() == 1, "bases that reach every element")
 
 
+def _is_element(item: Attribute) -> bool:
+    """A type that we do not know may be a number format of a later release."""
+    return bool(kind_of(item)) or element_of(item).name == "xe.foreign_type"
+
+
 @lru_cache(maxsize=1024)
 def check_type(kind: Attribute) -> None:
     if isinstance(kind, PointerType):
         check_type(kind.pointee)
     elif isinstance(kind, DescriptorType):
         need(shape_of(kind.block), "a descriptor's block to have a shape", kind)
-        need(kind_of(kind.block), "a descriptor's block to hold numbers", kind)
+        need(_is_element(kind.block), "a descriptor's block to hold numbers", kind)
     elif isinstance(kind, MemDescType):
-        need(kind_of(kind.data.element), "a buffer to hold numbers or pointers", kind)
+        need(_is_element(kind.data.element), "a buffer to hold numbers or pointers", kind)
     elif (element := element_of(kind)) is not kind:
-        need(kind_of(element), "elements that are numbers or pointers", kind)
+        need(_is_element(element), "elements that are numbers or pointers", kind)
         need(
             not (type(element) is PointerType and is_tensor(element.pointee)),
             "no tile of block pointers",

@@ -141,3 +141,34 @@ def test_column_major_descriptor_load_transposes(device, columns):
     x, y = np.arange(1024, dtype=np.float32).reshape(32, 32), np.zeros((32, 32), np.float32)
     run(text, x, y)
     np.testing.assert_array_equal(y[:columns, :16], x[3:19, :columns].T)
+
+
+@pytest.mark.devices("interpret", "cpu")
+def test_switches_and_inline_regions(device):
+    cases = ", ".join(f"{3 * n}: ^join(%c{n % 2} : i32)" for n in range(1, 21))
+    text = f"""tt.func public @k(%p: !tt.ptr<i32>) {{
+        %c0 = arith.constant 100 : i32
+        %c1 = arith.constant 200 : i32
+        %id = tt.get_program_id x : i32
+        %q = tt.addptr %p, %id : !tt.ptr<i32>, i32
+        %x = tt.load %q : !tt.ptr<i32>
+        %y = scf.execute_region -> i32 {{
+          cf.switch %x : i32, [default: ^join(%x : i32), -7: ^index, 1000: ^never, {cases}]
+        ^index:
+          %i = arith.index_cast %id : i32 to index
+          %r = scf.index_switch %i -> i32
+          case 1 {{ scf.yield %c1 : i32 }}
+          case -1 {{ scf.yield %x : i32 }}
+          default {{ scf.yield %id : i32 }}
+          scf.yield %r : i32
+        ^never:
+          ub.unreachable
+        ^join(%chosen: i32):
+          scf.yield %chosen : i32
+        }}
+        tt.store %q, %y : !tt.ptr<i32>
+        tt.return
+    }}"""
+    x = np.array([-7, -7, -7, 3, 6, 60, 4, -3, 63], np.int32)
+    xdsl_xpu.compile(IRSource(text))[(len(x),)](x)
+    assert x.tolist() == [0, 200, 2, 200, 100, 100, 4, -3, 63]
