@@ -19,13 +19,13 @@ class Compilation:
         self, source: Source, target: Target, options: Options, emulated: bool = False
     ) -> None:
         self.source, self.options, self.emulated = source, options, emulated
+        self._hash = source.hash()
         self.retarget(target)
 
     def retarget(self, target: Target) -> None:
         self.target = target
         self.asm = StageTexts(self)
         self._binary: Binary | None = None
-        self._hash = self.source.hash()
 
     def unchanged_source(self) -> Source:
         """For what is made late, which would otherwise describe another kernel."""

@@ -143,7 +143,12 @@ class Autotuner(KernelInterface):
         if len(self.configs) > 1:
             key = [named[name] for name in self.keys if name in named]
             key += [_dtype_name(value.dtype) for value in named.values() if hasattr(value, "dtype")]
-            config = self.cache.get(tuple(key)) or self._tune(tuple(key), args, kwargs)
+            try:
+                known = self.cache.get(tuple(key))
+            except TypeError as error:
+                message = f"autotune's key ({', '.join(self.keys)}) has a value of an {error}"
+                raise LaunchError(message, notes=["name sizes there, not arrays"]) from None
+            config = known or self._tune(tuple(key), args, kwargs)
         self.best_config = config
         chosen = _merged(kwargs, config)
         if self.reset_to_zero and not self.user_defined_pre_hook:
@@ -203,7 +208,7 @@ class Autotuner(KernelInterface):
         found = exhaustive_search(
             configs,
             partial(self._try, args, kwargs),
-            timeout=self.timeout or float(os.environ.get("XPU_AUTOTUNE_TIMEOUT") or 0) or None,
+            timeout=self.timeout or _timeout_from_environment(),
             measure=measure if own_clock else None,
         )
         self.bench_time = time.perf_counter() - start
@@ -287,6 +292,16 @@ class Autotuner(KernelInterface):
     def _restore(self, named: Arguments, exception: Exception | None = None) -> None:
         while self._saved:
             self._saved.pop()()
+
+
+def _timeout_from_environment() -> float | None:
+    given = os.environ.get("XPU_AUTOTUNE_TIMEOUT")
+    try:
+        return float(given or 0) or None
+    except ValueError:
+        raise AutotunerError(
+            f"XPU_AUTOTUNE_TIMEOUT is {given!r}, not a number of seconds"
+        ) from None
 
 
 def _writable(named: Arguments, names: Sequence[str]) -> list[tuple[str, View]]:

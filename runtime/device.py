@@ -160,7 +160,8 @@ class Launcher(ABC):
 
         debug = self.compilation.options.debug or self.device.queue is None
         with COMPILING:
-            return print_module(self.compilation.source.make_module(debug), debug_info=True)
+            module = self.compilation.unchanged_source().make_module(debug)
+            return print_module(module, debug_info=True)
 
     def prepare(self) -> None:
         with COMPILING:

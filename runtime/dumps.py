@@ -52,6 +52,7 @@ def dump_launches(folder: str | os.PathLike[str]) -> Generator[None]:
 
 def write_dump(launch: Launch, parent: str) -> None:
     name = re.sub(r"\W", "_", launch.launcher.name)[:64]
+    _ = launch.launcher.ir_text  # before the folder is made, since it may fail
     try:
         os.makedirs(parent, exist_ok=True)
         places = (Path(parent, f"{name}-{os.getpid()}-{number:04}") for number in _numbers)
@@ -62,7 +63,8 @@ def write_dump(launch: Launch, parent: str) -> None:
 
 
 def _write(launch: Launch, folder: Path) -> None:
-    launcher, snapshot = launch.launcher, Snapshot.take(launch.arguments)
+    launcher = launch.launcher
+    snapshot = Snapshot.take(launch.arguments, launcher.device.target.is_gpu)
     (folder / IR_FILE).write_text(launcher.ir_text, "utf-8", "surrogateescape")
     checked = [f"memory{index}.npy" for index in range(len(snapshot.memories))]
     memories: list[dict[str, Any]] = []

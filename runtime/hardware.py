@@ -221,7 +221,8 @@ class _BinaryLauncher(Launcher):
     @cached_property
     def _sliced(self) -> "_BinaryLauncher":
         of = self.compilation
-        sliced = Compilation(slices.SlicedSource(of.source), of.target, of.options, of.emulated)
+        source = slices.SlicedSource(of.unchanged_source())
+        sliced = Compilation(source, of.target, of.options, of.emulated)
         launcher = _BinaryLauncher(self._hardware, sliced, self.names)
         launcher.prepare()
         return launcher

@@ -106,7 +106,7 @@ def read_intel_dump(folder: Path) -> IntelDump:
             metadata,
             check_grid([manifest[f"grid{axis}"] for axis in "XYZ"]),
             [str(entry["name"]) for entry in entries],
-            Snapshot.take([value for _, value in read]),
+            Snapshot.take([value for _, value in read], staged=True),
         )
 
 

@@ -84,11 +84,9 @@ class CompiledKernel:
         values = [_read(name, value) for name, value in named]
         device = device_for(values, names)
         if device not in self._launchers:
-            same = (device.target, device.emulated) == (of.target, of.emulated)
-            built = (
-                of if same else Compilation(of.source, device.target, of.options, device.emulated)
-            )
-            self._launchers[device] = device.launcher(built, names)
+            if (device.target, device.emulated) != (of.target, of.emulated):
+                of = Compilation(of.unchanged_source(), device.target, of.options, device.emulated)
+            self._launchers[device] = device.launcher(of, names)
         launch_checked(self._launchers[device], grid, values, names)
 
 

@@ -80,7 +80,9 @@ class LiveDevice(Hardware):
 
         def builds(target: Target) -> bool:
             try:
-                build_kernel(Compilation(failed.source, target, failed.options).binary, queue)
+                build_kernel(
+                    Compilation(failed.unchanged_source(), target, failed.options).binary, queue
+                )
             except TritonError:
                 return False
             return True

@@ -54,8 +54,10 @@ def glance(
         elif kind is bool:  # as an annotated integer, False is a multiple of 16
             key.append((kind, value))
         elif kind in TENSOR_TYPES and value.is_cpu and is_plain(value):
-            raw[position] = c_uint64(address := value.data_ptr())
-            key.append((value.dtype, address & 15, not address, kind))
+            if not (address := value.data_ptr()):  # empty, or its memory was freed
+                return None
+            raw[position] = c_uint64(address)
+            key.append((value.dtype, address & 15, kind))
         else:
             return None
     return raw

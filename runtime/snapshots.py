@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .staging import read_block
+from .staging import read_block, staged_misalignment
 from .views import ALIGNMENT, View, aligned_bytes, blocks_of, views_among
 
 
@@ -26,20 +26,27 @@ class Slot(NamedTuple):
     strides: tuple[int, ...]
 
 
+class _RestoredView(View):
+    keeps_alignment = True  # so that the kernel takes the same paths again
+
+
 @dataclass(frozen=True)
 class Snapshot:
     memories: Sequence[Memory]
     arguments: Sequence[Any]  # slots and numbers
 
     @staticmethod
-    def take(arguments: Sequence[Any]) -> "Snapshot":
+    def take(arguments: Sequence[Any], staged: bool = False) -> "Snapshot":
+        """`staged` says that the kernel gets copies of host arrays, and sees their addresses."""
         memories: list[Memory] = []
         kept = list(arguments)
         for block in blocks_of(views_among(arguments)):
             for index, view in block.views.items():
                 layout = view.element, tuple(view.shape), tuple(view.strides)
                 kept[index] = Slot(len(memories), view.address - block.start, *layout)
-            memories.append(Memory(read_block(block), block.start % ALIGNMENT))
+            moves = staged and all(view.queue is None for view in block.views.values())
+            misalignment = staged_misalignment(block) if moves else block.start % ALIGNMENT
+            memories.append(Memory(read_block(block), misalignment))
         return Snapshot(memories, kept)
 
     def restore(self) -> list[Any]:
@@ -50,7 +57,7 @@ class Snapshot:
 
         def view(slot: Slot) -> View:
             copy = copies[slot.memory]
-            return View(
+            return _RestoredView(
                 copy, copy.ctypes.data + slot.offset, slot.element, slot.shape, slot.strides
             )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Generator, Sequence
 from contextlib import contextmanager
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,19 @@ def on_host(arguments: Sequence[Any], written: Collection[int]) -> Generator[lis
                 write_span(block.views[index], block, copy)
 
 
+def staged_misalignment(block: Block) -> int:
+    """Where a host block's copy on a device starts, modulo the alignment.
+
+    Large NumPy arrays lie 16 bytes off, where 2D block IO cannot take a matrix without padding.
+    So the best aligned view moves to an aligned place, by a step that makes no view less aligned.
+    """
+    views = block.views.values()
+    if any(view.keeps_alignment for view in views):
+        return block.start % ALIGNMENT
+    best = max((view.address for view in views), key=lambda address: gcd(address, ALIGNMENT))
+    return (block.start - best // 16 * 16) % ALIGNMENT
+
+
 @contextmanager
 def on_device(
     queue: Any, arguments: Sequence[Any], written: Collection[int]
@@ -58,7 +72,7 @@ def on_device(
     remote = list(arguments)
     returns: list[tuple[View, View, NDArray[np.uint8] | None]] = []
     for block in blocks_of(hosted):
-        size, offset = block.stop - block.start, block.start % ALIGNMENT
+        size, offset = block.stop - block.start, staged_misalignment(block)
         memory = sycl.allocate(queue, offset + size)
         address = sycl.address_of(memory) + offset
         # What lies between a view's elements may be another thread's. Only changes go back there.

@@ -48,9 +48,9 @@ def job_for(launches: Sequence[Launch]) -> Job:
     # Addresses that a kernel reads from memory mean nothing in another process.
     portable = not any("tt.int_to_ptr" in step.source.text for step in steps)
     arguments = [value for launch in launches for value in launch.arguments]
-    return Job(
-        steps, Snapshot.take(arguments) if portable else None, str(cache.folder().absolute())
-    )
+    staged = launches[0].launcher.device.target.is_gpu
+    snapshot = Snapshot.take(arguments, staged) if portable else None
+    return Job(steps, snapshot, str(cache.folder().absolute()))
 
 
 class _Worker:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from .elements import SIZES
 if TYPE_CHECKING:
     from .device import Device
 
-#: A copy of an array keeps its address modulo this, so that a kernel takes the same paths on it.
+#: What allocations are aligned to. A kernel's quickest path may need it.
 ALIGNMENT = 64
 
 
@@ -34,6 +34,8 @@ class View:
     readonly: bool = False
     queue: Any = None  # the owner's dpctl queue; None for host memory
     device: Device | None = None  # for our own arrays
+    #: Whether a device's copy must lie as far from an aligned address as this does.
+    keeps_alignment: ClassVar[bool] = False
 
     @property
     def nbytes(self) -> int:

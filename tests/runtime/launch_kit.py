@@ -43,7 +43,8 @@ def start_python(folder, source, *arguments, **variables):
 
 
 def start(arguments, folder, **variables):
-    environment = os.environ | {"PYTHONPATH": str(HERE)} | {k: str(v) for k, v in variables.items()}
+    paths = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": paths} | {k: str(v) for k, v in variables.items()}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **pipes)
 

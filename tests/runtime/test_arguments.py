@@ -10,7 +10,9 @@ import xdsl_xpu.language as tl
 from launch_kit import add, copy, put
 from xdsl_xpu.runtime import slices
 from xdsl_xpu.runtime.foreign import view_of
+from xdsl_xpu.runtime.snapshots import Snapshot
 from xdsl_xpu.runtime.staging import on_device
+from xdsl_xpu.runtime.views import aligned_bytes
 
 on_cpu = pytest.mark.devices("cpu")
 on_interpreter = pytest.mark.devices("interpret")
@@ -118,12 +120,25 @@ def put_address(out, x):
     tl.store(out, x.to(tl.int64))
 
 
-@pytest.mark.devices("cpu", "emulate:pvc")
-def test_the_cpu_works_in_place_and_emulation_on_a_copy_of_the_same_alignment(device):
-    x, out = np.zeros(64, np.float32)[5:], np.zeros(1, np.int64)
-    put_address[(1,)](out, x)
-    assert (out[0] == x.ctypes.data) == (device == "cpu")
-    assert out[0] % 64 == x.ctypes.data % 64
+@on_cpu
+def test_the_cpu_works_in_place(device):
+    put_address[(1,)](out := np.zeros(1, np.int64), x := np.zeros(64, np.float32)[5:])
+    assert out[0] == x.ctypes.data
+
+
+@pytest.mark.devices("emulate:pvc")
+@pytest.mark.parametrize(
+    ("starts", "staged"),
+    [([16], [0]), ([52], [4]), ([16, 64], [16, 0]), ([16, 32, 36], [48, 0, 4])],
+)
+def test_staging_aligns_one_view_and_makes_none_less_aligned(device, starts, staged):
+    views = [view_of(memory[start:]) for memory in [aligned_bytes(256)] for start in starts]
+    queue = xpu.get_device().queue
+    for arguments in (views, Snapshot.take(views, staged=True).restore()):
+        with on_device(queue, arguments, []) as copies:
+            assert [view.address % 64 for view in copies] == staged
+    with on_device(queue, Snapshot.take(views).restore(), []) as copies:  # as a replay has them
+        assert [view.address % 64 for view in copies] == [start % 64 for start in starts]
 
 
 @pytest.mark.devices("emulate:pvc")
@@ -155,6 +170,25 @@ def test_a_repeated_launch_notices_each_difference(device):
             assert out[0] == value
         with pytest.raises(xpu.LaunchError, match="read-only"):
             add[(1,)](x, x, frozen, 16)
+
+
+@on_cpu
+def test_a_repeated_launch_notices_each_difference_between_tensors(device):
+    torch = pytest.importorskip("torch")
+    x, freed = torch.arange(40.0), torch.zeros(16)
+    freed.untyped_storage().resize_(0)
+    for _ in range(2):
+        for source in (x, x[1:], x[4:], x.int(), torch.nn.Parameter(x)):
+            add[(1,)](source, source, out := torch.zeros(16, dtype=source.dtype), 16)
+            assert torch.equal(out, 2 * source[:16])
+        add[(1,)](torch.zeros(0), x, x, 0)
+        for wrong, n, complaint in [
+            (freed, 0, "has no memory"),
+            (x._neg_view(), 16, "lazily negated"),
+            (x.to_sparse(), 16, "sparse"),
+        ]:
+            with pytest.raises(xpu.LaunchError, match=complaint):
+                add[(1,)](wrong, x, x, n)
 
 
 def test_empty_arrays_and_grids(device):

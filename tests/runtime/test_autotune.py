@@ -155,6 +155,15 @@ def test_a_switch_takes_the_first_config(device, monkeypatch):
     assert kernel.best_config is BLOCKS[0] and (given[0] == 2).all()
 
 
+@on_interpreter
+def test_an_array_as_key_and_a_bad_timeout_are_named(device, monkeypatch):
+    with pytest.raises(xpu.LaunchError, match=r"key \(x\) has a value of an unhashable type"):
+        xpu.autotune(BLOCKS, ["x"])(bump)[blocks](*arrays(), 40)
+    monkeypatch.setenv("XPU_AUTOTUNE_TIMEOUT", "5s")
+    with pytest.raises(AutotunerError, match="XPU_AUTOTUNE_TIMEOUT is '5s'"):
+        xpu.autotune(BLOCKS, ["n"])(bump)[blocks](*arrays(), 40)
+
+
 @xpu.jit
 def stored(runs, B: tl.constexpr):
     tl.store(runs, tl.load(runs) + 1)

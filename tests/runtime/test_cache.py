@@ -75,6 +75,29 @@ def test_a_changed_global_or_callee_is_compiled_again(device, monkeypatch):
     assert both() == (-5, -5)
 
 
+@pytest.mark.devices("cpu")
+def test_a_compiled_kernel_never_takes_on_a_later_global(device, monkeypatch, tmp_path):
+    kernel = through_global[(1,)](out := np.zeros(1, np.float32), 5.0)
+    monkeypatch.setitem(globals(), "SCALE", tl.constexpr(3))
+    kernel[(1,)](out, 6.0)
+    assert out[0] == 12
+
+    def launch_within(context):
+        with context:
+            kernel[(1,)](out, 6.0)
+
+    for late in (
+        lambda: kernel.asm["planned"],
+        kernel.report,
+        lambda: launch_within(xpu.use_device("interpret")),
+        lambda: launch_within(xpu.use_device("emulate:pvc")),
+        lambda: launch_within(xpu.dump_launches(tmp_path)),
+    ):
+        with pytest.raises(xpu.CompilationError, match="has changed since"):
+            late()
+    assert not [*tmp_path.glob("through_global*")]
+
+
 def test_eight_threads_compile_once(device, compiles):
     kernel, together = fresh(put), threading.Barrier(8)
 

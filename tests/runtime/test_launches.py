@@ -2,6 +2,7 @@ import inspect
 import os
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ import xdsl_xpu.language as tl
 from launch_kit import add, fresh, put, python
 from xdsl_xpu.compiler import cache, driver
 from xdsl_xpu.runtime import native
+from xdsl_xpu.runtime.descriptors import TensorDescriptor
 
 on_cpu = pytest.mark.devices("cpu")
 POINTERS = dict.fromkeys(["x", "y", "out"], "*fp32")
@@ -60,6 +62,25 @@ def test_warmup_takes_dtypes_and_gives_a_kernel_to_launch(device):
         kernel[(1,)](x, x, x, 16, 32)
 
 
+@xpu.jit
+def first_block(out, blocks):
+    tl.store(out + tl.arange(0, 4), blocks.load([0]))
+
+
+@pytest.mark.devices("interpret")
+def test_a_compiled_kernel_checks_its_descriptors(device):
+    x, out = xpu.to_device(np.arange(8, dtype=np.float32)), np.zeros(4, np.float32)
+    kernel = first_block[(1,)](out, TensorDescriptor.from_tensor(x, [4]))
+    kernel[(1,)](out, TensorDescriptor.from_tensor(x[4:], [4]))
+    assert out.tolist() == [4, 5, 6, 7]
+    for other in (
+        TensorDescriptor.from_tensor(x, [8]),
+        TensorDescriptor.from_tensor(x, [4], "nan"),
+    ):
+        with pytest.raises(xpu.LaunchError, match=r"compiled as a tensordesc<fp32\[4\]> with zero"):
+            kernel[(1,)](out, other)
+
+
 @on_cpu
 def test_a_warm_launch_reads_no_variable_and_hashes_nothing(device, monkeypatch):
     put[(1,)](out := np.zeros(1, np.float32), 1.0, num_warps=4)
@@ -89,6 +110,50 @@ def test_on_device_arrays_an_assert_raises_at_the_next_synchronization(device):
     with pytest.raises(AssertionError, match="positive"):
         xpu.synchronize()
     xpu.synchronize()
+
+
+@on_cpu
+def test_a_failed_assert_is_raised_in_the_thread_that_launched(device):
+    def failures(value):
+        count = 0
+        for _ in range(100):
+            try:
+                checked[(1,)](np.full(1, value, np.int32))
+            except xpu.KernelAssertionError:
+                count += 1
+        return count
+
+    with ThreadPoolExecutor(2) as pool:
+        launches = [pool.submit(copy_context().run, failures, value) for value in (0, 1)]
+        assert [each.result() for each in launches] == [100, 0]
+
+
+@on_cpu
+def test_a_thread_with_a_small_stack_can_wait_for_large_tiles(device, tmp_path):
+    script = """
+        import threading
+        import numpy as np, xdsl_xpu as xpu, xdsl_xpu.language as tl
+
+        @xpu.jit
+        def reverse(x, N: tl.constexpr):
+            i = tl.arange(0, N)
+            tl.store(x + i, tl.load(x + N - 1 - i))
+
+        def work():
+            for _ in range(20):
+                reverse[(1,)](host, N)
+                reverse[(1,)](there, N)
+                there.numpy()
+            print(host[0], there.numpy()[0])
+
+        N = 1 << 18
+        host = np.arange(N, dtype=np.int32)
+        there = xpu.to_device(host)
+        reverse[(1,)](host, N), reverse[(1,)](there, N)
+        threading.stack_size(256 << 10)
+        threading.Thread(target=work).start()
+    """
+    assert python(tmp_path, script, XPU_DEVICE="cpu")[0] == "262143 262143\n"
 
 
 @xpu.jit
