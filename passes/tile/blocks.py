@@ -7,9 +7,7 @@ from math import nan
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    ModuleOp,
-)
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
 from xdsl.passes import ModulePass
@@ -104,9 +102,8 @@ class _Matrix(NamedTuple):
                 inside.append(spread(b.and_(b.compare("sge", index, 0), below)))
         offsets = reduce(b.add, terms)
         mask = b.all(*inside)
-        return fitted(b.value(tt.AddPtrOp(b.like(self.base, offsets), offsets))), mask and fitted(
-            mask
-        )
+        pointers = b.value(tt.AddPtrOp(b.like(self.base, offsets), offsets))
+        return fitted(pointers), mask and fitted(mask)
 
 
 def _run(start: SSAValue, length: int, b: Builder) -> SSAValue:

@@ -155,12 +155,9 @@ def widen(op: tt.DotOp, b: Builder) -> Replacement:
         common = None
     else:
         common = common_format(*pair)
-        if (
-            pair != (common, common)
-            and common != "f64"
-            and not _engine(op, (common, common), "f32", k)
-        ):
-            common = "f32"
+        converts = pair != (common, common) and common != "f64"
+        if converts and not _engine(op, (common, common), "f32", k):
+            common = "f32"  # FMAs would only have to widen it again
     elements = [element_of(v) if common is None else _TYPES[common] for v in (op.a, op.b)]
     elements.append(f64 if common == "f64" else f32)
     if elements == [element_of(value) for value in op.operands]:

@@ -164,6 +164,24 @@ def test_transposed_operands_and_a_chain(device):
     assert_product(second, first.astype(F16), v)
 
 
+@everywhere
+@pytest.mark.wide
+@pytest.mark.parametrize("dtype", [np.int8, E4M3, F32])
+def test_transposed_operands_and_a_chain_at_other_widths(device, dtype):
+    @triton.jit
+    def kernel(a, b, v, out):
+        x, y = tl.load(tile(a, 64, 16, None)), tl.load(tile(b, 32, 64, None))
+        scores = tl.dot(x.T, y.T).to(x.dtype)
+        tl.store(tile(out, 16, 16, None), tl.dot(scores, tl.load(tile(v, 32, 16, None))))
+
+    # Every sum is a whole number that is small enough to be exact.
+    random = np.random.default_rng(0)
+    a, b, v = (random.integers(-1, 2, shape) for shape in [(64, 16), (32, 64), (32, 16)])
+    out = triton.to_device(np.zeros((16, 16), F32))
+    kernel[(1,)](*[triton.to_device(each.astype(dtype)) for each in (a, b, v)], out, num_warps=2)
+    np.testing.assert_array_equal(out.numpy(), (a.T @ b.T).astype(dtype).astype(int) @ v)
+
+
 @triton.jit
 def block_matmul(a, b, c, M, N, K, a_stride, b_stride):
     total = tl.zeros((16, 16), tl.float32)
@@ -182,16 +200,13 @@ def block_matmul(a, b, c, M, N, K, a_stride, b_stride):
 )
 def test_matrices_that_2d_block_io_cannot_take_as_they_are(device, m, n, k, a_stride, skew):
     def placed(values):
-        room = np.zeros(values.size + 64, values.dtype)
-        start = -room.ctypes.data % 64 // room.itemsize + skew
-        room[start : start + values.size] = values.ravel()
-        return room[start : start + values.size].reshape(values.shape)
+        """A device's allocations start on a multiple of 64 bytes."""
+        return triton.to_device(np.pad(values.ravel(), (skew, 0)))[skew:]
 
     random = np.random.default_rng(0)
-    a, b = placed(matrix(random, (m, k), F16)), placed(matrix(random, (k, n), F16))
-    c = placed(np.zeros((m, n), F32))
-    block_matmul[(1,)](a, b, c, m, n, k, a_stride, n, num_warps=2)
-    assert_product(c, a if a_stride else np.broadcast_to(a[0], a.shape), b)
+    a, b, c = matrix(random, (m, k), F16), matrix(random, (k, n), F16), placed(np.zeros(m * n, F32))
+    block_matmul[(1,)](placed(a), placed(b), c, m, n, k, a_stride, n, num_warps=2)
+    assert_product(c.numpy().reshape(m, n), a if a_stride else np.broadcast_to(a[0], a.shape), b)
 
 
 def test_a_7x13_block_of_i32(device):

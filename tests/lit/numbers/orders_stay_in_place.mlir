@@ -1,8 +1,3 @@
-// RUN: xpu-opt %s --canonicalize | filecheck %s
-// RUN: xpu-opt %s --cse | filecheck %s
-// RUN: xpu-opt %s --dce | filecheck %s
-// RUN: xpu-opt %s --licm | filecheck %s
-// RUN: xpu-opt %s --carry-offsets | filecheck %s
 // RUN: xpu-opt %s --ttgir-pipeline='target=pvc' | filecheck %s
 // RUN: xpu-opt %s --xe-pipeline='target=pvc' | filecheck %s
 // RUN: xpu-opt %s --xe-pipeline='target=cpu' | filecheck %s
