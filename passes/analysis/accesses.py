@@ -68,7 +68,9 @@ class Access:
         """The bytes that one bit of one coordinate adds to any address, if that is certain."""
         dim, distance = next((dim, n) for dim, n in enumerate(at) if n)
         stride = self.stride(dim)
-        if stride is None or any(isinstance(atom, Sample) and atom.at for atom in stride.atoms):
+        if stride is None or stride.dims:
+            return None
+        if any(isinstance(atom, Sample) and atom.at for atom in stride.atoms):
             return None
         if any(_same_sign_run(test, dim) <= distance for test in self.conditions):
             return None
@@ -109,6 +111,8 @@ def bounds_of(analysis: IndexAnalysis, mask: SSAValue) -> tuple[tuple[Bound, ...
     parts = list(_conjuncts(analysis, mask, _MAX_BOUNDS))
     bounds = dict.fromkeys(Bound(index.poly, limit.poly) for index, limit in parts)
     conditions = [condition for part in parts for form in part for condition in form.conditions]
+    if conditions and not analysis.speculative:
+        return tuple(bounds), conditions  # nobody tests those, and after a wrap any bound may fail
     return tuple(bound for bound in bounds if bound.slack.interval[0] < 0), conditions
 
 

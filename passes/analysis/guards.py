@@ -146,19 +146,15 @@ def strongest(conditions: Iterable[Poly]) -> list[Poly]:
     """Leaves out the conditions that always hold, and those that another implies."""
     kept: list[Poly] = []
     for condition in dict.fromkeys(conditions):
-        if not _is_exact(condition):
+        if condition.may_wrap:
             kept.append(condition)
         elif condition.interval[0] < 0 and not any(_implies(k, condition) for k in kept):
             kept = [k for k in kept if not _implies(condition, k)] + [condition]
     return kept
 
 
-def _is_exact(poly: Poly) -> bool:
-    return not within(poly, signed_interval(64))
-
-
 def _implies(strong: Poly, weak: Poly) -> bool:
-    return _is_exact(strong) and _is_exact(weak) and (weak - strong).interval[0] >= 0
+    return not (strong.may_wrap or weak.may_wrap) and (weak - strong).interval[0] >= 0
 
 
 def swept_inside(anchor: Operation) -> Swept:

@@ -248,7 +248,8 @@ class IndexAnalysis:
         divisor = _divisor(name, number, bits_of(op.result))
         if divisor and all(factor % divisor == 0 for factor in lhs.poly.terms.values()):
             whole = self.exact(op.lhs, is_signed=name.endswith("si"))
-            if whole.poly == lhs.poly and (self.speculative or not whole.conditions):
+            is_exact = whole.poly == lhs.poly and not lhs.poly.may_wrap
+            if is_exact and (self.speculative or not whole.conditions):
                 return replace(whole, poly=whole.poly.divided(Poly.of(divisor)))
         left, right = self.multiple(op.lhs), self.multiple(op.rhs)
         if name in ("minsi", "maxsi", "minui", "maxui", "ori", "xori"):

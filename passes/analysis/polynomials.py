@@ -133,6 +133,16 @@ class Poly:
 
     @cached_property
     def interval(self) -> Interval:
+        """Holds every value that it takes when evaluated in 64 bits, with wrapping."""
+        return signed_interval(64) if self.may_wrap else self._true_interval
+
+    @cached_property
+    def may_wrap(self) -> bool:
+        (least, most), (low, high) = self._true_interval, signed_interval(64)
+        return least < low or most > high
+
+    @cached_property
+    def _true_interval(self) -> Interval:
         low = high = 0
         for monomial, factor in self.terms.items():
             ends = [factor]
