@@ -18,7 +18,7 @@ from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
 from ...dialects.module import SHARED, set_setting, target_of
-from ...dialects.types import encoding_of
+from ...dialects.types import encoding_of, is_tensor, pointee_of
 from ..analysis.roots import roots_of
 from ..rewriting import blocks_of
 from .coalesce import MemoryOp
@@ -57,6 +57,13 @@ def _barrier_beside(op: Operation, after: bool = False) -> None:
         Builder(op.parent, op.next_op if after else op, op.location).insert(tt.BarrierOp())
 
 
+def _is_shared_operand(op: MemoryOp) -> bool:
+    """Whether several warps each load these elements for themselves, in the layout of a dot."""
+    if not isinstance(op, tt.LoadOp) or not is_tensor(op.pointer):
+        return False
+    return not isinstance(encoding_of(op.pointer), BlockedAttr) and 0 in layout_of(op.pointer).warps
+
+
 @dataclass(frozen=True)
 class OrderAccesses(ModulePass):
     """Makes an atomic's order bind all warps, and a program see its own accesses in order."""
@@ -81,7 +88,10 @@ class OrderAccesses(ModulePass):
             if pointer is second.pointer and is_blocked and not layout_of(pointer).has_copies:
                 return False  # each element stays with one lane
             one, other = roots(pointer), roots(second.pointer)
-            return one is None or other is None or bool(one & other)
+            if one is None or other is None or one & other:
+                return True
+            # Two parameters may be one array, as in a product that is made in place.
+            return _is_shared_operand(first) and pointee_of(pointer) == pointee_of(second.pointer)
 
         def step(inner: Operation, pending: frozenset[MemoryOp]) -> frozenset[MemoryOp]:
             if isinstance(inner, tt.BarrierOp):

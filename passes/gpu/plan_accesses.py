@@ -15,7 +15,7 @@ from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of, linear_encoding
-from ...dialects.module import target_of
+from ...dialects.module import lanes_of, target_of
 from ...dialects.spirv import ROLLED
 from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access, access_of
@@ -53,6 +53,8 @@ def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
         raise NoWindow("")
     if not target_of(op).has(Feature.BLOCK_IO):
         raise NoWindow("the target has none")
+    if lanes_of(op) != target_of(op).lanes:
+        raise NoWindow(f"a warp has {lanes_of(op)} lanes")
     if isinstance(op, tt.LoadOp) and op.volatile:
         raise NoWindow("it is volatile")
     axes = axes_of(access)
@@ -144,16 +146,17 @@ class PlanAccesses(ModulePass):
     name = "plan-accesses"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        analysis, order = IndexAnalysis(op), list(op.walk())
+        analysis = IndexAnalysis(op)
         plans: dict[Operation, list[_Plan]] = defaultdict(list)
-        for inner in order:
+        for inner in list(op.walk()):
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
                 try:
                     anchor, planned = _plan(inner, access_of(analysis, inner.pointer, inner.mask))
                     plans[anchor].append(planned)
                 except NoWindow as refusal:
                     inner.attributes[REMARK] = StringAttr(str(refusal))
-        for anchor in order:
+        # The later first: a window may name a loop's result, and versioning mends only real uses.
+        for anchor in list(op.walk(reverse=True)):
             if anchor in plans:
                 _version(anchor, plans[anchor])
         remove_dead(op)

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...dialects import arith, plan, scf
+from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.module import NUM_STAGES, setting
 from ...dialects.types import bytes_of, shape_of
@@ -55,6 +55,14 @@ def _loads_ahead(loop: scf.ForOp) -> list[plan.LoadOp]:
     ]
 
 
+def _waits_for_others(loop: scf.ForOp) -> bool:
+    """Whether a trip may learn that data is ready. A prefetch before that could keep stale data."""
+    return any(
+        (isinstance(op, tt.AtomicOp) and op.acquires) or (isinstance(op, tt.LoadOp) and op.volatile)
+        for op in loop.walk()
+    )
+
+
 @dataclass(frozen=True)
 class Prefetch(ModulePass):
     """Prefetches each 2D block load of a loop, `num_stages - 1` trips ahead."""
@@ -68,7 +76,7 @@ class Prefetch(ModulePass):
                 stages.value.data if isinstance(stages, IntegerAttr) else setting(op, NUM_STAGES, 2)
             )
             distance, loads = min(asked - 1, _MAX_DISTANCE), _loads_ahead(loop)
-            if distance < 1 or not loads:
+            if distance < 1 or not loads or _waits_for_others(loop):
                 continue
             b = Builder.before(loop)
             for trip in range(distance):

@@ -38,9 +38,24 @@ def _other(op: Operation, operand: SSAValue) -> SSAValue:
     return op.operands[op.operands[0] is operand]
 
 
+def _is_at_most_one(factor: SSAValue) -> bool:
+    """Whether it is `exp(a - max(a, b))`. A larger factor could overflow shares that cancel."""
+    op = factor.owner
+    if isinstance(op, Block) or op.name not in ("math.exp", "math.exp2"):
+        return False
+    gap = op.operands[0].owner
+    if isinstance(gap, Block) or gap.name != "arith.subf":
+        return False
+    old, peak = gap.operands[0], gap.operands[1].owner
+    is_maximum = isinstance(peak, Operation) and peak.name in ("arith.maxnumf", "arith.maximumf")
+    return is_maximum and old in peak.operands
+
+
 def _defer(loop: scf.ForOp, position: int) -> None:
     variable = loop.carried[position]
     scaling = _only_user(variable, "arith.mulf")
+    if scaling is not None and not _is_at_most_one(_other(scaling, variable)):
+        return
     scaled = scaling.results[0] if scaling else variable
     addition = _only_user(scaled, "arith.addf")
     if addition is None or addition.results[0] is not scf.yielded(loop.body)[position]:
@@ -81,7 +96,10 @@ def _defer(loop: scf.ForOp, position: int) -> None:
 
 @dataclass(frozen=True)
 class DeferSums(ModulePass):
-    """Turns a loop's `t = t * f + sum(x)` into partial sums that are added up after the loop."""
+    """Turns a loop's `t += sum(x)` into partial sums that are added up after the loop.
+
+    So too for `t = t * f + sum(x)`, where f is the decay of an online softmax.
+    """
 
     name = "defer-sums"
 

@@ -1,6 +1,7 @@
 """Kernels that break what the index analysis, the guards and the lanes would like to assume."""
 
 import kernels
+import ml_dtypes
 import numpy as np
 import pytest
 import xdsl_xpu
@@ -33,14 +34,27 @@ def test_a_stride_that_depends_on_the_other_coordinate(device):
 def hashed_mask(out):
     pid, i = tl.program_id(0), tl.arange(0, 512)
     key = (pid * 0x5BD1E995 + 1) * 0x7FEB352D
-    tl.store(out + pid.to(tl.int64) * 512 + i, 1, key + i < 7)
+    tl.store(out + pid.to(tl.int64) * 512 + i, 1, key + i >= 7)
 
 
 def test_a_hash_that_wraps_in_64_bits_too(device):
     out = np.zeros((256, 512), np.int8)
     hashed_mask[256,](out, num_warps=1)
     keys = (np.arange(256, dtype=np.int32) * 0x5BD1E995 + 1) * 0x7FEB352D
-    np.testing.assert_array_equal(out, keys[:, None] + np.arange(512, dtype=np.int32) < 7)
+    np.testing.assert_array_equal(out, keys[:, None] + np.arange(512, dtype=np.int32) >= 7)
+
+
+@xdsl_xpu.jit
+def wrapped_to_just_below_zero(x, out, flags):
+    i = tl.arange(0, 64)
+    far = (tl.load(flags) & 63) * 2**26 + (2**26 - 64)
+    tl.store(out + i, tl.load(x + i, far + i >= -5, other=-1))
+
+
+def test_a_mask_that_fails_only_after_a_wrap(device):
+    x, out = np.arange(64, dtype=np.int32), np.zeros(64, np.int32)
+    wrapped_to_just_below_zero[1,](x, out, np.array([63], np.int32), num_warps=1)
+    np.testing.assert_array_equal(out, np.where(x >= 59, x, -1))
 
 
 @xdsl_xpu.jit
@@ -89,14 +103,18 @@ def test_a_tile_that_is_full_but_for_one_element_or_a_wrap(device):
         np.testing.assert_array_equal(out, [loaded, np.where(i + far >= far, loaded, 0)])
 
 
-@xdsl_xpu.jit(do_not_specialize=["first", "step", "trips", "rows", "columns", "pitch"])
-def walk(a, b, c, first, step, trips, rows, columns, pitch):
+WALK = {"skipped": 0, "first": 0, "step": 16, "trips": 3, "rows": 10, "columns": 40, "pitch": 64}
+
+
+@xdsl_xpu.jit(do_not_specialize=list(WALK))
+def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
     i, j = tl.arange(0, 8)[:, None], tl.arange(0, 16)
+    a += skipped
     y, total = tl.load(b + j[:, None] * 16 + j[None, :]), tl.zeros((8, 16), tl.float32)
     for outer in range(2):
         for inner in range(trips):
             row, column = i + outer * 3, first + inner * step + j[None, :]
-            inside = (row < rows) & (column < columns)
+            inside = (row <= rows - 1) & (column < columns)
             total = tl.dot(tl.load(a + 1024 + row * pitch + column, inside), y, total)
     tl.store(c + i * 16 + j[None, :], total)
 
@@ -106,6 +124,9 @@ def walk(a, b, c, first, step, trips, rows, columns, pitch):
     "change",
     [
         {},
+        {"skipped": 10},
+        {"skipped": 1},
+        {"skipped": 26},
         {"first": 32, "step": -16},
         {"first": 16, "step": -16},
         {"first": -2},
@@ -123,16 +144,64 @@ def walk(a, b, c, first, step, trips, rows, columns, pitch):
     ids=str,
 )
 def test_each_rule_of_a_window_in_nested_loops(device, change):
-    given = {"first": 0, "step": 16, "trips": 3, "rows": 10, "columns": 40, "pitch": 64} | change
-    first, step, trips, rows, columns, pitch = given.values()
+    given = WALK | change
+    skipped, first, step, trips, rows, columns, pitch = given.values()
     a, b = integers(2048, np.float16), integers((16, 16), np.float16)
     c, expected = np.ones((8, 16), np.float32), np.zeros((8, 16))
     walk[1,](a, b, c, **given, num_warps=1)
     for outer, inner in np.ndindex(2, trips):
         row, column = np.arange(8)[:, None] + outer * 3, first + inner * step + np.arange(16)
         inside = (row < rows) & (column < columns)
-        expected += np.where(inside, a[1024 + row * pitch + column], 0) @ b
+        expected += np.where(inside, a[skipped + 1024 + row * pitch + column], 0) @ b
     np.testing.assert_array_equal(c, expected)
+
+
+@xdsl_xpu.jit
+def stored_where_the_loop_says(a, c, trips):
+    i, j = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :]
+    total, row = tl.zeros((16, 16), tl.float32), 0
+    for trip in range(trips):
+        x = tl.load(a + (trip * 16 + i) * 32 + j)
+        total, row = tl.dot(x, x.T, total), 2 * row + 1
+    rows = row + i
+    tl.store(c + rows * 16 + i.T, total, rows < 18)
+
+
+@emulated
+def test_a_window_that_starts_at_the_result_of_a_loop_with_windows(device):
+    a, c = integers((2, 16, 32), np.float16), np.zeros((20, 16), np.float32)
+    stored_where_the_loop_says[1,](a, c, 2, num_warps=1)
+    expected = np.pad((a @ a.transpose(0, 2, 1)).sum(0)[:15], [(3, 2), (0, 0)])
+    np.testing.assert_array_equal(c, expected)
+
+
+@xdsl_xpu.jit
+def projected(x, weights, out):
+    i, j = tl.arange(0, 8)[:, None], tl.arange(0, 32)
+    product = tl.dot(tl.load(x + i * 32 + j), tl.load(weights + j[:, None] * 32 + j))
+    tl.store(out + i * 32 + j, product)
+
+
+def test_a_product_in_place_whose_operand_two_warps_load(device):
+    x, weights = integers((8, 32), np.float16), integers((32, 32), np.float16)
+    expected = x @ weights
+    projected[1,](x, weights, x, num_warps=2)
+    np.testing.assert_array_equal(x, expected)
+
+
+@xdsl_xpu.jit
+def compounded(x, factors, out, trips):
+    total = 1.0
+    for trip in range(trips):
+        total = total * tl.load(factors + trip) + tl.sum(tl.load(x + tl.arange(0, 16)))
+    tl.store(out, total)
+
+
+def test_a_running_sum_whose_factor_grows(device):
+    x, out = np.resize(np.float32([1, -1]), 16), np.ones(1, np.float32)
+    for factors, expected in [([0, 1e30, 1e30], 0), ([np.inf, 1, 1], np.inf)]:
+        compounded[1,](x, np.float32(factors), out, 3, num_warps=1)
+        assert out[0] == expected
 
 
 @pytest.fixture
@@ -162,3 +231,18 @@ def test_aligned_arrays_take_the_path_whose_instructions_are_counted(device, no_
     with pytest.raises(Exception, match="took the fallback"):
         add[8,](a, b, c, n * n - 16, B=512, num_warps=1)
         xdsl_xpu.get_device(device).synchronize()
+
+
+@emulated
+@pytest.mark.wide
+def test_so_do_the_other_counted_kernels(device, no_fallback):
+    n, tile = 512, {"BM": 16, "BN": 16, "BK": 64, "num_warps": 1}
+    x, out = integers((n, n), np.float16), np.zeros((n, n), np.float32)
+    codes, y = x.astype(np.uint8), x.astype(ml_dtypes.bfloat16)
+    for a, c, transposed in [(x, out, False), (y, out, True), (codes, out.view(np.int32), False)]:
+        no_fallback(kernels.gemm)[2, 2](a, a, c, n, n, n, **tile, B_TRANSPOSED=transposed)
+    no_fallback(kernels.gemm_pointers)[2, 2](x, x, x.copy(), n, n, n, **tile)
+    no_fallback(kernels.gemm_mxfp4)[2, 2](codes, y, codes, out, n, n, n, **tile)
+    for kernel, causal in [(kernels.attention, []), (xe_kernels.attention_pointers, [False])]:
+        no_fallback(kernel)[2, 2](x, x, x, x.copy(), 64, 0.1, 64, 16, 32, *causal, num_warps=1)
+    xdsl_xpu.get_device(device).synchronize()

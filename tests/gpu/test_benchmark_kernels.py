@@ -56,16 +56,14 @@ def test_views_whose_base_is_off_64_bytes_and_rows_that_wrap(device):
     m, n, k, tile = 80, 48, 48, {"BM": 64, "BN": 64, "BK": 32}
     for skipped, pitch in [(8, 96), (24, 96), (24, 80), (16, 64)]:
         a, b, c = (matrix((rows, pitch), np.float16) for rows in (m, k, m))
-        expected = c.astype(np.float64)
-        views = (
-            a[:, skipped : skipped + k],
-            b[:, skipped : skipped + n],
-            c[:, skipped : skipped + n],
-        )
-        expected[:, skipped : skipped + n] = product(*views[:2])
+        expected, window = c.astype(np.float64), slice(skipped, skipped + n)
+        expected[:, window] = product(a[:, window], b[:, window])
+        # A host array's copy would be aligned.
+        a, b, c = map(xdsl_xpu.to_device, (a, b, c))
+        views = (array[:, window] for array in (a, b, c))
         launch = xe_kernels.gemm_strided[grid(m, n, tile)]
         launch(*views, m, n, k, pitch, pitch, pitch, 1, 1, **tile, num_warps=2)
-        np.testing.assert_array_equal(c, expected)
+        np.testing.assert_array_equal(c.numpy(), expected)
 
 
 @xdsl_xpu.jit

@@ -1,5 +1,6 @@
 """Ceilings on what ocloc makes of the benchmark kernels, so that a regression fails."""
 
+import re
 from statistics import geometric_mean
 
 import pytest
@@ -19,7 +20,16 @@ PEER = {
     "transpose": (2748, 1972),
     "quantize_fp8": (2492, 2336),
 }
+JUMP = re.compile(r"\b(jmpi|goto|while|call)\b")
 pytestmark = pytest.mark.parametrize("target", ["pvc", "bmg"])
+
+
+def dpas_needed(kernel):
+    """By one warp in one trip. An instruction takes 8 rows, 16 columns and 32 bytes of K."""
+    sizes = kernel.constants
+    depth = 2 * sizes["D"] if "D" in sizes else sizes["BK"]
+    k = 32 if kernel.types.startswith("*i8") else 16
+    return sizes["BM"] * sizes["BN"] * depth // (8 * 16 * k * kernel.num_warps)
 
 
 def build(ocloc, name, target):
@@ -28,6 +38,10 @@ def build(ocloc, name, target):
     built = ocloc.build(spirv, target)
     assert built.spills == 0, name
     assert built.loop_counts.local_accesses == 0, name
+    if built.loop_counts.dpas:
+        # Neither repeated products nor code outside the count may lower the figure.
+        assert built.loop_counts.dpas == dpas_needed(xe.KERNELS[name]), name
+        assert not any(map(JUMP.search, built.main_loop[:-3])), name
     return built, xe.figure(built, xe.KERNELS[name])
 
 

@@ -23,6 +23,7 @@ class Combiner:
         has_type = bits_of(op.sources[0]) >= (32 if is_float(op.sources[0]) else 8)
         #: The reduction that the hardware has for it, if any.
         self.kind = kind_of(op) if has_type and kind_of(op) in xe.WarpReduceOp.KINDS else None
+        self.commutes = kind_of(op) in (*xe.WarpReduceOp.KINDS, "maximumf", "minimumf")
 
     def __call__(self, earlier: Values, later: Values) -> Values:
         b, arguments = self.b, [*earlier, *later]

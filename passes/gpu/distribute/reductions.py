@@ -7,7 +7,7 @@ from ....dialects.builder import Values
 from ....dialects.linear import Layout, dim_bits
 from ....dialects.types import shape_of
 from .combiner import Combiner, gathered
-from .exchange import exchange
+from .exchange import exchange, shuffle
 from .lanes import Lanes, lower
 
 
@@ -31,6 +31,11 @@ def _reduce_in_warp(
     else:
         for bit in across:
             values = combine(values, combine.partner(values, layout, bit))
+        if across and not combine.commutes:
+            # Partners combined in opposite orders. Lanes that disagree could part at a branch.
+            spent = sum(1 << layout.lanes.index(bit) for bit in across)
+            first = combine.b.and_(combine.lanes.lane, ~spent)
+            values = [shuffle(combine.lanes, value, first) for value in values]
     return values, layout.without(across)
 
 
