@@ -1,7 +1,9 @@
 import pytest
 import torch
 from comparing import check, on_devices
+from fla.ops.attn import parallel_attn
 from fla.ops.delta_rule import chunk_delta_rule, fused_recurrent_delta_rule
+from fla.ops.gated_delta_rule import chunk_gated_delta_rule
 from fla.ops.gla import chunk_gla, fused_recurrent_gla
 from fla.ops.linear_attn import chunk_linear_attn, fused_recurrent_linear_attn
 from torch.nn import functional
@@ -54,3 +56,26 @@ def test_delta_rule(form):
         return recurrence(q, k, v, state, beta=beta)
 
     check(with_state(form), reference, *inputs(), torch.rand(BATCH, TIME, HEADS).half())
+
+
+def test_gated_delta_rule_on_packed_sequences():
+    def packed(q, k, v, state, *gates):
+        joined = [each.flatten(0, 1)[None] for each in (q, k, v, *gates)]
+        starts = torch.arange(BATCH + 1) * TIME
+        run = with_state(chunk_gated_delta_rule, cu_seqlens=starts)
+        out, state = run(*joined[:3], state, *joined[3:])
+        return out.view(v.shape), state
+
+    def reference(q, k, v, state, log_decay, beta):
+        return recurrence(q, k, v, state, log_decay[..., None], beta)
+
+    log_decay = functional.logsigmoid(torch.randn(BATCH, TIME, HEADS)) / 8
+    check(packed, reference, *inputs(), log_decay, torch.rand(BATCH, TIME, HEADS).half())
+
+
+def test_softmax_attention():
+    def reference(*operands):
+        by_head = [each.transpose(1, 2) for each in operands]
+        return functional.scaled_dot_product_attention(*by_head, is_causal=True).transpose(1, 2)
+
+    check(parallel_attn, reference, *torch.randn(3, BATCH, TIME, HEADS, DEPTH).half())
