@@ -1,1 +1,1 @@
-"""The compat."""
+"""Lets programs and libraries that import `triton` use this package."""

@@ -6,10 +6,26 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
+
+
+def _release() -> Any:
+    """What `importlib.metadata.version("triton")` reads."""
+    from importlib.metadata import Distribution  # slow to import, and few programs ask
+
+    class Release(Distribution):
+        def read_text(self, filename: str) -> str | None:
+            version = sys.modules[_PACKAGE].__version__
+            return f"Name: triton\nVersion: {version}\n" if filename == "METADATA" else None
+
+        def locate_file(self, path: Any) -> Any:
+            return Path(__file__).parents[1] / path
+
+    return Release()
 
 
 class _Aliases(MetaPathFinder, Loader):
@@ -22,6 +38,9 @@ class _Aliases(MetaPathFinder, Loader):
         if top == "triton" and rest and find_spec(f"{_PACKAGE}.{rest}"):
             return ModuleSpec(fullname, self)
         return None
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        return [_release()] if context and context.name == "triton" else []
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system hands out what is in sys.modules afterwards, and leaves that untouched.

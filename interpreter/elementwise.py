@@ -16,7 +16,7 @@ import numpy as np
 
 from ..core.errors import UnsupportedError
 from ..core.formats import FloatFormat
-from ..core.libdevice import exact_fma, round_away
+from ..core.libdevice import fused_multiply_add, round_away
 from ..dialects import arith, tt
 from ..dialects.locations import error_at
 from ..dialects.types import bits_of, bytes_of, format_of, pointee_of
@@ -103,18 +103,6 @@ def _ignoring_nan(pick: Function) -> Function:
     return lambda x, y: np.where(np.isnan(x), y, np.where(np.isnan(y), x, pick(x, y)))
 
 
-def _fma(x: Array, y: Array, z: Array) -> Array:
-    if x.dtype == np.float64:
-        return np.vectorize(exact_fma, [np.float64])(x, y, z)
-    # The product is exact in f64. Rounding the sum to odd makes the later rounding the only one.
-    product = x.astype(np.float64) * y.astype(np.float64)
-    total = product + z
-    part = total - product
-    lost = (product - (total - part)) + (z - part)
-    to_odd = (np.abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
-    return np.where(to_odd, np.nextafter(total, np.copysign(np.inf, lost)), total)
-
-
 _minimum = _ordered(np.minimum, np.bitwise_or)
 _maximum = _ordered(np.maximum, np.bitwise_and)
 
@@ -135,7 +123,7 @@ _ARITHMETIC: dict[str, Function] = {
     "trunc": np.trunc,
     "roundeven": np.rint,
     "round": round_away,
-    "fma": _fma,
+    "fma": fused_multiply_add,
 }
 #: These are computed in f64.
 _TRANSCENDENTAL: dict[str, Function] = {
@@ -169,7 +157,7 @@ def _on_sign(function: Function, fmt: FloatFormat, dtype: DType) -> Function:
 
 
 def _rounded(function: Function, fmt: FloatFormat) -> Function:
-    if fmt.bits >= 32 and function is not _fma:
+    if fmt.bits >= 32 and function is not fused_multiply_add:
         return function
     return lambda *xs: narrow(function(*[widen(x, fmt) for x in xs]), fmt)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from enum import Enum
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -58,9 +59,11 @@ for _function in (bool, int, float, hash, len, iter):
     setattr(constexpr, f"__{_function.__name__}__", _forward(_function, wrap=False))
 
 
+@dataclass(frozen=True)
 class constexpr_type:
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    """The `.type` of a constant."""
+
+    value: Any
 
 
 class const:

@@ -97,6 +97,9 @@ class Dependencies:
         """Watches for a change that leaves the globals bound as they were."""
         self._readings.append((read, read()))
 
+    def _watch_global(self, namespace: dict[str, Any], name: str) -> None:
+        self._globals[id(namespace), name] = namespace, name, namespace.get(name, MISSING)
+
     def _watch_binding(self, read: Callable[[], Any]) -> None:
         value = read()
         self._watch(lambda: read() is value)
@@ -111,17 +114,13 @@ class Dependencies:
             value = captured(function, root)
             if root in code.co_freevars:
                 self._watch_binding(partial(captured, function, root))
-            elif value is not MISSING:
-                self._globals[id(function.__globals__), root] = function.__globals__, root, value
+            else:  # also a missing one, which a notebook's next cell may define
+                self._watch_global(function.__globals__, root)
             while attributes and isinstance(value, ModuleType):
                 name = attributes.pop(0)
                 module, value = value, getattr(value, name, MISSING)
                 if not _is_trusted(module.__name__):
-                    self._globals[id(module), name] = (
-                        vars(module),
-                        name,
-                        vars(module).get(name, MISSING),
-                    )
+                    self._watch_global(vars(module), name)
             self.note(root)
             self.add(value)
 
@@ -151,7 +150,7 @@ class Dependencies:
     def _add_object(self, value: Any) -> None:
         if isinstance(value, Tracked):
             value.record(self)
-        elif isinstance(value, ModuleType):
+        elif isinstance(value, ModuleType) and _is_trusted(value.__name__):
             self.note(value.__name__)
         elif isinstance(value, MethodType):
             self.add((value.__func__, value.__self__))
@@ -178,7 +177,7 @@ class Dependencies:
             self._add_contents(value)
 
     def _add_contents(self, value: Any) -> None:
-        """A container, class or instance, which may change in place."""
+        """A container, module, class or instance, which may change in place."""
         contents = _contents(value)
         self.add(value.__bases__ if isinstance(value, type) else value.__class__)
         self.add(contents)
@@ -193,9 +192,13 @@ def _contents(value: Any) -> tuple[Any, ...]:
     if isinstance(value, np.ndarray):
         array = cast(NDArray[Any], value)
         return str(array.dtype), str(array.shape), array.tobytes()
+    if hasattr(value.__class__, "tolist"):  # another library's array, whose repr leaves out digits
+        return repr(value), repr(value.tolist())
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(value, dict):
         pairs = cast(dict[Any, Any], value).items()
+    elif isinstance(value, ModuleType):
+        pairs = [("", value.__name__), *_own_members(value)]
     elif isinstance(value, type):
         members = vars(value).items()
         pairs = [(name, member) for name, member in members if name[:2] != "__" or callable(member)]
@@ -207,6 +210,15 @@ def _contents(value: Any) -> tuple[Any, ...]:
         pairs = [(name, getattr(value, name, None)) for name in slots]
         pairs = [*pairs, ("", re.sub(r" at 0x\w+", "", text))]
     return tuple(part for pair in pairs for part in pair)
+
+
+def _own_members(module: ModuleType) -> Iterator[tuple[str, Any]]:
+    """Of a module that is handed around whole. Following its imports would reach all libraries."""
+    for name, member in vars(module).items():
+        home = getattr(member, "__module__", module.__name__)
+        is_own = home == module.__name__ or isinstance(member, constexpr | dtype | Tracked)
+        if is_own and name[:2] != "__" and not isinstance(member, ModuleType):
+            yield name, member
 
 
 def _same(now: tuple[Any, ...], before: tuple[Any, ...]) -> bool:

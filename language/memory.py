@@ -73,7 +73,9 @@ def checked_mask(mask: Any, shape: Shape) -> Any:
 
 
 def _set_policies(op: Any, cache_modifier: Any, modifiers: str, eviction_policy: Any) -> None:
-    if cache_modifier:
+    if isinstance(cache_modifier, str) and f".{cache_modifier}" in modifiers.split():
+        op.cache = cache_modifier
+    elif cache_modifier and cache_modifier != "none":
         op.cache = one_of(cache_modifier, modifiers.split(), "cache_modifier")[1:]
     if eviction_policy:
         op.evict = one_of(eviction_policy, ir.tt.EVICTION_POLICIES, "eviction_policy")

@@ -110,7 +110,10 @@ def _bitwise(name: str, x: Any, y: Any) -> tensor:
 
 
 def _shift_right(x: Any, y: Any) -> tensor:
-    return _bitwise("shrsi" if dtype_of(operand(x)).is_int_signed() else "shrui", x, y)
+    """A tensor keeps its own sign, and a number takes that of the result's type."""
+    shifted, amount = promote(x, y)
+    is_signed = (x if isinstance(x, tensor) else shifted).dtype.is_int_signed()
+    return _bitwise("shrsi" if is_signed else "shrui", shifted, amount)
 
 
 def compare(relation: str, x: Any, y: Any) -> tensor:

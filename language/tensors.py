@@ -58,7 +58,8 @@ class tensor:
         return float(static(self, note=CONVERSION_NOTE))
 
     def __iter__(self) -> Any:
-        raise error(f"a tensor ({self}) cannot be unpacked or looped over")
+        note = "tl.sum and tl.max reduce a tile, tl.split unpacks one, and range(n) counts to n"
+        raise error(f"a tensor ({self}) cannot be unpacked or looped over", note)
 
     if TYPE_CHECKING:
 

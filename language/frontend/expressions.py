@@ -17,7 +17,7 @@ from ...core.errors import Span
 from .. import constants
 from ..constants import constexpr, plain
 from ..context import error, needs, suggest, translation, unsupported
-from ..debug import device_print
+from ..debug import device_print, static_assert
 from ..dependencies import MISSING
 from ..extra import libdevice
 from ..kernel import KernelFunction
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 
 def _contains(value: Any, container: Any) -> Any:
-    if not isinstance(value, tensor):
+    if not any(isinstance(each, tensor) for each in (value, *items(container))):
         return translation().call(operator.contains, [container, value])
     options = translation().call(tuple, [container])
     return reduce(logical_or, [value == each for each in options], False)
@@ -117,6 +117,7 @@ _BUILTINS: dict[str, Any] = vars(builtins) | {
     "isinstance": _isinstance,
 }
 _SAMPLED_TRIPS = 16
+_FOREIGN_CASTS = ("astype", "float", "double", "half", "bfloat16", "int", "long", "bool")
 _SYNTAX_NAMES = {
     "Dict": "a dict",
     "Set": "a set",
@@ -184,13 +185,16 @@ class Evaluator:
         self.node = outer
         return value
 
-    def bind(self, target: ast.expr, value: Any) -> None:
+    def bind(
+        self, target: ast.expr, value: Any, stored: Callable[[str, Any], Any] | None = None
+    ) -> None:
+        """`stored` gives what a name holds of its part of the value."""
         outer, self.node = self.node, target
         if isinstance(target, ast.Name):
-            self.scopes[-1][target.id] = value
+            self.scopes[-1][target.id] = stored(target.id, value) if stored else value
         elif isinstance(target, ast.Tuple | ast.List):
             for each, part in zip(target.elts, _unpack(target.elts, value), strict=True):
-                self.bind(each.value if isinstance(each, ast.Starred) else each, part)
+                self.bind(each.value if isinstance(each, ast.Starred) else each, part, stored)
         else:
             note = "values in a kernel never change: build a new one, as with tl.where"
             raise unsupported("only names can be assigned to in a kernel", note)
@@ -254,6 +258,8 @@ class Evaluator:
             return plain(value)
         if name == "value" or (name == "values" and isinstance(owner, tuple)):
             return cast(Any, owner)  # as if it were wrapped in `constexpr` or `tl.tuple`
+        if name == "type" and not isinstance(owner, ModuleType):
+            return constants.constexpr_type(owner)
         if isinstance(owner, Number) and hasattr(scalar := to_tensor(owner), name):
             return getattr(scalar, name)
         shown = f"`{ast.unparse(node.value)}`" if isinstance(owner, ModuleType) else describe(owner)
@@ -338,7 +344,10 @@ class Evaluator:
         return self.translation.call(f"{{{conversion}:{spec}}}".format, [value], name="an f-string")
 
     def visit_Call(self, node: ast.Call, is_statement: bool = False) -> Any:
-        function, args = self.evaluate(node.func), self._all(node.args)
+        function, args = self.evaluate(node.func), self._all(node.args[:1])
+        if function is static_assert and args and known(args[0]) is True:
+            return None  # its message may speak of what exists only when it fails
+        args += self._all(node.args[1:])
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
@@ -355,7 +364,7 @@ def _attribute_notes(owner: Any, name: str) -> list[str]:
         return [f"there is tl.extra.{path}"]
     if isinstance(owner, tensor) and hasattr(owner.dtype, name):
         return [f"did you mean `.dtype.{name}`?"]
-    if isinstance(owner, tensor) and name in ("float", "double", "half", "bfloat16", "int", "long"):
+    if isinstance(owner, tensor) and name in _FOREIGN_CASTS:
         return [CONVERSION_NOTE]
     return suggest(name, dir(owner))
 

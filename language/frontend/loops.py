@@ -18,7 +18,7 @@ from ..context import builder, error, needs
 from ..dependencies import MISSING
 from ..operators import compare, where
 from ..shapes import item
-from ..tensors import cast, common_dtype, describe, integer, known, tensor, to_tensor
+from ..tensors import cast, common_dtype, describe, holds, integer, known, tensor, to_tensor
 from .branches import Side
 from .scopes import Carried, Mismatch, Scope, Unavailable, at_run_time, combine, lookup, map_tensors
 
@@ -184,6 +184,9 @@ def build_for(
 ) -> None:
     (lower, upper, step), counter_of = _normalized(bounds)
     hints = {name: integer(n, f"`{name}`") for name, n in bounds.hints.items() if n is not None}
+    for name, n in hints.items():
+        if not holds(dtypes.int32, n):
+            raise needs(f"a `{name}` that fits int32", f"got {n}")
     variables = _Variables(node, scopes)
     side = variables.open(lower.handle)
     with side.entered(scopes):

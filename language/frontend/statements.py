@@ -112,9 +112,11 @@ class Function(Evaluator):
             note = "put the rest of the loop's body under an `if`, or use a `while` with a flag"
             raise unsupported("`return` is not supported inside a run-time loop", note)
         result = node.value and self.evaluate(node.value)
-        if result is not None and self is self.translation.functions[0]:
-            message = f"a kernel returns nothing, but this one returns {describe(result)}"
-            raise error(message, "tl.store writes a result to memory")
+        if self is self.translation.functions[0]:
+            if any(isinstance(each, tensor) for each in items(result)):
+                message = f"a kernel returns nothing, but this one returns {describe(result)}"
+                raise error(message, "tl.store writes a result to memory")
+            result = None  # as in Triton, a constant is dropped
         self.scopes[-1] |= {RESULT: result, RETURNED: True}
 
     def visit_For(self, node: ast.For) -> None:
@@ -153,8 +155,10 @@ class Function(Evaluator):
         self._loop_depth -= 1
 
     def _assign(self, target: ast.expr, value: Any) -> None:
-        constant = isinstance(target, ast.Name) and target.id in self._declared_constant
-        self.bind(target, _at_compile_time(value) if constant else at_run_time(value))
+        def stored(name: str, part: Any) -> Any:
+            return _at_compile_time(part) if name in self._declared_constant else at_run_time(part)
+
+        self.bind(target, value, stored)
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.evaluate(node.value)

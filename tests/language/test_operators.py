@@ -282,3 +282,13 @@ def test_other_spellings(device):
     named = (n + 1) * n - 2, n.astype(np.int8), -(-abs(n) // 3)
     logical = np.logical_and(n > 0, n & 1), np.logical_or(n > 0, n & 1), n
     check(kernel, [x, n], [*named, *logical, *[np.tanh(x)] * 5], rtol=1e-6)
+
+
+def test_a_number_shifts_right_in_the_type_of_the_amount(device):
+    n = np.arange(8)
+
+    def kernel(byte, half, signed):
+        return 200 >> byte, 0x8001 >> half, -128 >> signed
+
+    amounts = n.astype(np.uint8), n.astype(np.uint16), n.astype(np.int8)
+    check(kernel, amounts, kernel(*amounts))

@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import linecache
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -401,3 +402,49 @@ def test_a_constant_range_is_a_sequence(device):
 
     kernel[(1,)](out := np.zeros(4, np.int32))
     np.testing.assert_array_equal(out, [70, 51, 31, 10])
+
+
+@on_the_interpreter
+def test_a_global_that_is_defined_after_a_failed_launch_is_watched(device, monkeypatch):
+    @triton.jit
+    def kernel(out):
+        tl.store(out, LATE)  # noqa: F821
+
+    with pytest.raises(triton.CompilationError, match="not defined"):
+        kernel[(1,)](out := np.zeros(1, np.int32))
+    for value in (2, 3):
+        monkeypatch.setitem(globals(), "LATE", value)
+        kernel[(1,)](out)
+        assert out[0] == value
+
+
+@on_the_interpreter
+def test_whole_modules_and_foreign_arrays_are_watched(device):
+    settings, table = types.ModuleType("settings"), pytest.importorskip("torch").zeros(2000)
+    settings.np = np
+
+    @triton.jit
+    def kernel(out, SETTINGS: tl.constexpr, NAME: tl.constexpr):
+        tl.store(out, getattr(settings, NAME) * 100 + table[999].item())
+        tl.store(out + 1, SETTINGS.size)
+
+    for settings.size, table[999] in [(1, 5), (2, 5), (2, 6)]:
+        kernel[(1,)](out := np.zeros(2, np.int32), settings, "size")
+        assert list(out) == [settings.size * 100 + table[999], settings.size]
+
+
+@on_the_interpreter
+def test_tritons_rarer_spellings(device):
+    @triton.jit
+    def kernel(out, n):
+        a: tl.constexpr
+        a, b = -7, -7
+        tl.static_assert(a.type == tl.constexpr_type(-7), f"never made of {n}")
+        tl.store(out, a // 2, cache_modifier="wb", eviction_policy="evict_normal")
+        tl.store(out + 1, b // 2, cache_modifier="none")
+        if n > 5:
+            return 0
+        tl.store(out + 2, 3 in (2, n))
+
+    kernel[(1,)](out := np.zeros(3, np.int32), 3)
+    np.testing.assert_array_equal(out, [-4, -3, 1])
