@@ -5,9 +5,10 @@ formula of `passes.lane.library`, or else an instruction of OpenCL.std.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +143,41 @@ def _normcdf(x: Array) -> Array:
     return _each(math.erfc)(-x / math.sqrt(2)) / 2
 
 
+def _erfcx(x: float) -> float:
+    if x > 6:  # Laplace's continued fraction
+        return 1 / math.sqrt(math.pi) / reduce(lambda f, n: x + n / 2 / f, range(40, 0, -1), x)
+    if not x > -26.64:  # the exponential overflows
+        return -x * math.inf
+    lost = exact_fma(x, x, -x * x)
+    return math.exp(x * x) * (1 + lost) * math.erfc(x)
+
+
+def _erf_root(x: float, rest: float) -> float:
+    """The y for which erf(y) is x and erfc(|y|) is `rest`, by Newton's method."""
+    if not rest > 0:
+        return math.copysign(math.inf, x) if rest == 0 else math.nan
+    y, slope = (abs(x) if rest > 0.5 else math.sqrt(-math.log(rest))), math.sqrt(math.pi) / 2
+    for _ in range(6):
+        if rest > 0.5:
+            y -= (math.erf(y) - abs(x)) * math.exp(y * y) * slope
+        else:  # on the logarithms, which do not underflow
+            scaled = _erfcx(y)
+            y += (math.log(scaled) - math.log(rest) - y * y) * scaled * slope
+    return math.copysign(y, x)
+
+
+def _erfinv(x: Array) -> Array:
+    return _each(_erf_root)(x, 1 - np.abs(x))
+
+
+def _erfcinv(q: Array) -> Array:
+    return _each(_erf_root)(1 - q, np.minimum(q, 2 - q))
+
+
+def _normcdfinv(p: Array) -> Array:
+    return 0 - math.sqrt(2) * _erfcinv(2 * p)
+
+
 #: Name, what serves it, number of arguments, and meaning. C's names: `NAMEf` is for f32.
 _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     *[
@@ -159,6 +195,9 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("cospi", "cospi", 1, _cospi),
     ("erf", "erf", 1, _each(math.erf)),
     ("erfc", "erfc", 1, _each(math.erfc)),
+    ("erfcinv", "erfcinv", 1, _erfcinv),
+    ("erfcx", "erfcx", 1, _each(_erfcx)),
+    ("erfinv", "erfinv", 1, _erfinv),
     ("exp10", "exp10", 1, partial(np.power, 10.0)),
     ("fabs", "absf", 1, np.abs),
     ("fdim", "fdim", 2, _fdim),
@@ -172,6 +211,7 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
     ("norm3d", "norm", 3, _norm),
     ("norm4d", "norm", 4, _norm),
     ("normcdf", "normcdf", 1, _normcdf),
+    ("normcdfinv", "normcdfinv", 1, _normcdfinv),
     ("pow", "powf", 2, np.power),
     ("rcbrt", "rcbrt", 1, _inverse(np.cbrt)),
     ("remainder", "remainder", 2, _each(_remainder)),
@@ -245,8 +285,24 @@ def _float_functions(kind: str) -> Iterator[Function]:
         for mode, (served_by, rounding) in _ROUNDINGS.items():
             name = f"{c_name}2{c_integer}_{mode}"
             yield Function(name, name, one, integer, served_by, _saturated(integer, rounding))
-        name = f"{c_integer}2{c_name}_rn"
-        yield Function(name, name, (integer,), kind, "convert", np.asarray)
+        yield from _conversions(f"{c_integer}2{c_name}", integer, kind)
+
+
+def _conversions(stem: str, source: str, result: str) -> Iterator[Function]:
+    """To a float, in each rounding. `served_by` is "convert", then the direction if it has one."""
+    yield Function(f"{stem}_rn", f"{stem}_rn", (source,), result, "convert", np.asarray)
+    for mode in ("rz", "rd", "ru"):
+        name, meaning = f"{stem}_{mode}", partial(_directed, mode, _DTYPES[result])
+        yield Function(name, name, (source,), result, f"convert_{mode}", meaning)
+
+
+def _directed(mode: str, dtype: str, x: Array) -> Array:
+    nearest = x.astype(dtype)
+    # Python compares a float with an integer exactly.
+    is_above, is_below = (_each(each, "?")(nearest, x) for each in (operator.gt, operator.lt))
+    falls = x > 0 if mode == "rz" else np.full(x.shape, mode == "rd")
+    neighbour = np.nextafter(nearest, np.where(falls, -np.inf, np.inf).astype(dtype))
+    return np.where(np.where(falls, is_above, is_below), neighbour, nearest)
 
 
 def _ilogb(x: Array) -> Array:
@@ -284,6 +340,36 @@ def _integer_functions(width: int) -> Iterator[Function]:
                 yield Function(name, letter + name, (kind, kind), kind, f"{sign}_{name}", mean)
 
 
+def _word_functions() -> Iterator[Function]:
+    def permuted(x: int, y: int, selector: int) -> int:
+        source = (x % 2**32).to_bytes(4, "little") + (y % 2**32).to_bytes(4, "little")
+        return int.from_bytes([source[selector >> 4 * n & 7] for n in range(4)], "little")
+
+    def distance_sum(x: int, y: int, z: int) -> int:
+        return abs(x - y) + z
+
+    def low_product(x: Array, y: Array) -> Array:
+        return (x << 8 >> 8) * (y << 8 >> 8)
+
+    def word(shift: int, x: Array) -> Array:
+        return x.view("i8") >> shift
+
+    def joined(high: Array, low: Array) -> Array:
+        return (high.astype("i8") << 32 | low.astype("u4")).view("f8")
+
+    yield Function(
+        "byte_perm", "byte_perm", ("i32",) * 3, "i32", "byte_perm", _each(permuted, "i8")
+    )
+    for kind, letter, sign in [("i32", "", "s"), ("u32", "u", "u")]:
+        yield Function("mul24", f"{letter}mul24", (kind, kind), kind, f"{sign}_mul24", low_product)
+        sums = _each(distance_sum, "i8")
+        yield Function("sad", f"{letter}sad", (kind, kind, "u32"), kind, f"{sign}_sad", sums)
+    for name, shift in [("double2hiint", 32), ("double2loint", 0)]:
+        yield Function(name, name, ("fp64",), "i32", name, partial(word, shift))
+    name = "hiloint2double"
+    yield Function(name, name, ("i32", "i32"), "fp64", name, joined)
+
+
 def _bitcasts() -> Iterator[Function]:
     for c_integer, integer, c_name, kind in [
         ("int", "i32", "float", "fp32"),
@@ -313,7 +399,8 @@ FUNCTIONS: tuple[Function, ...] = (
     *_bitcasts(),
     Function("saturatef", "saturatef", ("fp32",), "fp32", "saturate", _saturate),
     Function("fast_dividef", "fast_fdividef", ("fp32", "fp32"), "fp32", "divf", np.divide),
-    Function("double2float_rn", "double2float_rn", ("fp64",), "fp32", "convert", np.asarray),
+    *_conversions("double2float", "fp64", "fp32"),
+    *_word_functions(),
 )
 _BY_SYMBOL = {prefix + function.stem: function for function in FUNCTIONS for prefix in PREFIXES}
 

@@ -27,8 +27,7 @@ from ..tensors import (
 )
 
 _ABSENT = re.compile(
-    r"\w+_r[duz]|[jy][01n]|cyl_bessel_i[01]|erfc?inv|erfcx|normcdfinv|byte_perm|mul24|sad"
-    r"|rcp64h|rsqrt_rn|double2(hi|lo)int|hiloint2double"
+    r"(add|sub|mul|div|rcp|sqrt|fma)_r[duz]|[jy][01n]|cyl_bessel_i[01]|rcp64h|rsqrt_rn"
 )
 
 

@@ -131,3 +131,18 @@ def test_an_f32_argument_rounds_to_bf16(device):
 
     kernel[(1,)](out := np.zeros(1, bfloat16), 1 + 3 * 2**-8)
     assert out[0] == 1.015625
+
+
+def test_hints_speak_of_runs_and_a_false_run_does_no_harm(device):
+    """Matmul kernels promise these of their clamped rows, whatever the matrix's size."""
+
+    @triton.jit
+    def kernel(x, out, n):
+        i = tl.program_id(0) * 64 + tl.arange(0, 64)
+        for k, rows in enumerate((i % n, tl.where(i < n, i, 0))):
+            rows = tl.max_contiguous(tl.multiple_of(rows, 64), 64)
+            tl.store(out + 128 * k + i, tl.load(x + rows))
+
+    x, out, i = sample(np.float32, 99), np.zeros((2, 128), np.float32), np.arange(128)
+    kernel[(2,)](x, out, 99, num_warps=1)
+    np.testing.assert_array_equal(out, [x[i % 99], x[np.where(i < 99, i, 0)]])

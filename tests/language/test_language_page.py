@@ -43,9 +43,7 @@ def test_the_parameters_are_tritons():
 
 def test_libdevice_refuses_what_is_listed():
     names = TRITON["libdevice"].split()
-    directed = {
-        name for name in names if re.fullmatch(r"(?!(float|double)2u?(int|ll)).*_r[duz]", name)
-    }
+    directed = {name for name in names if re.fullmatch(r"[a-z]+_r[duz]", name)}
     assert set(names) - set(libdevice.__all__) == directed | names_after("It also refuses:")
     for name in set(names) - set(libdevice.__all__):
         with pytest.raises(triton.UnsupportedError, match=name):
