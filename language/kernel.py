@@ -89,7 +89,7 @@ class KernelFunction(Tracked):
         self.__module__, self.__doc__ = fn.__module__, fn.__doc__
         self.__globals__: dict[str, Any] = self._function.__globals__
         self.version, self.debug, self.noinline = version, debug, noinline
-        self.repr: Callable[..., str] = repr or (lambda _: fn.__name__)
+        self.repr: Callable[[Any], str] = repr or (lambda _: fn.__name__)
         self.launch_metadata = launch_metadata
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
