@@ -47,8 +47,8 @@ def _is_at_most_one(factor: SSAValue) -> bool:
     if isinstance(gap, Block) or gap.name != "arith.subf":
         return False
     old, peak = gap.operands[0], gap.operands[1].owner
-    is_maximum = isinstance(peak, Operation) and peak.name in ("arith.maxnumf", "arith.maximumf")
-    return is_maximum and old in peak.operands
+    maxima = ("arith.maxnumf", "arith.maximumf")
+    return isinstance(peak, Operation) and peak.name in maxima and old in peak.operands
 
 
 def _defer(loop: scf.ForOp, position: int) -> None:
