@@ -14,14 +14,13 @@ from ...core.errors import OutOfResources
 from ...dialects import scf, tt, xe
 from ...dialects.base import Effect, effects_of
 from ...dialects.builder import Builder
-from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
 from ...dialects.module import SHARED, set_setting, target_of
-from ...dialects.types import encoding_of, is_tensor, pointee_of
+from ...dialects.types import is_tensor, pointee_of
 from ..analysis.roots import roots_of
 from ..rewriting import blocks_of
-from .coalesce import MemoryOp
+from .coalesce import MemoryOp, is_blocked
 
 T = TypeVar("T", bound=Hashable)
 #: Takes an op and the accesses since the last barrier, may insert one, and gives the new set.
@@ -61,7 +60,7 @@ def _is_shared_operand(op: MemoryOp) -> bool:
     """Whether several warps each load these elements for themselves, in the layout of a dot."""
     if not isinstance(op, tt.LoadOp) or not is_tensor(op.pointer):
         return False
-    return not isinstance(encoding_of(op.pointer), BlockedAttr) and 0 in layout_of(op.pointer).warps
+    return not is_blocked(op) and 0 in layout_of(op.pointer).warps
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,11 @@ class OrderAccesses(ModulePass):
             if isinstance(first, tt.AtomicOp) and isinstance(second, tt.AtomicOp):
                 return False
             pointer = first.pointer
-            is_blocked = isinstance(encoding_of(pointer), BlockedAttr)
-            if pointer is second.pointer and is_blocked and not layout_of(pointer).has_copies:
+            if (
+                pointer is second.pointer
+                and is_blocked(first)
+                and not layout_of(pointer).has_copies
+            ):
                 return False  # each element stays with one lane
             one, other = roots(pointer), roots(second.pointer)
             if one is None or other is None or one & other:

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from ...dialects import tt, ttig
 from ...dialects.encodings import Blocked, BlockedAttr
 from ...dialects.module import lanes_of, warps_of
-from ...dialects.types import Shape, bytes_of, is_tensor, shape_of
+from ...dialects.types import Shape, bytes_of, encoding_of, is_tensor, shape_of
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from .anchors import anchor, has_layout
@@ -48,6 +48,11 @@ def blocked(
     lane_shares = share(lanes, order)
     # Warps take whole rows where they can, so that work along a row stays inside a warp.
     return BlockedAttr(Blocked(per_thread, lane_shares, share(warps, order[::-1]), order))
+
+
+def is_blocked(op: MemoryOp) -> bool:
+    """Whether an access has a layout that was made for memory, and not for a dot."""
+    return isinstance(encoding_of(op.pointer), BlockedAttr)
 
 
 def coalesced(op: MemoryOp, access: Access) -> BlockedAttr:

@@ -11,15 +11,14 @@ from xdsl.passes import ModulePass
 from ...dialects import scf, tt
 from ...dialects.base import Effect, effects_of
 from ...dialects.builder import Builder
-from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of
-from ...dialects.types import encoding_of
 from ..analysis.accesses import bounds_of
 from ..analysis.guards import Emitter, can_test, swept_inside
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Poly, Sample
 from ..rewriting import remove_dead, replace
 from ..tile.tiles import inherit
+from .coalesce import is_blocked
 from .select_dpas import DotOp
 from .versions import Plain, keep_copy
 
@@ -44,8 +43,7 @@ def _dependent(ops: list[Operation]) -> dict[Operation, None]:
 
 
 def _is_masked(op: Operation) -> bool:
-    is_access = isinstance(op, Plain) and op.mask is not None
-    return is_access and isinstance(encoding_of(op.operands[0]), BlockedAttr)
+    return isinstance(op, Plain) and op.mask is not None and is_blocked(op)
 
 
 def _always_fails(test: Poly) -> bool:

@@ -13,7 +13,6 @@ from xdsl.passes import ModulePass
 from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
-from ...dialects.encodings import BlockedAttr
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import lanes_of, target_of
 from ...dialects.spirv import ROLLED
@@ -23,7 +22,7 @@ from ..analysis.indices import IndexAnalysis
 from ..rewriting import remove_dead, replace
 from . import anchors
 from .block_messages import best_message, nearest_layout
-from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced
+from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, is_blocked
 from .scaled_extremes import scale_after_reducing
 from .ties import formulas_in
 from .versions import Plain, keep_copy
@@ -49,7 +48,7 @@ def _anchors(op: Operation) -> list[Operation]:
 
 def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     tile = op.result if isinstance(op, tt.LoadOp) else op.value
-    if _is_blocked(op):
+    if is_blocked(op):
         raise NoWindow("")
     if not target_of(op).has(Feature.BLOCK_IO):
         raise NoWindow("the target has none")
@@ -117,7 +116,7 @@ def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue]) -> None:
     """Plans an access that has no window. One without a remark is in a fallback."""
     why_not, text = op.attributes.get(REMARK), "lane by lane"
     free = formulas.issuperset(filter(None, [op.pointer, op.mask]))
-    if free and not _is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
+    if free and not is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
             encoding, text = coalesced(op, access), "coalesced and then through local memory"
             anchors.anchor(op, [encoding] * len(op.operands), encoding)
@@ -133,10 +132,6 @@ def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue]) -> None:
             text += " (the addresses or the mask's edge are not known to be multiples of 16)"
         because = f"; no 2D block IO, because {why_not.data}" if why_not.data else ""
         op.attributes[REMARK] = StringAttr(text + because)
-
-
-def _is_blocked(op: Plain) -> bool:
-    return isinstance(encoding_of(op.pointer), BlockedAttr)
 
 
 @dataclass(frozen=True)

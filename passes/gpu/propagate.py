@@ -20,7 +20,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects import arith, cf, rare, scf, tt, ttg, ttig
 from ...dialects.base import Op, defined_by
 from ...dialects.builder import Builder
-from ...dialects.encodings import Slice, SliceAttr
+from ...dialects.encodings import DotOperandAttr, Slice, SliceAttr
 from ...dialects.layouts import layout_for, linear_encoding
 from ...dialects.types import (
     PointerType,
@@ -235,6 +235,10 @@ class _Solver:
             for n, value in enumerate(op.operands):
                 if is_tensor(value):
                     encoding = wanted.get((op, n)) or encoding_of(value) or self._default(value)
+                    is_free = isinstance(op, DotOp) and (op, n) not in wanted
+                    if is_free and isinstance(encoding, DotOperandAttr):
+                        # An FMA dot reads any layout, but this encoding names another dot.
+                        encoding = linear_encoding(layout_for(encoding, shape_of(value)))
                     op.operands[n] = self._version(value, encoding)
         remove_dead(self.module)
 

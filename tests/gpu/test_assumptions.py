@@ -190,6 +190,21 @@ def test_a_product_in_place_whose_operand_two_warps_load(device):
 
 
 @xdsl_xpu.jit
+def exact_and_quick(x, out):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+    a = tl.load(x + at)
+    exact = tl.dot(a, a, input_precision="ieee")
+    tl.store(out + at, exact + tl.dot(a, a.T, input_precision="tf32"))
+
+
+@emulated
+def test_a_tile_that_feeds_both_the_engine_and_multiply_adds(device):
+    x, out = integers((16, 16), np.float32), np.zeros((16, 16), np.float32)
+    exact_and_quick[1,](x, out, num_warps=1)
+    np.testing.assert_array_equal(out, x @ x + x @ x.T)
+
+
+@xdsl_xpu.jit
 def compounded(x, factors, out, trips):
     total = 1.0
     for trip in range(trips):
