@@ -333,7 +333,7 @@ def local_load(op: ttg.LocalLoadOp, memory: Memory) -> Function:
 @access_of.register
 def local_store(op: ttg.LocalStoreOp | ttg.LocalScatterOp, memory: Memory) -> Function:
     def run(*operands: Array) -> None:
-        memory.changes += 1
+        memory.digest = hash((memory.digest, 1))  # taken for a change that is never undone
         if isinstance(op, ttg.LocalStoreOp):
             operands[1][...] = operands[0]
         else:

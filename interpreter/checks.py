@@ -98,7 +98,7 @@ class SpinWatch:
         self._memory.watchers -= 1
 
     def observe(self, values: Sequence[Any]) -> None:
-        state = self._memory.changes, _frozen([values[n] for n in self._variables])
+        state = self._memory.digest, _frozen([values[n] for n in self._variables])
         if state == self._earlier:
             deed = "spins forever: nothing that the loop's condition depends on can change"
             raise Fault(deed, (), NEVER_ENDS)

@@ -67,6 +67,16 @@ def _window(address: int, count: int, dtype: DType) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
+def _digest(window: Array, places: Array) -> int:
+    """A hash of elements with their addresses, which `^` combines with that of other elements."""
+    mixed = np.zeros(places.shape, np.uint64)
+    for part in (places * window.itemsize + window.ctypes.data, unsigned(window[places])):
+        mixed ^= part.astype(np.uint64)
+        for _ in range(3):
+            mixed = (mixed ^ mixed >> 32) * np.uint64(0x9E37_79B9_7F4A_7C15)
+    return int(np.bitwise_xor.reduce(mixed))
+
+
 def _is_mapped(address: int, writable: bool) -> bool:
     """Sends a byte through a pipe: the system refuses a bad address where NumPy would crash."""
     if address < mmap.PAGESIZE:
@@ -86,8 +96,8 @@ class Memory:
         self.buffers = buffers
         spans = [(buffer.start, buffer.end) for buffer in buffers.values()]
         self.races = RaceDetector(spans) if check_races else None
-        self.watchers = 0  # `changes` counts the stores that change a bit while there are any
-        self.changes = 0
+        self.watchers = 0
+        self.digest = 0  # of what was changed while watched; undoing a change restores it
 
     def reach(
         self, pointers: Pointers, mask: Array | None, dtype: DType, access: Access
@@ -114,10 +124,13 @@ class Memory:
         return _window(low, (high - low) // size + 1, dtype), offsets >> size.bit_length() - 1
 
     def write(self, window: Array, indices: Array, values: Array) -> None:
-        before = unsigned(window[indices]) if self.watchers else None
+        if not self.watchers:
+            window[indices] = values
+            return
+        places = np.unique(indices)
+        self.digest ^= _digest(window, places)
         window[indices] = values
-        if before is not None and (before != unsigned(window[indices])).any():
-            self.changes += 1
+        self.digest ^= _digest(window, places)
 
     def _candidates(self, pointers: Pointers) -> list[Buffer]:
         origins = self.buffers if pointers.origins is None else pointers.origins

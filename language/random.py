@@ -77,6 +77,8 @@ def philox(
 
 def randint4x(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tuple[tensor, ...]:
     """Four uint32 for each offset."""
+    if (offset := to_tensor(offset)).dtype.is_floating():
+        offset = cast(offset, dtypes.uint32)
     return philox(seed, *_halves(_integers(offset, "offsets")), 0, 0, n_rounds)
 
 

@@ -201,6 +201,19 @@ def test_a_cycle_is_endless_but_progress_in_memory_is_not():
     assert x[0] == 101
 
 
+def test_a_wait_that_takes_and_returns_a_lock_is_endless_too():
+    @jit
+    def wait(lock, flag):
+        seen = 0
+        while seen == 0:
+            while tl.atomic_cas(lock, 0, 1) == 1:
+                pass
+            seen = tl.load(flag)
+            tl.atomic_xchg(lock, 0)
+
+    assert "while seen == 0" in complaint(wait, 1, ints(1), ints(1))
+
+
 def test_a_poll_that_nobody_answers():
     @jit
     def wait(flags):

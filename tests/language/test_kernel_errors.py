@@ -165,6 +165,28 @@ def test_every_op_has_its_place_and_its_callers():
     assert all(lines.values())
 
 
+def test_the_binary_carries_the_lines_of_the_source():
+    binary = triton.compile(triton.ASTSource(fill, {"out": "*i32"}, {"WIDTH": 64}), "pvc").kernel
+    words, at, lines = memoryview(binary).cast("I"), 5, set()
+    while at < len(words):
+        length, opcode = divmod(words[at], 1 << 16)
+        lines |= {words[at + 2]} if opcode == 8 else set()  # OpLine
+        at += length
+    assert fill.fn.__code__.co_firstlineno + 2 in lines and __file__.encode() in binary
+
+
+def test_too_much_local_memory_is_refused():
+    @triton.jit
+    def kernel(x, index):
+        i = tl.arange(0, 1 << 16)
+        tl.store(x + i, tl.gather(tl.load(x + i), tl.load(index + i), 0))
+
+    source = triton.ASTSource(kernel, {"x": "*fp32", "index": "*i32"})
+    with pytest.raises(triton.OutOfResources, match="bytes of local memory") as caught:
+        triton.compile(source, "pvc", {"num_warps": 32})
+    assert "tl.gather" in str(caught.value)
+
+
 def test_runaway_recursion_is_refused():
     with pytest.raises(triton.CompilationError, match="nested more than") as caught:
         build("endless(n)")

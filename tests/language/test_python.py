@@ -442,6 +442,7 @@ def test_tritons_rarer_spellings(device):
         tl.static_assert(a.type == tl.constexpr_type(-7), f"never made of {n}")
         tl.store(out, a // 2, cache_modifier="wb", eviction_policy="evict_normal")
         tl.store(out + 1, b // 2, cache_modifier="none")
+        assert tl.randint(7, n * 1.0) == tl.randint(7, n)
         if n > 5:
             return 0
         tl.store(out + 2, 3 in (2, n))
