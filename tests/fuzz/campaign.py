@@ -36,6 +36,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=5000)
+    parser.add_argument("--ops", type=int, default=1000, help="the most in one kernel")
     parser.add_argument("--check", action="append", help=fuzz_checks.check.__doc__)
     parser.add_argument("--tries", type=int, default=150, help="for shrinking one failure")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"))
@@ -45,7 +46,7 @@ def main():
     passed, failed = Counter(), Counter()
     for seed in range(options.first, options.first + options.count):
         for check in options.check or CHECKS:
-            text = generate(random.Random(seed), doubles="dg2" not in check)
+            text = generate(random.Random(seed), "dg2" not in check, options.ops)
             # It stays behind if a kernel crashes the process.
             path = options.out / f"{check.replace(':', '_')}_{seed}.mlir"
             path.write_text(text)

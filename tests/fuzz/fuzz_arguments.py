@@ -22,9 +22,9 @@ NAMES = [f"{side}_{element}" for side in ("in", "out") for element in DTYPES] + 
 
 
 def _aligned(values):
-    """Sixteen bytes past a 64-byte boundary, as large NumPy arrays are."""
-    raw = np.empty(values.nbytes + 64, np.uint8)
-    array = raw[(16 - raw.ctypes.data) % 64 :][: values.nbytes].view(values.dtype)
+    """On a multiple of 16 bytes, as the kernels' hints say."""
+    raw = np.empty(values.nbytes + 16, np.uint8)
+    array = raw[-raw.ctypes.data % 16 :][: values.nbytes].view(values.dtype)
     array[:] = values
     return array
 

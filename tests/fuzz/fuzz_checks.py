@@ -60,15 +60,23 @@ def check_passes(text, target="pvc"):
             return
 
 
+def moved(argument, skipped_bytes):
+    if not isinstance(argument, np.ndarray):
+        return argument
+    skipped = skipped_bytes // argument.itemsize
+    return xdsl_xpu.empty(skipped + argument.size, argument.dtype)[skipped:].copy_(argument)
+
+
 def check_device(text, device):
     """The kernel's results are the interpreter's, and its binary is valid."""
     module = parse_module(text, "kernel.mlir")
-    arguments = fresh_arguments()
-    with xdsl_xpu.use_device(chosen := xdsl_xpu.get_device(device)):
+    with xdsl_xpu.use_device(device):
         kernel = xdsl_xpu.compile(IRSource(text, "kernel.mlir"), options=options_of(module))
+        # 2D block IO cares where a matrix starts, so every other kernel's start 16 bytes late.
+        arguments = [moved(argument, len(text) % 2 * 16) for argument in fresh_arguments()]
         kernel[GRID](*arguments)
-        chosen.synchronize()
-    assert_agree(arguments[OUTPUTS], interpreted(module), f"on {device}")
+        found = [array.numpy() for array in arguments[OUTPUTS]]
+    assert_agree(found, interpreted(module), f"on {device}")
     if ocloc.available():
         ocloc.validate(kernel.kernel)
 

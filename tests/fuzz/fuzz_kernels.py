@@ -41,7 +41,7 @@ class Generator(Values):
         module = ModuleOp([tt.FuncOp("kernel", self.block, arg_attrs=hints)])
         set_setting(module, NUM_WARPS, self.warps)
         set_setting(module, NUM_STAGES, self.rng.randint(1, 3))
-        return print_module(module)
+        return module
 
     # ---- Statements ----
 
@@ -257,9 +257,15 @@ class Generator(Values):
         return Value(old)
 
 
-def generate(rng, doubles=True):
-    return Generator(rng, doubles).kernel()
+def generate(rng, doubles=True, most_ops=inf):
+    """A kernel's text. A long one can keep the driver of an emulated device busy for a minute."""
+    while True:
+        module = Generator(rng, doubles).kernel()
+        if sum(1 for _ in module.walk()) <= most_ops:
+            return print_module(module)
 
 
-#: `fuzz_shrinking` shrinks a kernel with far fewer compiles than shrinking these choices takes.
-kernels = strategies.randoms(use_true_random=True).map(generate)
+def kernels(most_ops):
+    """`fuzz_shrinking` shrinks a kernel with far fewer compiles than shrinking its choices takes."""
+    randoms = strategies.randoms(use_true_random=True)
+    return randoms.map(lambda rng: generate(rng, most_ops=most_ops))

@@ -13,8 +13,7 @@ from xdsl_xpu.passes.analysis import indices
 from xdsl_xpu.passes.tile import canonicalize
 
 FOUND = sorted((Path(__file__).parent / "found").glob("*.mlir"))
-#: A long kernel can keep the GPU's compiler busy for a minute.
-SHORT = kernels.filter(lambda text: text.count("\n") < 150)
+SHORT = kernels(most_ops=120)
 
 
 def sample(count):
@@ -55,8 +54,8 @@ def failure(text):
 
 
 def first_failing(words):
-    texts = (generate(random.Random(number)) for number in range(40))
-    return next(text for text in texts if text.count("\n") < 100 and words in failure(text))
+    texts = (generate(random.Random(number), most_ops=100) for number in range(40))
+    return next(text for text in texts if words in failure(text))
 
 
 def test_a_wrong_rewrite_is_caught_and_shrunk(monkeypatch):

@@ -22,11 +22,7 @@ def counts(quick, long):
 @counts(40, 2000)
 def test_mutated_kernels(count):
     rng = random.Random(count)
-    small = [
-        text
-        for seed in range(count // 2)
-        if (text := generate(random.Random(seed))).count("\n") < 120
-    ]
+    small = [generate(random.Random(seed), most_ops=100) for seed in range(count // 5)]
     compiled = [
         check_mutant(mutated(rng.choice(small), rng), rng.choice(["cpu", "pvc", "dg2"]), runs=True)
         for _ in range(count)

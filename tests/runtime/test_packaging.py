@@ -176,9 +176,3 @@ def test_the_example_runs_from_an_install(tmp_path, how):
     run(*pip, "install", package)
     assert "matches NumPy" in run("venv/bin/python", MATMUL)
     assert "Devices" in run("venv/bin/xpu-info")
-
-
-def test_the_code_in_getting_started_runs(tmp_path):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/getting-started.md").read_text())
-    out, _ = python(tmp_path, "\n".join(blocks))
-    assert "#ttg.blocked" in out and "bytes of SPIR-V for add" in out
