@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import cpu_layers
-import kernels
 import numpy as np
+import plain_kernels as kernels
 import torch
 from torch.nn.functional import scaled_dot_product_attention, silu
 from xdsl_xpu import cdiv

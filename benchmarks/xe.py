@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import xdsl_xpu
-from kernels import XE, Build
+from plain_kernels import XE, Build
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.core.targets import TARGETS
 from xe_kernels import VARIANTS

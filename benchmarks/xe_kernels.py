@@ -1,10 +1,10 @@
-"""Other spellings, shapes and tile sizes of the kernels in `kernels.py`, to see that gains hold."""
+"""Other spellings, shapes and tile sizes of the kernels in `plain_kernels.py`."""
 
 from dataclasses import replace
 
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
-from kernels import BIG, SIZES, TILE, XE, Build
+from plain_kernels import BIG, SIZES, TILE, XE, Build
 
 
 @triton.jit

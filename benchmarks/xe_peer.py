@@ -19,7 +19,7 @@ from triton.backends.compiler import GPUTarget  # noqa: E402
 # The kernels import us by name. Here that name is the peer.
 sys.modules |= {"xdsl_xpu": triton, "xdsl_xpu.language": triton.language}
 
-from kernels import XE, Build  # noqa: E402
+from plain_kernels import XE, Build  # noqa: E402
 from xe_kernels import VARIANTS  # noqa: E402
 
 # The release builds a C helper against SYCL's headers only to name the local GPU.

@@ -1,8 +1,8 @@
 """Kernels that break what the index analysis, the guards and the lanes would like to assume."""
 
-import kernels
 import ml_dtypes
 import numpy as np
+import plain_kernels as kernels
 import pytest
 import xdsl_xpu
 import xdsl_xpu.language as tl

@@ -1,8 +1,8 @@
 """The benchmark kernels against NumPy, on shapes that take the quick path and the fallback."""
 
-import kernels
 import ml_dtypes
 import numpy as np
+import plain_kernels as kernels
 import pytest
 import xdsl_xpu
 import xdsl_xpu.language as tl
