@@ -122,6 +122,18 @@ def test_attention(device, causal):
         np.testing.assert_allclose(out, expected, atol=4e-3)
 
 
+@pytest.mark.parametrize("scale", [0.2, 0.0, np.inf, np.nan])
+def test_attention_spreads_nan_and_infinity_no_further_than_written(device, scale):
+    q, k, v, out = rng.standard_normal((4, 2, 64, 32)).astype(np.float16)
+    q[0, 3, 0], k[1, 40, 0] = np.nan, np.inf
+    kernels.attention[2, 2](q, k, v, out, 64, scale, 32, 32, 32, num_warps=2)
+    with np.errstate(invalid="ignore"):
+        scores = product(q, k.transpose(0, 2, 1)) * scale
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        expected = product(weights / weights.sum(-1, keepdims=True), v)
+    np.testing.assert_allclose(out, expected, atol=4e-3)
+
+
 def test_add_on_full_and_partial_tiles(device):
     for n, offset in [(4096, 0), (2500, 0), (2500, 1)]:
         x, y, out = (matrix((n + 7,), np.float32, offset) for _ in range(3))
