@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 
 import fuzz_checks
@@ -18,6 +19,11 @@ from fuzz_kernels import generate
 from fuzz_shrinking import shrink
 
 CHECKS = ["passes:pvc", "cpu", "emulate:pvc", "emulate:dg2", "dumped:emulate:pvc"]
+
+
+@lru_cache(maxsize=2)
+def kernel_of(seed, doubles, most_ops):
+    return generate(random.Random(seed), doubles, most_ops)
 
 
 def failure_of(text, check):
@@ -46,7 +52,7 @@ def main():
     passed, failed = Counter(), Counter()
     for seed in range(options.first, options.first + options.count):
         for check in options.check or CHECKS:
-            text = generate(random.Random(seed), "dg2" not in check, options.ops)
+            text = kernel_of(seed, "dg2" not in check, options.ops)
             # It stays behind if a kernel crashes the process.
             path = options.out / f"{check.replace(':', '_')}_{seed}.mlir"
             path.write_text(text)

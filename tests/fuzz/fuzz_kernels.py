@@ -28,11 +28,17 @@ from xdsl_xpu.dialects.types import (
 )
 
 
+def length(ir):
+    return sum(1 for _ in ir.walk())
+
+
 class Generator(Values):
-    def kernel(self):
+    def kernel(self, most_ops):
         for _ in range(self.one_of(1, 1, 2, 2, 3)):
-            self.fuel = self.rng.choice([3, 6, 10, 16])
+            self.fuel = min(self.rng.choice([3, 6, 10, 16]), most_ops // 16)
             self.statement()
+            if length(self.block) > most_ops // 2:
+                break
         self.b.insert(tt.ReturnOp())
         sixteens = [name not in SCALARS or SCALARS[name] % 16 == 0 for name in NAMES]
         hinted = self.rng.choice([0, 0.8, 1, 1])
@@ -257,15 +263,15 @@ class Generator(Values):
         return Value(old)
 
 
-def generate(rng, doubles=True, most_ops=inf):
+def generate(rng, doubles=True, most_ops=1000):
     """A kernel's text. A long one can keep the driver of an emulated device busy for a minute."""
     while True:
-        module = Generator(rng, doubles).kernel()
-        if sum(1 for _ in module.walk()) <= most_ops:
+        module = Generator(rng, doubles).kernel(most_ops)
+        if length(module) <= most_ops:
             return print_module(module)
 
 
 def kernels(most_ops):
-    """`fuzz_shrinking` shrinks a kernel with far fewer compiles than shrinking its choices takes."""
+    """`fuzz_shrinking` shrinks these with far fewer compiles than Hypothesis would."""
     randoms = strategies.randoms(use_true_random=True)
     return randoms.map(lambda rng: generate(rng, most_ops=most_ops))
