@@ -80,7 +80,7 @@ class OrderAccesses(ModulePass):
         def conflict(first: MemoryOp, second: MemoryOp) -> bool:
             if Effect.WRITE not in effects_of(first) | effects_of(second) or first is second:
                 return False
-            if isinstance(first, tt.AtomicOp) and isinstance(second, tt.AtomicOp):
+            if all(isinstance(x, tt.AtomicOp) and x.sem == "relaxed" for x in (first, second)):
                 return False
             pointer = first.pointer
             if (
