@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_uint64
+from functools import partial
 from operator import attrgetter, methodcaller
 from typing import TYPE_CHECKING, Any, cast
 
@@ -159,3 +160,20 @@ class MockTensor:
     def __xpu_view__(self) -> View:
         element = element_of(self.dtype)
         return View(None, 0, element, (0,), (SIZES[element],))
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+class _Dynamo:
+    call_outside: Any = None  # not a cached function, which Dynamo would warn about
+
+
+def untraced(launch: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps `torch.compile` from tracing into a launch, which it would misread."""
+    if "torch._dynamo" not in sys.modules:
+        return launch
+    if _Dynamo.call_outside is None:
+        _Dynamo.call_outside = sys.modules["torch"].compiler.disable(_call)
+    return partial(_Dynamo.call_outside, launch)

@@ -17,7 +17,7 @@ from .device import Launcher, check_grid
 from .devices import current_choice, device_for
 from .driver import active
 from .elements import element_named
-from .foreign import MockTensor
+from .foreign import MockTensor, untraced
 from .kernel import CompiledKernel, for_user
 from .shortcuts import Shortcut, glance, selector
 from .specialize import CONSTANT, Kind, Serializer
@@ -37,7 +37,8 @@ class KernelInterface:
         return cls
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+        run = untraced(self.run)
+        return lambda *args, **kwargs: run(*args, grid=grid, warmup=False, **kwargs)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles without running. A dtype may stand for an array."""

@@ -16,7 +16,7 @@ from .descriptors import TensorDescriptor
 from .device import Device, Launcher, check_grid
 from .devices import device_for, get_device
 from .elements import SIZES
-from .foreign import reader_for, view_of
+from .foreign import reader_for, untraced, view_of
 from .specialize import convert_scalar
 from .views import BadArgument, View
 
@@ -73,7 +73,7 @@ class CompiledKernel:
             except (TritonError, BadArgument) as error:
                 raise for_user(error) from error.__cause__
 
-        return launch
+        return untraced(launch)
 
     def _launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         of = self._compilation

@@ -133,7 +133,8 @@ def test_a_real_triton_that_is_already_imported_is_named(tmp_path, other_triton)
 @needs_torch
 def test_pytorch_works_beside_us(tmp_path, other_triton):
     script = """
-        import importlib.util, xdsl_xpu
+        import importlib.metadata, importlib.util, xdsl_xpu
+        from launch_kit import add
         xdsl_xpu.as_triton()
         xdsl_xpu.as_triton()
         import torch, torch._dynamo, torch._inductor.runtime.triton_compat, triton
@@ -144,6 +145,13 @@ def test_pytorch_works_beside_us(tmp_path, other_triton):
         optimizer = torch.optim.AdamW([weight], lr=0.5, weight_decay=0)
         torch.compile(lambda w: (w * w).sum(), backend="eager")(weight).backward()
         optimizer.step()
+
+        def doubled(x):
+            add[lambda meta: (1,)](x, x * 1, out := torch.empty(16), 16)
+            return out + 1
+
+        assert torch.compile(doubled, backend="aot_eager")(torch.ones(16)).tolist() == [3] * 16
+        assert importlib.metadata.version("triton") == triton.__version__
         print(round(weight[0].item(), 3), triton.runtime.driver.active.get_active_torch_device())
     """
     assert python(tmp_path, script, XPU_DEVICE="interpret")[0] == "0.5 cpu\n"
