@@ -38,7 +38,7 @@ def parse_options(given: Mapping[str, Any] | Options | None) -> Options:
     for name, value in chosen.items():
         if name not in OPTION_NAMES:
             raise LaunchError(f"there is no option {name!r}; there are {', '.join(OWN_OPTIONS)}")
-        if value != _ONLY_VALUE.get(name, value):
+        if name in _ONLY_VALUE and value != _ONLY_VALUE[name]:
             raise UnsupportedError(f"{name}={value!r} is not supported on Intel devices")
     usual = Options()
     warps = _count("num_warps", chosen.get("num_warps", usual.num_warps))

@@ -112,6 +112,9 @@ def reading(manifest: Path) -> Generator[Any]:
         yield json.loads(manifest.read_bytes())
     except OSError as error:
         raise DumpError(f"cannot read {error.filename or manifest}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        at = f"{manifest}:{error.lineno}:{error.colno}"
+        raise DumpError(f"{at}: this file is damaged, since it is not JSON ({error.msg})") from None
     except KeyError as error:
         raise DumpError(f"{manifest} is damaged: it lacks {error}") from None
     except (

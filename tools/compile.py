@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _source(file: str, signature: str | None) -> Source:
-    if python := re.fullmatch(r"(.*\.py)(?::(\w+))?", file):
+    if python := re.fullmatch(r"(.*\.py)(?::(\w+))?", file, re.IGNORECASE):
         from .kernels import kernel_source
 
         return kernel_source(python[1], python[2] or "", signature or "")

@@ -105,7 +105,7 @@ def pickled(dump):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
-        (truncated("launch.json"), "is damaged"),
+        (truncated("launch.json"), "this file is damaged"),
         (truncated("memory0.npy"), "memory0.npy does not match its checksum"),
         (truncated("kernel.spv"), "kernel.spv does not match its checksum"),
         (truncated("kernel.ttir"), "kernel.ttir:"),

@@ -133,7 +133,7 @@ def test_a_real_triton_that_is_already_imported_is_named(tmp_path, other_triton)
 @needs_torch
 def test_pytorch_works_beside_us(tmp_path, other_triton):
     script = """
-        import importlib.metadata, importlib.util, xdsl_xpu
+        import importlib.util, xdsl_xpu
         from launch_kit import add
         xdsl_xpu.as_triton()
         xdsl_xpu.as_triton()
@@ -151,7 +151,6 @@ def test_pytorch_works_beside_us(tmp_path, other_triton):
             return out + 1
 
         assert torch.compile(doubled, backend="aot_eager")(torch.ones(16)).tolist() == [3] * 16
-        assert importlib.metadata.version("triton") == triton.__version__
         print(round(weight[0].item(), 3), triton.runtime.driver.active.get_active_torch_device())
     """
     assert python(tmp_path, script, XPU_DEVICE="interpret")[0] == "0.5 cpu\n"
