@@ -6,9 +6,11 @@ import dis
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import partial
+from inspect import getattr_static
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
@@ -77,11 +79,16 @@ class Dependencies:
     def __init__(self) -> None:
         self._words: list[str] = []
         self._seen: dict[int, tuple[int, Any]] = {}
+        self._waiting: deque[Any] = deque()
         self._globals: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
         self._readings: list[tuple[Callable[[], Any], Any]] = []
 
-    @property
-    def text(self) -> str:
+    def describe(self, value: Any) -> str:
+        """Objects wait their turn in a queue, so that no chain of them is too long."""
+        self.add(value)
+        while self._waiting:
+            self.note(";")
+            self._add_object(self._waiting.popleft())
         return "\0".join(self._words)
 
     def changed(self) -> bool:
@@ -107,7 +114,8 @@ class Dependencies:
     def read_by(self, function: FunctionType) -> None:
         code = function.__code__
         self.add((function.__defaults__, tuple((function.__kwdefaults__ or {}).items())))
-        paths = list(_dotted_names(code, code.co_freevars))
+        # Other names are not from the source: pytest adds some to the code of each `assert`.
+        paths = [path for path in _dotted_names(code, code.co_freevars) if path[0].isidentifier()]
         local = code.co_varnames[code.co_argcount :] + code.co_cellvars
         paths += [(name,) for name in local if captured(function, name) is not MISSING]
         for root, *attributes in dict.fromkeys(paths):
@@ -141,11 +149,11 @@ class Dependencies:
                     self.add(part)
             case _ if value is MISSING:
                 self.note("?")
-            case _ if id(value) in self._seen:
-                self.note(f"@{self._seen[id(value)][0]}")
             case _:
-                self._seen[id(value)] = len(self._seen), value
-                self._add_object(value)
+                if id(value) not in self._seen:
+                    self._seen[id(value)] = len(self._seen), value
+                    self._waiting.append(value)
+                self.note(f"@{self._seen[id(value)][0]}")
 
     def _add_object(self, value: Any) -> None:
         if isinstance(value, Tracked):
@@ -165,7 +173,7 @@ class Dependencies:
         elif isinstance(value, FunctionType) and not _is_trusted(value.__globals__.get("__name__")):
             self.add(value.__code__)
             self.read_by(value)
-        elif hasattr(value, "__wrapped__"):
+        elif getattr_static(value, "__wrapped__", None) is not None:  # a proxy has every name
             self.add(cast(Any, value).__wrapped__)
         elif hasattr(value, "__qualname__") and _is_trusted(getattr(value, "__module__", None)):
             self.note(f"{value.__module__}.{value.__qualname__}")
@@ -207,9 +215,16 @@ def _contents(value: Any) -> tuple[Any, ...]:
     else:
         text = repr(value)
         slots = getattr(value.__class__, "__slots__", ())
-        pairs = [(name, getattr(value, name, None)) for name in slots]
+        pairs = [(name, _slot(value, name)) for name in slots]
         pairs = [*pairs, ("", re.sub(r" at 0x\w+", "", text))]
     return tuple(part for pair in pairs for part in pair)
+
+
+def _slot(value: Any, name: str) -> Any:
+    try:
+        return object.__getattribute__(value, name)  # which asks no `__getattr__`
+    except AttributeError:
+        return None
 
 
 def _own_members(module: ModuleType) -> Iterator[tuple[str, Any]]:
@@ -229,6 +244,4 @@ def _same(now: tuple[Any, ...], before: tuple[Any, ...]) -> bool:
 
 def fingerprint(value: Any) -> str:
     """Text that tells one constexpr value from another, and is the same in every process."""
-    dependencies = Dependencies()
-    dependencies.add(value)
-    return dependencies.text
+    return Dependencies().describe(value)

@@ -176,8 +176,8 @@ class KernelFunction(Tracked):
         self._drop_stale_key()
         if self._keyed is None:
             dependencies = Dependencies()
-            dependencies.add(self)
-            self._keyed = hashlib.sha256(dependencies.text.encode()).hexdigest(), dependencies
+            text = dependencies.describe(self)
+            self._keyed = hashlib.sha256(text.encode()).hexdigest(), dependencies
         return self._keyed[0]
 
     def globals_changed(self) -> bool:
