@@ -152,7 +152,8 @@ class _Solver:
         for node, _ in stated:
             self._flood(node)
         for use, encoding in self.demands.items():
-            self._seed(self._operand(use), encoding, strong=True)
+            if (node := self._operand(use)) is not None and self._suits(node, encoding, True):
+                self._seed(node, encoding, strong=True)
         nodes: list[Node] = [*map(self._node, self.tiles), *(link.node for link in self.links)]
         wishes: dict[Node | None, Attribute] = {self._operand(u): e for u, e in self.handed.items()}
         nodes.sort(key=lambda n: (-length_of(_sample(n)), self._rank(n), n not in wishes))
@@ -176,8 +177,8 @@ class _Solver:
         scans_rows = isinstance(owner, tt.ScanOp) and owner.axis == len(shape) - 1
         return blocked(_op_of(node), shape, run=_SCAN_RUN if scans_rows else 1)
 
-    def _seed(self, node: Node | None, encoding: Attribute, strong: bool) -> None:
-        if node is not None and node not in self.chosen:
+    def _seed(self, node: Node, encoding: Attribute, strong: bool) -> None:
+        if node not in self.chosen:
             self.chosen[node] = encoding
             if strong:
                 self.strong.add(node)

@@ -261,3 +261,20 @@ def test_so_do_the_other_counted_kernels(device, no_fallback):
     for kernel, causal in [(kernels.attention, []), (xe_kernels.attention_pointers, [False])]:
         no_fallback(kernel)[2, 2](x, x, x, x.copy(), 64, 0.1, 64, 16, 32, *causal, num_warps=1)
     xdsl_xpu.get_device(device).synchronize()
+
+
+@xdsl_xpu.jit
+def gathered_product(a, b, c, rows):
+    i, j = tl.arange(0, 32)[:, None], tl.arange(0, 32)[None, :]
+    x = tl.load(a + tl.load(rows + i) * 32 + j)
+    tl.store(c + i * 32 + j, tl.dot(x, tl.load(b + i * 32 + j)))
+
+
+@emulated
+def test_gathered_rows_reach_a_dot_in_wide_loads(device):
+    a, b = integers((50, 32), np.float16), integers((32, 32), np.float16)
+    rows = np.random.default_rng(0).permutation(50)[:32].astype(np.int32)
+    kernel = gathered_product[1,](a, b, c := np.zeros((32, 32), np.float32), rows, num_warps=1)
+    np.testing.assert_array_equal(c, a[rows].astype(np.float32) @ b)
+    loads = [line for line in kernel.asm["ttgir"].splitlines() if "tt.load" in line]
+    assert "32x32x!tt.ptr<f16>, #blocked" in loads[1]
