@@ -25,14 +25,14 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if only := config.getoption("--device"):
-        cases = [item for item in items if hasattr(item, "callspec")]
-        items[:] = [item for item in cases if item.callspec.params.get("device") in only]
-    if not config.getoption("--wide"):
-        wide = pytest.mark.skip(reason="needs --wide (make test-all)")
-        for item in items:
-            if item.get_closest_marker("wide"):
-                item.add_marker(wide)
+    only, wide = config.getoption("--device"), config.getoption("--wide")
+
+    def wanted(item):
+        device = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+        return (not only or device in only) and (wide or not item.get_closest_marker("wide"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 def pytest_generate_tests(metafunc):
