@@ -151,7 +151,8 @@ def test_a_thread_with_a_small_stack_can_wait_for_large_tiles(device, tmp_path):
         there = xpu.to_device(host)
         reverse[(1,)](host, N), reverse[(1,)](there, N)
         threading.stack_size(256 << 10)
-        threading.Thread(target=work).start()
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
     """
     assert python(tmp_path, script, XPU_DEVICE="cpu")[0] == "262143 262143\n"
 
