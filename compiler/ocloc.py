@@ -71,10 +71,16 @@ class Build:
 
     @property
     def main_loop(self) -> list[str]:
-        """The shortest of the loops with the most DPAS, or nothing if no loop has one."""
-        return max(
-            [self.code[:0], *self.loops], key=lambda loop: (_count(loop, "dpas"), -len(loop))
-        )
+        """Of the innermost loops with DPAS, the shortest that has the most; or nothing."""
+        code, loops = self._listing
+        dpas = {loop: n for loop in loops if (n := _count(code[loop.start : loop.stop], "dpas"))}
+        innermost = [
+            loop
+            for loop in dpas
+            if not any(other != loop and other[0] in loop and other[-1] in loop for other in dpas)
+        ]
+        best = max(innermost, key=lambda loop: (dpas[loop], -len(loop)), default=range(0))
+        return code[best.start : best.stop]
 
     @property
     def counts(self) -> Counts:

@@ -58,7 +58,7 @@ class Report:
     registers: int | None
     spills: int | None  # bytes
     counts: ocloc.Counts | None
-    main_loop: ocloc.Counts | None  # of the loop with the most DPAS
+    main_loop: ocloc.Counts | None  # of the innermost loop with the most DPAS
     remarks: tuple[Remark, ...]
     _stages: Mapping[str, list[Line]] = field(repr=False, compare=False)
     _sources: "_Sources" = field(repr=False, compare=False)

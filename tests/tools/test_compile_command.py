@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import xdsl_xpu
+from xdsl_xpu.compiler.ocloc import Build
 from xdsl_xpu.tools.compile import main
 
 KERNEL = str(Path(__file__).with_name("kernel.ttir"))
@@ -119,3 +120,9 @@ def test_the_page(script, tmp_path):
     chosen = "\n".join(re.findall(r'class="chosen">(.*)', shown))
     assert "tl.load" in chosen and "tt.load" in chosen and "xe.load" in chosen
     assert "tt.store" not in chosen and "<title>spread for cpu</title>" in shown
+
+
+def test_the_main_loop_is_not_one_that_holds_the_others():
+    quick, fallback = ["dpas", "dpas", "jmpi L2"], ["dpas", "mov", "dpas", "jmpi L3"]
+    lines = ["L1:", "L2:", *quick, "L3:", *fallback, "L4:", "mov", "jmpi L4", "jmpi L1"]
+    assert Build(b"", "\n".join(lines), 128, 0, 16).main_loop == quick
