@@ -210,17 +210,17 @@ def _contents(value: Any) -> tuple[Any, ...]:
     elif isinstance(value, type):
         members = vars(value).items()
         pairs = [(name, member) for name, member in members if name[:2] != "__" or callable(member)]
-    elif getattr(value, "__dict__", None) and not _is_trusted(value.__class__.__module__):
+    elif _stored(value, "__dict__") and not _is_trusted(value.__class__.__module__):
         pairs = vars(cast(object, value)).items()
     else:
         text = repr(value)
         slots = getattr(value.__class__, "__slots__", ())
-        pairs = [(name, _slot(value, name)) for name in slots]
+        pairs = [(name, _stored(value, name)) for name in slots]
         pairs = [*pairs, ("", re.sub(r" at 0x\w+", "", text))]
     return tuple(part for pair in pairs for part in pair)
 
 
-def _slot(value: Any, name: str) -> Any:
+def _stored(value: Any, name: str) -> Any:
     try:
         return object.__getattribute__(value, name)  # which asks no `__getattr__`
     except AttributeError:
