@@ -12,7 +12,6 @@ from ...dialects.module import target_of
 from ...dialects.types import element_of, f32, f64, i32, length_of
 from ..rewriting import Replacement, Rules
 from .bits import as_float, as_integer, shift_out_rounding
-from .functions import call
 
 RULES = Rules()
 _MODERATE = 2.0**96  # the reciprocal of a number between this and its inverse is a normal number
@@ -20,6 +19,11 @@ _MODERATE = 2.0**96  # the reciprocal of a number between this and its inverse i
 
 def _is_approximate(op: arith.ElementwiseOp) -> bool:
     return element_of(op.result) == f32 and target_of(op).is_gpu
+
+
+def _reciprocal(b: Builder, x: SSAValue) -> SSAValue:
+    """The driver makes one instruction of this, and of no other division."""
+    return b.binary("divf", 1.0, x)
 
 
 @RULES.rule
@@ -40,7 +44,7 @@ def divide_by_shared_value(op: arith.BinaryOp, b: Builder) -> Replacement:
     magnitude = b.math("absf", divisors)
     scale = b.select(b.compare("ogt", magnitude, _MODERATE), 2.0**-32, b.like(1.0, divisors))
     scale = b.select(b.compare("olt", magnitude, 1 / _MODERATE), 2.0**32, scale)
-    inverse = call(b, "native_recip", b.mul(divisors, scale))
+    inverse = _reciprocal(b, b.mul(divisors, scale))
     spread = [distinct[index] for index in indices]
     return b.mul(b.mul(op.lhs, b.pick(scale, spread)), b.pick(inverse, spread))
 
@@ -50,7 +54,7 @@ def divide_approximately(op: arith.BinaryOp, b: Builder) -> Replacement:
     if op.name != "tt.approx_divf":
         return None
     if _is_approximate(op):
-        return b.mul(op.lhs, call(b, "native_recip", op.rhs))
+        return b.mul(op.lhs, _reciprocal(b, op.rhs))
     return b.binary("divf", op.lhs, op.rhs)
 
 
@@ -80,7 +84,7 @@ def _root(b: Builder, x: SSAValue) -> SSAValue:
     def shortfall(first: SSAValue, second: SSAValue) -> SSAValue:
         return b.math("fma", b.math("negf", first), second, square)
 
-    half_inverse = b.mul(call(b, "native_recip", estimate), 0.5)
+    half_inverse = b.mul(_reciprocal(b, estimate), 0.5)
     root = b.math("fma", shortfall(estimate, estimate), half_inverse, estimate)
     below, above = (as_float(b, b.add(as_integer(b, root), step), F32) for step in (-1, 1))
     found = b.select(b.compare("ole", shortfall(below, root), 0.0), below, root)
@@ -105,7 +109,7 @@ def _quotient(b: Builder, x: SSAValue, y: SSAValue) -> SSAValue:
     exponent = b.add(b.sub(b.sub(top_exponent, bottom_exponent), doubled), F32.bias)
 
     # An estimate that is too low by at most 128 has a remainder that fits in 31 bits.
-    inverse = call(b, "native_recip", b.cast("sitofp", bottom, f32))
+    inverse = _reciprocal(b, b.cast("sitofp", bottom, f32))
     estimate = b.mul(b.mul(b.cast("sitofp", top, f32), 2.0**25), inverse)
     low = b.sub(b.cast("fptosi", estimate, i32), 64)
     left = b.sub(b.shl(top, 25), b.mul(low, bottom))

@@ -35,7 +35,7 @@ def exponential(op: arith.MathOp, b: Builder) -> Replacement:
         return None
     x, natural = op.arguments[0], op.name == "math.exp"
     if target_of(op).is_gpu:
-        return call(b, "native_exp2", b.mul(x, 1 / _LN2) if natural else x)
+        return b.math("exp2", b.mul(x, 1 / _LN2)) if natural else None
     return _inline_exponential(b, x, natural)
 
 

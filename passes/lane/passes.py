@@ -9,12 +9,10 @@ from xdsl.passes import ModulePass
 from ...core.errors import UnsupportedError
 from ...core.formats import F64
 from ...core.targets import Feature
-from ...dialects import tt
-from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import TARGET, target_of
 from ...dialects.types import format_of
-from ..rewriting import Replacement, Rules, remove_dead
+from ..rewriting import Rules, remove_dead
 from . import arithmetic, atomics, conversions, division, functions, library, printing, remainders
 
 _MATH = Rules(library.RULES, arithmetic.RULES, functions.RULES, division.RULES, remainders.RULES)
@@ -78,17 +76,9 @@ class LowerConversions(ModulePass):
         remove_dead(op)
 
 
-@_PORTABLE.rule
-def accurate_function(op: tt.ExternElementwiseOp, b: Builder) -> Replacement:
-    """The CPU device's `native_*` are thousands of places off, and a GPU's are not."""
-    if op.symbol == "native_recip":
-        return b.binary("divf", 1.0, *op.arguments)
-    return b.math("exp2", *op.arguments) if op.symbol == "native_exp2" else None
-
-
 @dataclass(frozen=True)
 class MakePortable(ModulePass):
-    """Replaces the conversions, atomics and functions of a GPU that the CPU device cannot match."""
+    """Replaces the conversions and atomics of a GPU that the CPU device cannot match."""
 
     name = "lane-make-portable"
 

@@ -16,7 +16,7 @@ tt.func @to_fp8(%x: f32) -> f8E4M3FN {
 // CRI-LABEL: @exp_of_bf16
 // CRI:       arith.extf
 // CRI:       arith.mulf
-// CRI:       native_exp2
+// CRI:       math.exp2
 // CRI:       arith.truncf
 // CPU-LABEL: @exp_of_bf16
 // CPU-NOT:   {{math.exp|extern|extf|truncf}}
