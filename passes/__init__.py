@@ -33,7 +33,7 @@ UPSTREAM = {
     "tritonintelgpu-accelerate-matmul": "legalize-dots,select-dpas",
     "tritonintelgpu-materialize-block-pointer": _PLANNING,
     "tritonintelgpu-lower-to-2d-block-load": _PLANNING,
-    "tritonintelgpu-pipeline": "prefetch",
+    "tritonintelgpu-pipeline": f"{_PLANNING},prefetch",
     "tritongpu-remove-layout-conversions": "propagate-layouts",
     "tritonintelgpu-remove-layout-conversions": "propagate-layouts",
 }

@@ -141,6 +141,8 @@ class PlanAccesses(ModulePass):
     name = "plan-accesses"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if any(isinstance(inner, plan.WindowOp) for inner in op.walk()):
+            return  # planned before, so the plain accesses that are left include the fallbacks
         analysis = IndexAnalysis(op)
         plans: dict[Operation, list[_Plan]] = defaultdict(list)
         for inner in list(op.walk()):

@@ -68,13 +68,13 @@ class Prefetch(ModulePass):
     """Prefetches each 2D block load of a loop, `num_stages - 1` trips ahead."""
 
     name = "prefetch"
+    num_stages: int = 0  # or as the module says; a loop's own attribute comes first
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        usual = self.num_stages or setting(op, NUM_STAGES, 2)
         for loop in [inner for inner in op.walk() if isinstance(inner, scf.ForOp)]:
             stages = loop.attributes.get("tt.num_stages")
-            asked = (
-                stages.value.data if isinstance(stages, IntegerAttr) else setting(op, NUM_STAGES, 2)
-            )
+            asked = stages.value.data if isinstance(stages, IntegerAttr) else usual
             distance, loads = min(asked - 1, _MAX_DISTANCE), _loads_ahead(loop)
             if distance < 1 or not loads or _waits_for_others(loop):
                 continue
