@@ -13,9 +13,21 @@ from ...dialects.locations import error_at
 from ...dialects.module import TARGET, target_of
 from ...dialects.types import format_of
 from ..rewriting import Rules, remove_dead
-from . import arithmetic, atomics, conversions, division, functions, library, printing, remainders
+from . import (
+    arithmetic,
+    atomics,
+    conversions,
+    division,
+    functions,
+    library,
+    packed,
+    printing,
+    remainders,
+)
 
-_MATH = Rules(library.RULES, arithmetic.RULES, functions.RULES, division.RULES, remainders.RULES)
+_MATH = Rules(
+    library.RULES, arithmetic.RULES, functions.RULES, division.RULES, remainders.RULES, packed.RULES
+)
 _PORTABLE = Rules(atomics.RULES, arithmetic.RULES, conversions.RULES)
 
 

@@ -7,6 +7,7 @@ from .calls import Inline
 from .canonicalize import Canonicalize
 from .dots import LegalizeDots
 from .expand import Expand
+from .fp8_bias import DeferFp8Bias
 from .induction import CarryOffsets
 from .local import PromoteBuffers
 from .redundancy import Cse, Dce, Licm
@@ -23,6 +24,7 @@ PIPELINE: tuple[ModulePass, ...] = (
     Canonicalize(),
     CarryOffsets(),
     LegalizeDots(),
+    DeferFp8Bias(),
     Canonicalize(),
     Licm(),
     Cse(),

@@ -86,6 +86,28 @@ def test_narrow_types(device, pairs):
     check_products(pairs, 8, 16, 32)
 
 
+@pytest.mark.devices("emulate:pvc", pytest.param("emulate:dg2", marks=pytest.mark.wide))
+def test_every_e4m3_value_on_either_side(device):
+    """In a sum from zero, whether a loop carries it or not, the widening takes another way."""
+
+    @triton.jit
+    def kernel(a, b, carried, single, trips):
+        x, y = tile(a, 16, 16, None), tile(b, 16, 16, None)
+        total = tl.zeros((16, 16), tl.float32)
+        for _ in range(trips):
+            total += tl.dot(tl.load(x), tl.load(y))
+        tl.store(tile(carried, 16, 16, None), total)
+        tl.store(tile(single, 16, 16, None), tl.dot(tl.load(x), tl.load(y).to(tl.float8e5)))
+
+    codes, unit = np.arange(256, dtype=np.uint8).reshape(16, 16).view(E4M3), np.eye(16).astype(E4M3)
+    finite = np.where(np.isnan(codes), E4M3(0), codes)
+    for a, b in [(finite, unit), (unit, finite), (codes, unit), (unit, codes)]:
+        carried, single = np.zeros((2, 16, 16), F32)
+        kernel[(1,)](a, b, carried, single, 3, num_warps=1)
+        np.testing.assert_array_equal(carried, 3 * a.astype(float) @ b.astype(float))
+        np.testing.assert_array_equal(single, a.astype(float) @ b.astype(E5M2).astype(float))
+
+
 @pytest.mark.parametrize("precision", PRODUCT_ERRORS)
 def test_f32_precisions(device, precision):
     check_products([(F32, F32, F32)], 16, 16, 16, precision=precision)
