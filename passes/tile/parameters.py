@@ -58,12 +58,10 @@ def _flatten(parameter: SSAValue) -> int:
                 tt.MakeDescriptorOp(base, sizes, strides, block, p) for p in ("nan", "zero")
             )
             return b.select(rest[-1], b.value(nan), b.value(zero))
-        order = tt.MakeTensorPtrOp.order.encode(tuple(reversed(range(rank))))
-        return b.value(
-            tt.MakeTensorPtrOp.create(
-                operands=scalars, result_types=[parameter.type], properties={"order": order}
-            )
-        )
+        # Its constructor would drop the layout that the parameter's type may have.
+        pointer = tt.MakeTensorPtrOp.create(operands=scalars, result_types=[parameter.type])
+        pointer.order = tuple(reversed(range(rank)))
+        return b.value(pointer)
 
     return len(redefine(parameter, scalar_types(parameter), made_of))
 
@@ -71,10 +69,12 @@ def _flatten(parameter: SSAValue) -> int:
 def flatten_parameters(kernel: tt.FuncOp) -> None:
     """Makes a kernel take each block pointer or descriptor as its `scalar_types`."""
     if entry := kernel.body.first_block:
+        hints = list[DictionaryAttr](kernel.arg_attrs or ())
         for index, parameter in reversed(list(enumerate(entry.args))):
             if block_of(parameter) is not None:
                 blank = [DictionaryAttr({})] * (_flatten(parameter) - 1)
                 results = kernel.function_type.outputs.data
                 kernel.function_type = FunctionType.from_lists(entry.arg_types, results)
-                if hints := kernel.arg_attrs and kernel.arg_attrs.data:
-                    kernel.arg_attrs = ArrayAttr([*hints[: index + 1], *blank, *hints[index + 1 :]])
+                hints[index + 1 : index + 1] = blank
+        if kernel.arg_attrs:
+            kernel.arg_attrs = ArrayAttr(hints)
