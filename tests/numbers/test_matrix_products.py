@@ -191,17 +191,23 @@ def test_transposed_operands_and_a_chain(device):
 @pytest.mark.parametrize("dtype", [np.int8, E4M3, F32])
 def test_transposed_operands_and_a_chain_at_other_widths(device, dtype):
     @triton.jit
+    def corner(base, SHAPE: tl.constexpr):
+        """Of a matrix that is wide enough for 2D block IO."""
+        return tl.make_tensor_descriptor(base, (64, 64), (64, 1), SHAPE).load((0, 0))
+
+    @triton.jit
     def kernel(a, b, v, out):
-        x, y = tl.load(tile(a, 64, 16, None)), tl.load(tile(b, 32, 64, None))
+        x, y = corner(a, (64, 16)), corner(b, (32, 64))
         scores = tl.dot(x.T, y.T).to(x.dtype)
-        tl.store(tile(out, 16, 16, None), tl.dot(scores, tl.load(tile(v, 32, 16, None))))
+        tl.store(tile(out, 16, 16, None), tl.dot(scores, corner(v, (32, 16))))
 
     # Every sum is a whole number that is small enough to be exact.
     random = np.random.default_rng(0)
-    a, b, v = (random.integers(-1, 2, shape) for shape in [(64, 16), (32, 64), (32, 16)])
+    a, b, v = random.integers(-1, 2, (3, 64, 64))
     out = triton.to_device(np.zeros((16, 16), F32))
     kernel[(1,)](*[triton.to_device(each.astype(dtype)) for each in (a, b, v)], out, num_warps=2)
-    np.testing.assert_array_equal(out.numpy(), (a.T @ b.T).astype(dtype).astype(int) @ v)
+    scores = (a[:, :16].T @ b[:32].T).astype(dtype).astype(int)
+    np.testing.assert_array_equal(out.numpy(), scores @ v[:32, :16])
 
 
 @triton.jit
