@@ -8,7 +8,6 @@ median over the rounds, and a ratio is the fastest rival's time over ours.
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,36 +15,11 @@ import time
 from functools import partial
 from pathlib import Path
 
-os.environ["XPU_DEVICE"] = "cpu"
-# Idle OpenMP and OpenBLAS threads would spin for long into the next contender's turn.
-os.environ.setdefault("GOMP_SPINCOUNT", "300000")
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+from turns import medians, turn
 
+# isort: split
 import torch
 from cpu_cases import CASES, Case
-
-#: Long enough for every library's idle threads to fall asleep.
-PAUSE = 0.02
-#: A turn repeats its call for about this long.
-TURN = 0.03
-
-
-def turn(run) -> float:
-    """The median time of some calls, after one that wakes the threads and warms the caches."""
-    time.sleep(PAUSE)
-    run()
-    times = []
-    while len(times) < 3 or sum(times) < TURN:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def medians(contenders, rounds: int) -> list[float]:
-    """Each contender is a function that gives a time."""
-    times = [[measure() for measure in contenders] for _ in range(rounds)]
-    return [statistics.median(each) for each in zip(*times, strict=True)]
 
 
 def check(case: Case) -> Case:

@@ -14,7 +14,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from cpu import medians, turn  # first, since it sets the device and how long idle threads spin
+from turns import keep_freed_memory, medians, threads_apart, turn
 
 # isort: split
 import torch
@@ -84,7 +84,8 @@ def time_decoding(name, rounds):
     contenders = [partial(ours, exact), partial(ours, small), theirs]
     medians(contenders, 1)
     assert tokens[exact] == tokens[reference], "the greedy tokens differ"
-    in_f32, in_int4, rival = medians(contenders, rounds)
+    with threads_apart():
+        in_f32, in_int4, rival = medians(contenders, rounds)
     report("llama, per token", in_f32, rival)
     report("llama --int4", in_int4, rival)
 
@@ -99,6 +100,7 @@ def main():
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"there is no benchmark {unknown[0]!r}; there are {', '.join(known)}")
     names = options.names or known
+    keep_freed_memory()
     torch.set_num_threads(os.cpu_count())
     print(f"{torch.get_num_threads()} threads")
     if ratios := [time_operator(name, options.rounds) for name in names if name != "llama"]:
