@@ -7,7 +7,7 @@ from xdsl.passes import ModulePass
 
 from ..core.options import Options
 from ..core.targets import Target
-from ..passes import cpu, emulate, gpu, lane, spirv, tile
+from ..passes import emulate, lane, spirv, tile
 from ..passes.configure import Configure
 
 
@@ -22,11 +22,15 @@ def stages(target: Target, options: Options, emulated: bool = False) -> Iterator
         target.spec, options.num_warps, options.num_stages, registers, options.enable_fp_fusion
     )
     yield Stage("ttir", tile.CLEAN_UP)
-    if target.is_gpu:
+    if target.is_gpu:  # a first call does not wait for the other back end to be imported
+        from ..passes import gpu
+
         yield Stage("ttgir", (configure, *tile.PIPELINE, *gpu.LAYOUTS))
         yield Stage("planned", gpu.PLANNING)
         lowering = gpu.DISTRIBUTION
     else:
+        from ..passes import cpu
+
         yield Stage("planned", (configure, *tile.PIPELINE))
         lowering = cpu.PIPELINE
     yield Stage("xe", (*lowering, *lane.PIPELINE))

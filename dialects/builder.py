@@ -18,6 +18,7 @@ from .types import (
     format_of,
     i1,
     i32,
+    i64,
     is_float,
     is_integer,
     is_tensor,
@@ -106,7 +107,11 @@ class Builder:
     # ---- Constants ----
 
     def constant(self, number: int | float, result_type: Attribute = i32) -> SSAValue:
-        return self.from_bits(arith.to_bits(number, result_type), result_type)
+        def build() -> SSAValue:
+            return self.from_bits(arith.to_bits(number, result_type), result_type)
+
+        # Addresses ask for the same few again and again, and a type is slow to hash.
+        return self.remembered(("i64", number), build) if result_type is i64 else build()
 
     def from_bits(self, bits: int | Sequence[int], result_type: Attribute) -> SSAValue:
         """A constant given as the raw bits of all elements, or of each."""

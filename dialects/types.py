@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, NoneAttr, TensorType, VectorType
@@ -88,25 +88,22 @@ def vector(length: int, element: Attribute) -> Attribute:
     return VectorType(element, [length]) if length > 1 else element
 
 
-def type_of(item: Typed) -> Attribute:
-    return item.type if isinstance(item, SSAValue) else item
-
-
-def _container(item: Typed) -> TensorType | VectorType | None:
-    found = type_of(item)
-    return cast(TensorType | VectorType, found) if type(found) in _CONTAINERS else None
-
-
+# These run tens of thousands of times in a compile, and isinstance is slow on xDSL's classes.
 _CONTAINERS = (TensorType, VectorType)
 
 
+def type_of(item: Typed) -> Attribute:
+    found: Any = getattr(item, "type", item)
+    return found
+
+
 def is_tensor(item: Typed) -> bool:
-    return type(type_of(item)) is TensorType
+    return type(getattr(item, "type", item)) is TensorType
 
 
 def shape_of(item: Typed) -> Shape:
-    container = _container(item)
-    return () if container is None else tuple([size.data for size in container.shape.data])
+    found: Any = getattr(item, "type", item)
+    return tuple([size.data for size in found.shape.data]) if found.__class__ in _CONTAINERS else ()
 
 
 def length_of(item: Typed) -> int:
@@ -115,12 +112,12 @@ def length_of(item: Typed) -> int:
 
 
 def element_of(item: Typed) -> Attribute:
-    container = _container(item)
-    return type_of(item) if container is None else container.element_type
+    found: Any = getattr(item, "type", item)
+    return found.element_type if found.__class__ in _CONTAINERS else found
 
 
 def encoding_of(item: Typed) -> Attribute | None:
-    container = _container(item)
+    container = type_of(item)
     if isinstance(container, TensorType) and not isinstance(container.encoding, NoneAttr):
         return container.encoding
     return None

@@ -91,6 +91,10 @@ def lane_steps(steps: Iterable[int]) -> list[int]:
 
 def number(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     """The i64 that these bits spell in the first lane."""
+    return b.remembered((number, *bits), lambda: _spell(b, bits))
+
+
+def _spell(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     total = b.constant(0, i64)
     place = 0
     while place < len(bits):
