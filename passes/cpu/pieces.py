@@ -113,9 +113,11 @@ class Piece:
 
     def prefetch(self) -> None:
         """Asks for what a later piece, perhaps of a later program, is likely to touch."""
-        if (distance := self.reach.lookahead) is None or not self._steps:
+        if not self._steps:
             return
         b, (runs, address, offsets) = self.b, self.runs()
+        if (distance := self.reach.lookahead(len(offsets))) is None:
+            return
         ahead = b.add(address, self._emitter.emit(distance))
         for line in range(0, self.reach.size << len(runs.along), _CACHE_LINE):
             for offset in offsets:

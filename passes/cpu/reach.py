@@ -5,7 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...core.targets import Feature
 from ...dialects import tt
@@ -85,8 +85,7 @@ class Reach:
         strides = map(self.plain.stride, range(len(self.places)))
         return not self.is_contiguous and Poly.of(2 * self.size) in strides
 
-    @cached_property
-    def lookahead(self) -> Poly | None:
+    def lookahead(self, rows_in_vector: int) -> Poly | None:
         """How far from a vector to prefetch, if at all: on along its row, or some rows further."""
         dim, shape = self.plain.contiguous_dim, self.plain.shape
         is_large = prod(shape) * self.size >= _LEAST_PREFETCHED
@@ -95,11 +94,25 @@ class Reach:
         if not target_of(self.op).has(Feature.PREFETCH):
             return None
         others = [other for other, size in enumerate(shape) if size > 1 and other != dim]
-        if not others:
-            return Poly.of(_LOOKAHEAD)
+        if not others:  # what follows a row that an index chose is seldom the next to be needed
+            return None if self._is_looked_up else Poly.of(_LOOKAHEAD)
         pitch = self.plain.stride(others[-1])
-        rows = max(_LOOKAHEAD // (shape[dim] * self.size), _LEAST_ROWS_AHEAD)
+        rows = _LOOKAHEAD // (shape[dim] * self.size)
+        # Several long rows ahead would push each other out of the first-level cache.
+        rows = 1 if rows <= 1 == rows_in_vector else max(rows, _LEAST_ROWS_AHEAD)
         return None if pitch is None or pitch.dims else pitch * min(rows, shape[others[-1]])
+
+    @cached_property
+    def _is_looked_up(self) -> bool:
+        """Whether the address is computed from something that was loaded."""
+        pending, seen = [self.op.pointer.owner], set[object]()
+        while pending:
+            if isinstance(op := pending.pop(), tt.LoadOp):
+                return True
+            if isinstance(op, Operation) and op not in seen:
+                seen.add(op)
+                pending += [operand.owner for operand in op.operands]
+        return False
 
     @property
     def remark(self) -> str:
