@@ -219,12 +219,12 @@ def map_elements(
 
     arrays, (chooser, *passed) = _arranged([indices, *outputs, *inputs], arrange)
     sizes = arrays[0].shape
-    elements = 1024 if plan.on_gpu else 8192
+    elements = 1024 if plan.on_gpu else 4096
     widest = (32 if plan.on_gpu else 64) if any(map(_runs_down, arrays)) else elements
     is_flat = sizes[-2] == 1 < sizes[-1]  # one kernel then serves every length
     columns = elements if is_flat else min(power_of_2(sizes[-1]), widest)
-    rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, elements))
-    if chooser and columns >= 512 and arrays[0].strides[-2]:
+    rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, 32, 64, elements))
+    if columns >= (512 if chooser and arrays[0].strides[-2] else 2048):
         rows = 1
     plan.launch(
         each_element,
@@ -252,9 +252,9 @@ def map_rows(
 
     arrays, passed = _arranged([*outputs, *inputs], arrange)
     sizes = arrays[0].shape
-    elements, longest = (1024, 4096) if plan.on_gpu else (8192, 16384)
+    elements, longest = (1024, 4096) if plan.on_gpu else (2048, 16384)
     if _runs_down(arrays[len(outputs)]):
-        longest = 16 if plan.on_gpu else 32
+        elements, longest = (1024, 16) if plan.on_gpu else (8192, 32)
     columns = min(power_of_2(sizes[-1]), longest)
     rows = 1 if sizes[-2] == 1 else min(max(elements // columns, 1), block(sizes[-2], 16, 256))
     plan.launch(

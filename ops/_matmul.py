@@ -94,7 +94,9 @@ class Tiling(NamedTuple):
     warps: int = 1
 
 
-def tiling(plan: Plan, m: int, n: int, k: int, b: Operand, is_light: bool) -> Tiling:
+def tiling(
+    plan: Plan, m: int, n: int, k: int, b: Operand, is_light: bool, batches: int = 1
+) -> Tiling:
     """`b` is [K, N]. A product `is_light` if 16-bit tiles go from memory to the matrix unit."""
     along_k = abs(b.strides[-2]) < abs(b.strides[-1]) or n == 1
     if not plan.on_gpu:
@@ -103,13 +105,13 @@ def tiling(plan: Plan, m: int, n: int, k: int, b: Operand, is_light: bool) -> Ti
             return Tiling(1, 8 if depth == 64 and SIZES[b.element] > 1 else 32, depth)
         if m == 1:
             return Tiling(1, block(n, 64, 256, 1024), 16)
-        widest = 128 if m * n < 1 << 19 else 256  # narrower, to give every core a program
+        widest = 128 if batches * m * n < 1 << 19 else 256  # narrower, to give every core a program
         depth = 64 if 0 < k % 128 <= 64 else 128
         return Tiling(block(m, 4, 16, 32, 64, 128, 256), block(n, 16, 64, widest), depth)
     if m == 1:
         return Tiling(1, 16, 128, 8) if along_k else Tiling(1, 64, 32, 8)
     if not is_light:
-        return Tiling(block(m, 16, 64), 64, 32, 8)
+        return Tiling(block(m, 16, 32) if m <= 64 else 64, 64, 32, 8)
     if m * n >= 1 << 22 and min(m, n) >= 256:
         return Tiling(256, 256, 32, 32)
     return Tiling(rows := block(m, 16, 64, 128), 128, 32, 8 if rows < 128 else 16)

@@ -1,5 +1,6 @@
 """Products of floating-point arrays: gemm, linear and conv1d."""
 
+from math import prod
 from typing import Any
 
 from ..runtime.elements import SIZES
@@ -23,7 +24,8 @@ def _gemm(plan: Plan, a: Any, b: Any, c: Any, alpha: Any, beta: Any) -> None:
     alpha, beta = number("alpha", alpha), number("beta", beta)
     if c := (array if beta else optional)("c", c, FLOATS):
         c.broadcast(shape)
-    out, tile = plan.result(shape, a.element, c), tiling(plan, m, n, k, b, SIZES[a.element] == 2)
+    out = plan.result(shape, a.element, c)
+    tile = tiling(plan, m, n, k, b, SIZES[a.element] == 2, batches=prod(shape[:-2]))
     product(plan, dense, [a, b], out, k, tile, alpha=alpha, c=c if beta else None, beta=beta)
 
 
@@ -120,7 +122,7 @@ def _conv1d(
 
     out = plan.result((*x.shape[:-2], filters, n), x.element).split(-2, groups, m)
     x, first_tap = x.split(-2, groups, k), w.split(0, groups, m).at(-1, 0)
-    tile = tiling(plan, m, n, k, x, is_light=False)
+    tile = tiling(plan, m, n, k, x, is_light=False, batches=prod(out.shape[:-2]))
     tile = Tiling(tile.rows, tile.columns, min(tile.depth, power_of_2(k)), tile.warps)
     if k > 1 and plan.on_gpu:
         tile = tile._replace(depth=16)
