@@ -56,15 +56,13 @@ class Clock:
 
 
 def time_decoding(name, rounds):
-    # transformers would take this folder's kernels.py for a package that it can use.
-    sys.path[0] = str(Path(__file__).parents[1] / "examples")
-    sys.modules.pop("kernels", None)
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
     import llama
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     folder = llama.fetch(name or llama.DEFAULT_MODEL)
     prompt = llama.encode(AutoTokenizer.from_pretrained(folder), "Why is the sky blue?")
-    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, use_kernels=False)
+    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokens = {}
 
     def ours(model):

@@ -14,7 +14,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 IS_LINUX = sys.platform == "linux"
 #: Long enough for every library's idle threads to fall asleep.
-PAUSE = 0.02
+PAUSE = 0.04
 #: A turn repeats its call for about this long.
 TURN = 0.03
 

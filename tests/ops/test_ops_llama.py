@@ -24,7 +24,7 @@ def tiny(tmp_path_factory):
         num_hidden_layers=2,
         num_attention_heads=4,
         num_key_value_heads=2,
-        initializer_range=0.1,
+        initializer_range=0.15,
         rope_parameters=rope | {"original_max_position_embeddings": 32},
     )
     model = LlamaForCausalLM(config).requires_grad_(False)

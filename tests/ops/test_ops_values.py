@@ -45,9 +45,15 @@ def test_f32(device, name):
     check_values(name, torch.float32)
 
 
-@pytest.mark.devices("cpu", "gpu")
+@pytest.mark.devices("interpret", "gpu")
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name].order == 1])
 def test_f32_gradients(device, name):
+    check_gradients(name, torch.float32)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", ["layer_norm", "gemm", "attention_causal"])
+def test_compiled_gradients(device, name):
     check_gradients(name, torch.float32)
 
 
