@@ -7,6 +7,7 @@ from ..core.errors import CompilationError
 from ..core.options import Options
 from ..core.targets import Target
 from . import cache
+from .collecting import not_collecting
 from .metadata import Binary
 from .source import Source
 
@@ -46,10 +47,11 @@ class Compilation:
         key = cache.digest(cache.compiler_digest(), self._hash, choices)
         if stored := cache.load(key):
             return Binary.from_bytes(stored)
-        from .driver import make_binary
+        with not_collecting():
+            from .driver import make_binary
 
-        module = self.unchanged_source().make_module(self.options.debug)
-        binary = make_binary(module, self.target, self.options, self.emulated)
+            module = self.unchanged_source().make_module(self.options.debug)
+            binary = make_binary(module, self.target, self.options, self.emulated)
         cache.store(key, binary.to_bytes())
         return binary
 

@@ -1,6 +1,5 @@
 """Runs the pipeline. Importing this loads every pass, which a cache hit avoids."""
 
-import gc
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 
@@ -13,6 +12,7 @@ from ..core.options import Options
 from ..core.targets import Target
 from ..dialects import module as settings
 from ..dialects.tt.program import PrintOp, kernel_of
+from .collecting import not_collecting
 from .interface import parameters_of
 from .metadata import Binary, Metadata
 from .pipelines import stages
@@ -24,18 +24,14 @@ verifying = False
 @contextmanager
 def _blaming(culprit: str) -> Generator[None]:
     """Turns what was not raised on purpose into an InternalError."""
-    collecting = gc.isenabled()
-    gc.disable()  # passes make many small objects, and collecting among them takes as long
     try:
-        yield
+        with not_collecting():
+            yield
     except (TritonError, MemoryError):
         raise
     except Exception as error:
         message = f"{culprit} failed with {type(error).__name__}: {error}"
         raise InternalError(message, notes=["this is a bug in xdsl-xpu"]) from error
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
