@@ -7,6 +7,7 @@ median over the rounds, and a ratio is the fastest rival's time over ours.
 """
 
 import argparse
+import builtins
 import os
 import subprocess
 import sys
@@ -40,8 +41,27 @@ def first_call(name: str) -> str:
     """In a new process with an empty cache, from the first launch to its result."""
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, name, "--child"]
-        seconds = subprocess.check_output(command, env=os.environ | {"XPU_CACHE_DIR": cache})
-    return f"first call {float(seconds) * 1e3:.0f}"
+        environment = os.environ | {"XPU_CACHE_DIR": cache}
+        return subprocess.check_output(command, env=environment, text=True).strip()
+
+
+def time_with_imports(run) -> str:
+    """The compiler is imported only once it is needed, so that share is told apart."""
+    plain, importing = builtins.__import__, []
+
+    def timed(*arguments, **keywords):
+        builtins.__import__, start = plain, time.perf_counter()
+        try:
+            return plain(*arguments, **keywords)
+        finally:
+            importing.append(time.perf_counter() - start)
+            builtins.__import__ = timed
+
+    builtins.__import__, start = timed, time.perf_counter()
+    run()
+    total, imports = time.perf_counter() - start, sum(importing)
+    builtins.__import__ = plain
+    return f"first call {(total - imports) * 1e3:.0f} + imports {imports * 1e3:.0f}"
 
 
 def peak_growth(run) -> int:
@@ -77,10 +97,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(os.cpu_count())
     if options.child:
-        case = CASES[options.names[0]](1)
-        start = time.perf_counter()
-        case.ours()
-        return print(time.perf_counter() - start)
+        return print(time_with_imports(CASES[options.names[0]](1).ours))
     print(f"{torch.get_num_threads()} threads; times in ms")
     for name in options.names or CASES:
         cells = [beside_rivals(case := check(CASES[name](1)), options.rounds)]
