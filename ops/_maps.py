@@ -222,7 +222,8 @@ def map_elements(
     elements = 1024 if plan.on_gpu else 4096
     widest = (32 if plan.on_gpu else 64) if any(map(_runs_down, arrays)) else elements
     is_flat = sizes[-2] == 1 < sizes[-1]  # one kernel then serves every length
-    columns = elements if is_flat else min(power_of_2(sizes[-1]), widest)
+    longest = elements if plan.on_gpu else 16384
+    columns = longest if is_flat else min(power_of_2(sizes[-1]), widest)
     rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, 32, 64, elements))
     if columns >= (512 if chooser and arrays[0].strides[-2] else 2048):
         rows = 1

@@ -14,7 +14,7 @@ from ..language.kernel import KernelFunction
 from ..runtime.arrays import DeviceArray, as_numpy, empty
 from ..runtime.devices import device_for, get_device
 from ..runtime.elements import FORMATS, SIZES, numpy_dtype
-from ..runtime.foreign import Reader, reader_for, view_of
+from ..runtime.foreign import TENSOR_TYPES, Reader, reader_for, view_of
 from ..runtime.views import BadArgument, View
 from ._operands import Operand, Shape, refusal
 from ._plans import Plan
@@ -106,9 +106,12 @@ class Operator:
                 raise refusal(written.name, f"shares memory with {other.name!r}")
         if plan.index and plan.index_on_host:
             _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
-        for shape, element, _ in plan.made:
+        for shape, element, strides in plan.made:
             arrays.append(made := empty_like(arrays[0], shape, element))
-            views.append((_READERS.get(made.__class__) or view_of)(made))
+            if made.__class__ in TENSOR_TYPES and views[0].queue is None:  # slow to question
+                views.append(View(made, made.data_ptr(), element, shape, strides))
+            else:
+                views.append((_READERS.get(made.__class__) or view_of)(made))
         for launcher, grid, constants, slots in plan.steps:
             passed = list(constants)
             for position, slot in slots:
@@ -162,7 +165,7 @@ def empty_like(like: Any, shape: Shape, element: str) -> Any:
     if isinstance(like, np.ndarray):
         return np.empty(shape, numpy_dtype(element))
     if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
-        return torch.empty(shape, dtype=getattr(torch, _dtype_name(element)), device=like.device)
+        return like.new_empty(shape, dtype=getattr(torch, _dtype_name(element)))
     if isinstance(like, DeviceArray):
         return empty(shape, _dtype_name(element), like.device)
     if hasattr(like, "sycl_queue") and hasattr(like, "__array_namespace__"):
