@@ -1,5 +1,6 @@
 import inspect
 import os
+import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -166,7 +167,9 @@ def test_a_mistake_shows_no_frames_of_the_compiler(device):
     with pytest.raises(xpu.CompilationError, match=r"test_launches.py:\d+:\d+: error") as caught:
         mistaken[(1,)](np.zeros(4))
     shown = "".join(traceback.format_exception(caught.value))
-    assert shown.count('File "') <= 3 and "^^^" in shown
+    # Once Dynamo has been imported, a launch passes through a frame of its own and one of ours.
+    frames = 5 if "torch._dynamo" in sys.modules else 3
+    assert shown.count('File "') <= frames and "^^^" in shown
 
 
 def test_a_crash_in_a_pass_names_it():
