@@ -41,7 +41,9 @@ def build(ocloc, name, target):
     if built.loop_counts.dpas:
         # Neither repeated products nor code outside the count may lower the figure.
         assert built.loop_counts.dpas == dpas_needed(xe.KERNELS[name]), name
-        assert not any(map(JUMP.search, built.main_loop[:-3])), name
+        *body, tail = "\n".join(built.main_loop).split("dpas")
+        assert not any(map(JUMP.search, body)), name
+        assert len(JUMP.findall(tail)) <= 2, name  # out of the loop, and back to its start
     return built, xe.figure(built, xe.KERNELS[name])
 
 
