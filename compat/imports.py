@@ -4,8 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -29,14 +28,21 @@ def _release() -> Any:
 
 
 class _Aliases(MetaPathFinder, Loader):
-    """Gives our module for Triton's name. It also keeps a real Triton's modules from loading."""
+    """Gives our module for each of Triton's names that we share, and for no other."""
+
+    def __init__(self, shared: Sequence[str]) -> None:
+        self.shared = shared
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         top, _, rest = fullname.partition(".")
-        if top == "triton" and rest and find_spec(f"{_PACKAGE}.{rest}"):
+        if top != "triton":
+            return None
+        if rest in self.shared:
             return ModuleSpec(fullname, self)
+        if path and PathFinder.find_spec(fullname, path):  # Python would load a second copy of it
+            raise ModuleNotFoundError(f"No module named {fullname!r}", name=fullname)
         return None
 
     def find_distributions(self, context: Any = None) -> list[Any]:
@@ -58,21 +64,17 @@ def as_triton() -> None:
             "kernels made with it cannot be taken over. Call xdsl_xpu.as_triton() before importing "
             "anything that uses Triton, or start the program with `python -m xdsl_xpu`"
         )
-    from .paths import MODULES
+    from .paths import MODULES, SHARED
 
     sys.modules["triton"] = package
-    sys.meta_path.insert(0, _Aliases())
-    for path, names in MODULES.items():
-        _provide(f"triton.{path}", names)
-
-
-def _provide(name: str, contents: dict[str, Any]) -> None:
-    """Adds names to one of our modules, or makes a module of them."""
-    parent, _, child = name.rpartition(".")
-    if hasattr(import_module(parent), "__file__") and find_spec(name):
-        module = import_module(name)
-    else:
-        module = sys.modules[name] = ModuleType(name)
-        module.__path__, module.__spec__ = [], ModuleSpec(name, None, is_package=True)
-    setattr(sys.modules[parent], child, module)
-    vars(module).update(contents)
+    sys.meta_path.insert(0, _Aliases(SHARED))
+    for path, contents in MODULES.items():
+        name = f"triton.{path}"
+        if path in SHARED:
+            module = import_module(name)
+        else:
+            module = sys.modules[name] = ModuleType(name)
+            module.__path__, module.__spec__ = [], ModuleSpec(name, None, is_package=True)
+        parent, _, child = name.rpartition(".")
+        setattr(sys.modules[parent], child, module)
+        vars(module).update(contents)

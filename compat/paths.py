@@ -1,4 +1,4 @@
-"""Where libraries look for things in Triton, beyond the places that we have in common."""
+"""Every module path of Triton that we answer to. No other module of ours is under `triton`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +26,18 @@ def _named(*things: Callable[..., Any]) -> dict[str, Any]:
 _COMPILER = _named(ASTSource, IRSource, CompiledKernel, compile, errors.CompilationError)
 _FAILURES = _named(errors.OutOfResources, errors.InterpreterError, AutotunerError, PTXASError)
 
-#: Parents come before their children.
+#: Our modules that have the same path in Triton.
+SHARED = (
+    *("compiler", "ops", "testing", "tools"),
+    *("runtime", "runtime.autotuner", "runtime.driver", "runtime.jit"),
+    *("language", "language.core", "language.math", "language.random", "language.standard"),
+    *("language.target_info", "language.extra", "language.extra.libdevice"),
+    *("language.extra.cuda", "language.extra.cuda.libdevice"),
+    *("language.extra.hip", "language.extra.hip.libdevice"),
+    *("language.extra.intel", "language.extra.intel.libdevice"),
+)
+
+#: Names to add to a shared module, or to make a module of. Parents come before their children.
 MODULES: dict[str, dict[str, Any]] = {
     "errors": _named(errors.TritonError),
     "backends": {"backends": {}},  # empty, so that torch.compile does not take us for one

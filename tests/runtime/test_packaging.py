@@ -118,6 +118,19 @@ def test_an_unchanged_triton_program_runs_as_a_script_and_as_a_module(tmp_path):
     assert "no file" in finish(start(["-m", "xdsl_xpu", "absent.py"], tmp_path), status=2)[1]
 
 
+def test_a_private_module_is_not_one_of_tritons(tmp_path):
+    script = """
+        import importlib, pytest, xdsl_xpu
+        xdsl_xpu.as_triton()
+        for path in xdsl_xpu.compat.paths.SHARED:
+            assert importlib.import_module(f"triton.{path}").__name__.startswith("xdsl_xpu.")
+        for path in ("passes", "passes.tile", "compiler.cache", "language.tensors", "absent"):
+            with pytest.raises(ModuleNotFoundError, match="No module named 'triton."):
+                importlib.import_module(f"triton.{path}")
+    """
+    python(tmp_path, script)
+
+
 @pytest.fixture
 def other_triton(tmp_path):
     (tmp_path / "triton" / "experimental").mkdir(parents=True)
