@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 import filecheck.main
 import pytest
+from xdsl_xpu.passes import all_passes
 
 ROOT = Path(__file__).parent
 FILES = sorted(ROOT.rglob("*.mlir"))
@@ -42,30 +43,51 @@ def call(words, data):
     return status, out.buffer.getvalue(), err.buffer.getvalue()
 
 
-def run_file(path, scratch):
+def run_lines(path):
     lines = "\n".join(re.findall(r"// RUN: *(.*)", path.read_text("utf-8"))).replace("\\\n", " ")
     assert lines, "the file has no RUN line"
+    return [shlex.split(line) for line in lines.split("\n")]
+
+
+def first_failure(line, path, scratch):
+    """The command of a RUN line that fails, and what it shows. None if they all succeed."""
     places = {"%s": str(path), "%S": str(path.parent), "%t": str(scratch / "t")}
-    for line in lines.split("\n"):
-        commands = [[]]
-        for word in shlex.split(line):
-            if word == "|":
-                commands.append([])
-            else:
-                commands[-1].append(re.sub("%[sSt]", lambda found: places[found[0]], word))
-        data = b""
-        for words in commands:
-            must_fail = words[0] == "not"
-            status, output, errors = call(words[must_fail:], data)
-            if bool(status) != must_fail:
-                shown = b"\n".join([errors, output, b"its input:", data]).decode(errors="replace")
-                pytest.fail(f"{shlex.join(words)} gave status {status}\n{shown}", pytrace=False)
-            data = output
+    commands, data = [[]], b""
+    for word in line:
+        if word == "|":
+            commands.append([])
+        else:
+            commands[-1].append(re.sub("%[sSt]", lambda found: places[found[0]], word))
+    for words in commands:
+        must_fail = words[0] == "not"
+        status, output, errors = call(words[must_fail:], data)
+        if bool(status) != must_fail:
+            shown = b"\n".join([errors, output, b"its input:", data]).decode(errors="replace")
+            return f"{shlex.join(words)} gave status {status}\n{shown}"
+        data = output
+    return None
+
+
+def run_file(path, scratch):
+    for line in run_lines(path):
+        if failure := first_failure(line, path, scratch):
+            pytest.fail(failure, pytrace=False)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.relative_to(ROOT).as_posix())
 def test_file(path, tmp_path):
     run_file(path, tmp_path)
+
+
+@pytest.mark.parametrize("name", [kind.name for kind in all_passes()])
+def test_some_check_fails_without_the_pass(name, tmp_path):
+    for path in sorted(FILES, key=lambda path: path.stat().st_size):
+        for line in run_lines(path):
+            rest = [word for word in line if word.partition("=")[0] != f"--{name}"]
+            failure = rest != line and first_failure(rest, path, tmp_path)
+            if failure and (failure.startswith("filecheck") or "was not produced" in failure):
+                return
+    pytest.fail(f"no RUN line has --{name} and a check that needs it")
 
 
 def test_a_wrong_check_fails(tmp_path):
@@ -77,5 +99,7 @@ def test_a_wrong_check_fails(tmp_path):
 
 def test_lit_itself_runs_a_file():
     lit = [sys.executable, "-c", "from lit.main import main; main()"]
-    done = subprocess.run([*lit, "-v", ROOT / "text/aliases.mlir"], capture_output=True, text=True)
+    done = subprocess.run(
+        [*lit, "-v", ROOT / "dialects/aliases.mlir"], capture_output=True, text=True
+    )
     assert "PASS: " in done.stdout and done.returncode == 0, done.stdout + done.stderr

@@ -1,3 +1,4 @@
+// RUN: xpu-opt %s --planned-pipeline='num-warps=1' --distribute | filecheck %s
 // RUN: xpu-opt %s --xe-pipeline='num-warps=1' | filecheck %s
 
 // A 32x32x32 product in one warp is one message for each operand and sixteen instructions.

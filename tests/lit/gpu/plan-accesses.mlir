@@ -1,3 +1,4 @@
+// RUN: xpu-opt %s --ttgir-pipeline --plan-accesses | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline='target=dg2' | filecheck %s --check-prefix=NONE
 

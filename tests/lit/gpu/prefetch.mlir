@@ -1,3 +1,4 @@
+// RUN: xpu-opt %s --ttgir-pipeline --plan-accesses --licm --prefetch=num-stages=3 | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline='num-stages=3' | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline='num-stages=1' | filecheck %s --check-prefix=NONE
 

@@ -1,3 +1,4 @@
+// RUN: xpu-opt %s --ttgir-pipeline --version-full-tiles --plan-accesses | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline | filecheck %s
 
 // A tile that lies wholly inside needs no masks.
