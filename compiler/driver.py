@@ -61,7 +61,7 @@ def make_binary(
     module: ModuleOp, target: Target, options: Options, emulated: bool = False
 ) -> Binary:
     """Uses the module up."""
-    from ..passes.spirv import failures_of
+    from ..passes.spirv import check_vectors, failures_of
     from .binary import write_binary
 
     name = kernel_of(module).symbol
@@ -71,6 +71,8 @@ def make_binary(
     parameters = parameters_of(module)
     for _ in steps:
         pass
+    if verifying:
+        check_vectors(module)
     with _blaming("the SPIR-V writer"):
         spirv, failures = write_binary(module), failures_of(module)
     metadata = Metadata(

@@ -1,0 +1,87 @@
+"""A function of the spirv dialect as IGC sees it once it has cut all vectors into scalars."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from xdsl.ir import Attribute, SSAValue
+
+from ...dialects import spirv
+from ...dialects.types import element_of, length_of
+
+#: Marks an op that gives back its operand in a way that IGC cannot see. It is its scalar's kind.
+COPY = "spirv.copy"
+
+# Kinds of instruction, by the start of their names.
+_OPAQUE = (COPY, "Convert", "Load", "Predicated", "Vector", "Logical", "GroupNonUniformShuffle")
+_NEVER_EQUAL = ("Variable", "Atomic", "Subgroup", "FunctionCall")
+#: These may be the same in all lanes though an operand is not.
+_LEVELLING = ("Group", "BitwiseAnd", "ShiftRight", "UDiv", "SDiv", "UMod", "SRem", "CL.s_", "CL.u_")
+
+
+@dataclass(eq=False, slots=True)
+class Scalar:
+    """Equal computations are one object, wherever they stand, since IGC may merge them."""
+
+    kind: str
+    type: Attribute
+    operands: tuple["Scalar", ...] = ()  # none if IGC's vectorizer cannot see through it
+    is_constant: bool = False
+    varies: bool = False  # whether it is sure to differ between lanes
+    ops: list[spirv.InstructionOp] = field(default_factory=list[spirv.InstructionOp])
+
+
+Row = tuple[Scalar, ...]
+
+
+def only_moves(op: spirv.InstructionOp) -> bool:
+    """Whether each element of the result is an element of an operand."""
+    if op.name == "spirv.Bitcast":
+        return length_of(op.operands[0]) == length_of(op.results[0])
+    return op.name in ("spirv.CompositeConstruct", "spirv.CompositeExtract", "spirv.VectorShuffle")
+
+
+def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
+    """The elements of each value."""
+    rows: dict[SSAValue, Row] = {}
+    known: dict[Hashable, Row] = {}
+    for block in function.body.blocks:
+        for phi in block.args:
+            rows[phi] = tuple([Scalar("Phi", element_of(phi)) for _ in range(length_of(phi))])
+        for op in block.ops:
+            if isinstance(op, spirv.InstructionOp) and op.results:
+                rows[op.results[0]] = _result(op, tuple([rows[x] for x in op.operands]), known)
+    for block in function.body.blocks:
+        if (branch := block.last_op) and branch.name == "spirv.Branch":
+            for phi, value in zip(branch.successors[0].args, branch.operands, strict=True):
+                for scalar, incoming in zip(rows[phi], rows[value], strict=True):
+                    scalar.operands += (incoming,)
+    return rows
+
+
+def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hashable, Row]) -> Row:
+    kind = COPY if COPY in op.attributes else op.kind
+    literals, inputs = op.literals.data if op.literals else (), sum(operands, ())
+    if only_moves(op):
+        return tuple([inputs[int(index)] for index in literals]) if literals else inputs
+    element, length = element_of(op.results[0]), length_of(op.results[0])
+    if kind == "Constant":
+        each = [(Scalar(kind, element, is_constant=True),) for _ in literals]
+        return sum(map(known.setdefault, [(element, bits) for bits in literals], each), ())
+    key = op if kind.startswith(_NEVER_EQUAL) else (kind, element, length, literals, operands)
+    if (row := known.get(key)) is None:
+        is_constant = bool(inputs) and all(x.is_constant for x in inputs)
+        varies = (
+            kind == "SubgroupMatrixMultiplyAccumulateINTEL"
+            or literals == ("SubgroupLocalInvocationId",)
+            or (not kind.startswith(_LEVELLING) and any(x.varies for x in inputs))
+        )
+        is_elementwise = all(len(operand) == length for operand in operands)
+        if kind.startswith(_OPAQUE + _NEVER_EQUAL) or not is_elementwise:
+            inputs = ()
+        row = tuple(
+            [Scalar(kind, element, inputs[n::length], is_constant, varies) for n in range(length)]
+        )
+        known[key] = row
+    for scalar in row:
+        scalar.ops.append(op)
+    return row

@@ -1,0 +1,215 @@
+"""Keeps IGC's vectorizer from the vectors that it would get wrong: see docs/igc-faults.md.
+
+It starts from each vector that is built of scalars, the *seed*. While a *row* of scalars are all
+of one operation, it goes on to the rows of their operands, and makes a vector of each. It
+remembers one vector for each scalar, and reuses it whatever its length or order. So the rule is:
+of all the rows that it can reach, any two that share a scalar are the same.
+
+A seed that would break the rule is *hidden*: its first element is replaced by an opaque copy. That
+costs one instruction, and the vectorizer stops there.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from ...core.errors import InternalError
+from ...dialects import spirv
+from ...dialects.locations import error_at
+from ...dialects.module import EMULATED, lanes_of, setting
+from ...dialects.types import bits_of, element_of, f16, f64, i1, i32, i64, integer, length_of
+from .graph import I64, attribute_of
+from .scalars import COPY, Row, Scalar, only_moves, scalars_of
+
+_FEWEST_LANES = 16  # with fewer, the vectorizer does not run
+#: Whose seeds keep their vectors first. A DPAS needs moves, and may spill, if its own is hidden.
+_PRIORITY = ("SubgroupMatrixMultiplyAccumulateINTEL", "FunctionCall", "Branch", "Store")
+
+
+class Seed(NamedTuple):
+    row: Row
+    users: Sequence[spirv.InstructionOp]  # of the vector, or of the row's first scalar
+    position: int  # among their operands
+
+
+@dataclass(frozen=True)
+class HideVectors(ModulePass):
+    """Hides each vector that IGC's vectorizer could take for another, or would narrow from f64."""
+
+    name = "hide-vectors"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in _vectorized_functions(op):
+            if unsafe := list(_unsafe_seeds(function)):
+                zero = _opaque_zero(function)
+                for _, users, position in unsafe:
+                    for user in users:
+                        user.operands[position] = _hidden(user.operands[position], zero, user)
+
+
+def check_vectors(module: ModuleOp) -> None:
+    """Raises an InternalError if the module breaks the rule."""
+    for function in _vectorized_functions(module):
+        for _, (user, *_), position in _unsafe_seeds(function):
+            message = f"IGC's vectorizer could miscompile operand {position} of {user.name}"
+            raise error_at(user, InternalError, message)
+
+
+def _vectorized_functions(module: ModuleOp) -> list[spirv.FunctionOp]:
+    functions = [op for op in module.body.block.ops if isinstance(op, spirv.FunctionOp)]
+    return [op for op in functions if not setting(op, EMULATED) and lanes_of(op) >= _FEWEST_LANES]
+
+
+# ---- Seeds ----
+
+
+def _seeds(function: spirv.FunctionOp) -> Iterator[Seed]:
+    """IGC may cut a vector's phi into scalars too, and build the vector anew for each user."""
+    rows = scalars_of(function)
+    for op in (op for block in function.body.blocks for op in block.ops):
+        for position, value in enumerate(op.operands):
+            row = rows[value]
+            if len(row) > 1 and _needs_vectors(op) and _is_built(value) and _may_be_vectorized(row):
+                assert isinstance(op, spirv.InstructionOp)
+                yield Seed(row, [op], position)
+
+
+def _needs_vectors(op: Operation) -> bool:
+    """2D block IO takes its vector of coordinates apart at once."""
+    return isinstance(op, spirv.InstructionOp) and not only_moves(op) and "2DBlock" not in op.name
+
+
+def _is_built(value: SSAValue) -> bool:
+    if not isinstance(op := value.owner, spirv.InstructionOp):
+        return True
+    return only_moves(op) and (op.kind != "Bitcast" or _is_built(op.operands[0]))
+
+
+def _may_be_vectorized(row: Row) -> bool:
+    """The vectorizer knows 32-bit arithmetic, and the narrowing of floats."""
+    return row[0].kind != COPY and any(x.type == f16 or bits_of(x.type) == 32 for x in row)
+
+
+def _seeds_under(row: Row) -> Iterator[Seed]:
+    """Of a select or a comparison that stays scalar: the vectorizer still tries its operands."""
+    for position, operand in enumerate(_operand_rows(row)):
+        if operand[0].type == i1:
+            yield from _seeds_under(operand)
+        elif _is_one_operation(operand) and _may_be_vectorized(operand):
+            yield Seed(operand, row[0].ops, position)
+
+
+# ---- The rule ----
+
+
+def _unsafe_seeds(function: spirv.FunctionOp) -> Iterator[Seed]:
+    def rank(seed: Seed) -> int:
+        return (*_PRIORITY, seed.users[0].kind).index(seed.users[0].kind)
+
+    row_of: dict[Scalar, Row] = {}
+    seeds = sorted(_seeds(function), key=rank)
+    pending = [seed for seed in reversed(seeds) if not _only_rearranges(seed.row)]
+    while pending:
+        seed = pending.pop()
+        if (reached := _rows_from(seed.row, row_of)) is None:
+            yield seed
+            continue
+        row_of |= reached
+        for row in filter(_stays_scalar, dict.fromkeys(reached.values())):
+            pending += _seeds_under(row)
+    for seed in seeds:
+        first, *others = {row_of.get(scalar) for scalar in seed.row}
+        if _only_rearranges(seed.row) and not others and first not in (None, seed.row):
+            yield seed
+
+
+def _only_rearranges(row: Row) -> bool:
+    """Nothing is remembered of such a seed, but it may be taken for a row that holds all of it."""
+    return len(set(row)) == len(row) and not any(scalar.operands for scalar in row)
+
+
+def _rows_from(seed: Row, taken: dict[Scalar, Row]) -> dict[Scalar, Row] | None:
+    """The row of each scalar that the seed newly reaches, or None if that breaks the rule."""
+    found: dict[Scalar, Row] = {}
+    pending = [seed]
+    while pending:
+        row = pending.pop()
+        variables = [scalar for scalar in row if not scalar.is_constant]
+        earlier = {taken.get(scalar) or found.get(scalar) for scalar in variables}
+        if not earlier <= {None, row}:
+            return None
+        if None in earlier:
+            found |= dict.fromkeys(variables, row)
+            operands = [] if _stays_scalar(row) else _operand_rows(row)
+            if any(map(_folds_unevenly, operands)):
+                return None
+            if operands and row[0].kind == "FConvert" and operands[0][0].type == f64:
+                return None  # as a vector, this puts its results in the wrong registers
+            pending += operands
+    return found
+
+
+def _is_one_operation(row: Row) -> bool:
+    """The vectorizer stops at repeats; but a phi is what comes in, once its loop is unrolled."""
+    kind, count = row[0].kind, len(row[0].operands)
+    is_alike = all(x.kind == kind and len(x.operands) == count for x in row)
+    return is_alike and (len(set(row)) == len(row) or kind == "Phi")
+
+
+def _operand_rows(row: Row) -> list[Row]:
+    return list(zip(*[x.operands for x in row], strict=True)) if _is_one_operation(row) else []
+
+
+def _stays_scalar(row: Row) -> bool:
+    """A select becomes a vector only if it is the same in all lanes."""
+    return row[0].kind == "Select" and row[0].varies
+
+
+def _folds_unevenly(row: Row) -> bool:
+    """Like `x + (0, 1, 2, 3)`: IGC's own row will be another, such as one that holds `x`."""
+    return not row[0].is_constant and any(
+        len(set(operand)) > 1 and any(scalar.is_constant for scalar in operand)
+        for operand in _operand_rows(row)
+    )
+
+
+# ---- Hiding a seed ----
+
+
+def _emit(
+    before: Operation, kind: str, result: Attribute, *operands: SSAValue, literal: int | str = ""
+) -> OpResult:
+    literals = () if literal == "" else (literal,)
+    op = spirv.instruction(kind, operands, result, literals, (), before.location)
+    Rewriter.insert_op(op, InsertPoint.before(before))
+    return op.results[0]
+
+
+def _opaque_zero(function: spirv.FunctionOp) -> SSAValue:
+    """An i32 that IGC cannot know: one less than the least of 1 and the grid's size."""
+    at = next(op for op in function.body.blocks[0].ops if op.name != "spirv.Variable")
+    axes = I64.times(3)
+    pointer = _emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literal="NumWorkgroups")
+    sizes = _emit(at, "Load", attribute_of(axes), pointer)
+    size = _emit(at, "UConvert", i32, _emit(at, "CompositeExtract", i64, sizes, literal=0))
+    one = _emit(at, "Constant", i32, literal=1)
+    return _emit(at, "ISub", i32, _emit(at, "CL.u_min", i32, size, one), one)
+
+
+def _hidden(value: SSAValue, zero: SSAValue, at: Operation) -> SSAValue:
+    element, bits = element_of(value), integer(bits_of(value))
+    if (length := length_of(value)) > 1:
+        each = [_emit(at, "CompositeExtract", element, value, literal=n) for n in range(length)]
+        return _emit(at, "CompositeConstruct", value.type, _hidden(each[0], zero, at), *each[1:])
+    if element != bits:
+        return _emit(at, "Bitcast", element, _hidden(_emit(at, "Bitcast", bits, value), zero, at))
+    zero = zero if bits == i32 else _emit(at, "UConvert", bits, zero)
+    copy = _emit(at, "BitwiseXor", bits, value, zero)
+    copy.op.attributes[COPY] = UnitAttr()
+    return copy

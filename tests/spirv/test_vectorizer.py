@@ -1,0 +1,134 @@
+"""The rule that keeps IGC's vectorizer from confusing two vectors: see docs/igc-faults.md."""
+
+import pytest
+from lanes import Kernel
+from xdsl_xpu.core.errors import InternalError
+from xdsl_xpu.dialects import xe
+from xdsl_xpu.dialects.types import f16, f32, f64, i16, i32, vector
+from xdsl_xpu.passes import spirv
+from xdsl_xpu.passes.spirv.scalars import COPY
+
+
+def two_lengths(b, x, y, z):
+    squares = b.mul(row := b.read(x, f32, 8), row)
+    b.write(y, b.pick(squares, range(4)))
+    b.write(z, squares)
+
+
+def two_lengths_of_halves(b, x, y, z):
+    halves = b.convert(b.read(x, f32, 8), f16)
+    b.write(y, halves)
+    b.write(z, b.pick(halves, range(4, 8)))
+
+
+def two_orders_of_an_operand(b, x, y, z):
+    row = b.read(x, f32, 4)
+    b.write(y, b.add(b.mul(row, 3.0), b.pick(row, [1, 0, 3, 2])))
+
+
+def an_element_and_its_row(b, x, y, z):
+    row = b.read(x, i32, 4)
+    b.write(y, b.mul(row, b.pick(row, [2] * 4)))
+
+
+def a_factor_of_two_lengths(b, x, y, z):
+    factor = b.read(x, f32)
+    for base, length in (y, 2), (z, 4):
+        b.write(base, b.mul(b.read(base, f32, length), b.splat(factor, length)))
+
+
+def repeats_of_an_operand(b, x, y, z):
+    row = b.read(x, f32, 4)
+    b.write(y, b.add(row, 1.0))
+    b.write(z, b.pick(row, [0, 0, 1, 1]))
+
+
+def through_a_loop(b, x, y, z):
+    row = b.read(x, f32, 4)
+    (total,) = b.loop(
+        b.constant(0), b.read(y, i32), b.constant(1), [row], lambda _, t: [b.mul(t, t)]
+    )
+    b.write(z, b.add(total, b.pick(row, [3, 2, 1, 0])))
+
+
+def under_a_select(b, x, y, z):
+    row = b.read(x, f32, 4)
+    mixed = b.mul(row, b.pick(row, [1, 0, 3, 2]))
+    b.write(y, b.select(b.compare("olt", mixed, 0.5), b.read(z, f32, 4), row))
+
+
+def a_sum_with_zero(b, x, y, z):
+    start = b.splat(b.read(x, i32), 4)
+    for base, steps in (y, range(4)), (z, range(4, 8)):
+        b.write(
+            base,
+            b.mul(b.add(start, b.from_bits(tuple(steps), vector(4, i32))), b.read(base, i32, 4)),
+        )
+
+
+def narrowed_doubles(b, x, y, z):
+    b.write(y, b.convert(b.math("sqrt", b.read(x, f64, 4)), f32))
+
+
+UNSAFE = [
+    two_lengths,
+    two_lengths_of_halves,
+    two_orders_of_an_operand,
+    an_element_and_its_row,
+    a_factor_of_two_lengths,
+    repeats_of_an_operand,
+    through_a_loop,
+    under_a_select,
+    a_sum_with_zero,
+    narrowed_doubles,
+]
+
+
+def one_row_twice(b, x, y, z):
+    row = b.read(x, f32, 4)
+    b.write(y, b.mul(row, row))
+    b.write(z, b.add(row, b.splat(b.read(z, f32), 4)))
+
+
+def only_moves(b, x, y, z):
+    row = b.read(x, f32, 4)
+    b.write(y, b.pick(row, [1, 0, 3, 2]))
+    b.write(z, b.pick(row, [3, 2]))
+
+
+def short_integers(b, x, y, z):
+    row = b.read(x, i16, 4)
+    b.write(y, b.mul(row, b.pick(row, [1, 0, 3, 2])))
+
+
+def copies_in(module):
+    return [op for op in module.walk() if COPY in op.attributes]
+
+
+@pytest.mark.parametrize("body", UNSAFE)
+def test_the_check_fails_until_vectors_are_hidden(body, monkeypatch):
+    kernel = Kernel(body, [None] * 3, "pvc")
+    spirv.check_vectors(kernel.module())
+    monkeypatch.setattr(spirv.HideVectors, "apply", lambda *_: None)
+    with pytest.raises(InternalError, match="vectorizer could miscompile"):
+        spirv.check_vectors(kernel.module())
+
+
+@pytest.mark.parametrize("body", [one_row_twice, only_moves, short_integers])
+def test_safe_vectors_cost_nothing(body):
+    assert not copies_in(Kernel(body, [None] * 3, "pvc").module())
+
+
+def test_a_select_keeps_its_vector_when_only_its_condition_is_unsafe():
+    (copy,) = copies_in(Kernel(under_a_select, [None] * 3, "pvc").module())
+    assert copy.next_op.next_op.name == "spirv.FOrdLessThan"
+
+
+def test_a_dpas_keeps_its_vector():
+    def body(b, x, y, z):
+        start = b.mul(b.read(x, f32, 8), 2.0)
+        b.write(y, b.pick(start, range(4)))
+        b.write(z, b.value(xe.DpasOp(("f16", "f16"), b.read(x, i16, 8), b.read(y, i32, 8), start)))
+
+    (copy,) = copies_in(Kernel(body, [None] * 3, "pvc").module())
+    assert copy.next_op.next_op.results[0].type == vector(4, f32)
