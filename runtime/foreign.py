@@ -50,6 +50,16 @@ def is_plain(tensor: Any) -> bool:
     return tensor.layout is sys.modules["torch"].strided and not tensor.is_neg()
 
 
+def is_stream_ordered(view: View) -> bool:
+    """Whether memory that is freed during a launch on its queue is reused only after that launch.
+
+    PyTorch's allocator sees to that. A tensor that cannot be resized wraps another owner's memory.
+    """
+    owner = view.owner
+    is_tensor = view.queue is not None and type(owner) in TENSOR_TYPES
+    return is_tensor and owner.untyped_storage().resizable()
+
+
 # A launch on the CPU needs little but an address, so these two find the rest when asked.
 
 

@@ -19,6 +19,7 @@ from ..core.targets import Target
 from . import slices, sycl
 from .device import Device, Grid, Launcher, is_watched
 from .elements import scalar_packer
+from .foreign import is_stream_ordered
 from .native import build_kernel
 from .staging import on_device
 from .views import View
@@ -272,7 +273,9 @@ class _BinaryLauncher(Launcher):
             event = last = queue.submit_async(kernel, packed, *ranges, zeroed)
         if status is not None:
             last = queue.memcpy_async(status.view(np.uint8), words, 16, [event])
-        keep = arguments, packed, status, words, kernel
+        views = [arguments[position] for position in self._pointers]
+        held = [view for view in views if wait or not is_stream_ordered(view)]
+        keep = held, packed, status, words, kernel
         device.track(_Work(last, keep, None if wait else status, self._metadata))
         if not wait:
             return event, None
