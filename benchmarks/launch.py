@@ -11,10 +11,10 @@ import xdsl_xpu as triton
 import xdsl_xpu.language as tl
 
 BARE_START = """
-import numpy, xdsl.dialects.builtin
+import sys, numpy, xdsl.dialects.builtin
 from xdsl_xpu.core import system  # only to find the CPU runtime
 import dpctl
-dpctl.SyclQueue("opencl:cpu", property="in_order")
+dpctl.SyclQueue(sys.argv[1], property="in_order")
 """
 
 
@@ -40,11 +40,10 @@ def medians(contenders, rounds, number=1):
 
 
 def warm_launch():
-    import dpctl.program
-
     queue, compiled = triton.get_device().queue, first_result()
-    program = dpctl.program.create_program_from_spirv(queue, compiled.kernel)
-    kernel = program.get_sycl_kernel("add")
+    from xdsl_xpu.runtime.sycl import build_program
+
+    kernel = build_program(queue, compiled.kernel, "").get_sycl_kernel("add")
     x, y, out = (np.ones(1024, np.float32) for _ in range(3))
     prebuilt = [*(c_uint64(array.ctypes.data) for array in (x, y, out)), c_uint32(1024)]
     ones = [1, 1, 1]
@@ -67,7 +66,8 @@ def warm_start():
     def python(*arguments):
         return lambda: subprocess.run([sys.executable, *arguments], check=True)
 
-    contenders = [python("-c", BARE_START), python(__file__, "--first-result")]
+    selector = triton.get_device().queue.sycl_device.filter_string
+    contenders = [python("-c", BARE_START, selector), python(__file__, "--first-result")]
     medians(contenders, rounds=1)  # fills the caches
     bare, ours = medians(contenders, rounds=5)
     print(f"imports and a queue           {bare * 1e3:7.0f} ms")
@@ -75,7 +75,10 @@ def warm_start():
 
 
 if __name__ == "__main__":
-    triton.set_device("cpu")
+    try:
+        triton.set_device("cpu")
+    except triton.DeviceError as error:
+        sys.exit(f"error: {error}")
     if "--first-result" in sys.argv:
         first_result()
     else:

@@ -103,7 +103,7 @@ def build(spirv: bytes, target: Target | str) -> Build:
     target = find_target(target) if isinstance(target, str) else target
     if not target.is_gpu:
         raise UnsupportedError(f"ocloc builds for GPUs, and {target.name} is none")
-    device = ["-device", target.name]
+    device = ["-device", target.ocloc_device]
     options = ["-options", target.build_flags] if target.build_flags else []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "k.spv").write_bytes(spirv)

@@ -4,6 +4,7 @@ import ctypes
 import os
 import site
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 WINDOWS = sys.platform == "win32"
@@ -67,6 +68,21 @@ def stack_bytes() -> int:
     libc.pthread_attr_getstacksize(attributes, ctypes.byref(size := ctypes.c_size_t()))
     libc.pthread_attr_destroy(attributes)
     return size.value
+
+
+def child_python(main: Callable[[], object]) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment of a fresh interpreter that calls one of our functions.
+
+    A fork can hang in the driver, and multiprocessing would run the user's script again.
+    """
+    code = f"from {main.__module__} import {main.__name__}; {main.__name__}()"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    return [sys.executable, "-P", "-c", code], environment
+
+
+def large_temporary_folder() -> str | None:
+    """Where `tempfile` should put a large file: /tmp is often held in memory, and /var/tmp not."""
+    return "/var/tmp" if "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else None
 
 
 def usable_cores() -> int:

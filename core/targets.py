@@ -34,6 +34,8 @@ class Target:
     max_work_group: int = 1024
     register_bytes: int = 64  # on the CPU, of a vector register
     build_flags: str = ""
+    #: Arrow Lake-H has DPAS, but its driver takes it only as a builtin's call, not as an extension.
+    dpas_by_call: bool = False
 
     def has(self, feature: Feature) -> bool:
         return feature in self.features
@@ -42,10 +44,19 @@ class Target:
         return replace(self, features=self.features - set(features))
 
     @property
+    def ocloc_device(self) -> str:
+        """The name under which ocloc builds for such a GPU."""
+        if self.name != "dg2" or not self.has(Feature.F64):
+            return self.name
+        return "arl-h" if self.has(Feature.DPAS) else "mtl-h"
+
+    @property
     def spec(self) -> str:
         """The text that `find_target` turns back into this record: "pvc", "pvc:no_block_io"."""
         full = TARGETS[self.name]
         changes = [f"no_{feature}" for feature in sorted(full.features - self.features)]
+        changes += [f"with_{feature}" for feature in sorted(self.features - full.features)]
+        changes += ["dpas_by_call"] * self.dpas_by_call
         changes += [
             f"{n}{getattr(self, n)}" for n in _SIZES if getattr(self, n) != getattr(full, n)
         ]
@@ -100,7 +111,11 @@ def find_target(spec: str) -> Target:
             target = replace(target, **{field: int(change[len(field) :])})
         elif change in [f"no_{feature}" for feature in Feature]:
             target = target.without(Feature(change.removeprefix("no_")))
+        elif change == "with_f64":  # Meteor Lake and Arrow Lake are dg2 with that
+            target = replace(target, features=target.features | {Feature.F64})
+        elif change == "dpas_by_call":
+            target = replace(target, dpas_by_call=True)
         else:
-            known = ", ".join(f"no_{feature}" for feature in Feature)
+            known = ", ".join([*(f"no_{feature}" for feature in Feature), "with_f64"])
             raise UnsupportedError(f"a target cannot be changed by {change!r}; there are {known}")
     return target

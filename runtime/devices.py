@@ -17,6 +17,7 @@ from . import sycl
 from .device import Device, setting
 from .hardware import Hardware
 from .interpreted import Interpreter
+from .level_zero import properties_of
 from .live import Gpu, LiveDevice
 from .views import views_among
 
@@ -45,8 +46,22 @@ def _intel(device_type: str, backend: str) -> list[Any]:
 
 @cache
 def _gpus() -> list[Any]:
-    """Each GPU shows under both of its drivers. Level Zero's order is PyTorch's too."""
-    return _intel("gpu", "level_zero") or _intel("gpu", "opencl")
+    """Each GPU shows under both of its drivers. PyTorch numbers the discrete ones as we do."""
+    return sorted(_intel("gpu", "level_zero") or _intel("gpu", "opencl"), key=_is_integrated)
+
+
+@cache
+def _is_integrated(hardware: Any) -> bool:
+    try:
+        return properties_of(sycl.pci_id(hardware)).is_integrated
+    except DeviceError:  # which is raised again if this GPU is opened
+        return False
+
+
+def _gpu_of_rank(rank: int) -> int:
+    """An integrated GPU takes a rank only where there is no discrete one."""
+    discrete = sum(not _is_integrated(hardware) for hardware in _gpus())
+    return rank % (discrete or len(_gpus()) or 1)
 
 
 def _missing(what: str, advice: str) -> DeviceError:
@@ -68,7 +83,7 @@ def _canonical(name: str) -> str:
     kind, _, detail = name.partition(":")
     if kind in ("gpu", "xpu") and not detail:  # each rank under torchrun takes its own
         rank = os.environ.get("LOCAL_RANK", "")
-        return f"gpu:{int(rank) % max(len(_gpus()), 1) if rank.isdecimal() else 0}"
+        return f"gpu:{_gpu_of_rank(int(rank)) if rank.isdecimal() else 0}"
     if kind in ("gpu", "xpu") and detail.isdecimal():
         return f"gpu:{int(detail)}"
     if kind == "emulate" and detail.partition(":")[0] in TARGETS.keys() - {"cpu"}:
@@ -129,12 +144,21 @@ def _first_choice() -> Choice:
 
 
 def _default_device() -> Device:
-    try:
-        return get_device("gpu" if _gpus() else "cpu")
-    except DeviceError as error:
-        message = f"kernels will run on the slow interpreter, because {error.message}"
+    """The best one that opens. Passing over any but an absent GPU costs a warning."""
+    causes: list[str] = []
+    for name in ["gpu"] * ("gpu:0" in list_devices()) + ["cpu"]:
+        try:
+            device = get_device(name)
+            break
+        except DeviceError as error:
+            causes.append(error.message)
+    else:
+        device = get_device("interpret")
+    if causes:
+        place = "the CPU" if device.name == "cpu" else "the slow interpreter"
+        message = f"kernels will run on {place}, because {' and '.join(causes)}"
         warnings.warn(f"{message}; xpu-info says more", stacklevel=1)
-        return get_device("interpret")
+    return device
 
 
 def set_device(name: str | Device | None) -> None:

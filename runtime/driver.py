@@ -37,9 +37,9 @@ class Driver:
         return 0 if queue is None else queue.addressof_ref()
 
     def get_active_torch_device(self) -> Any:
-        """Where tensors should be made. Without PyTorch XPU, a GPU gets them from the host."""
+        """Where tensors should be made. On the host, for a GPU that PyTorch does not list."""
         torch = import_module("torch")
-        if get_device().is_gpu and torch.xpu.is_available():
+        if get_device().is_gpu and self.get_current_device() < torch.xpu.device_count():
             return torch.device("xpu", self.get_current_device())
         return torch.device("cpu")
 

@@ -1,50 +1,69 @@
-"""Live devices, whose target is a record cut down to what the device and its driver can do."""
+"""Physical devices, whose target is what the hardware has, less what its driver refuses."""
 
+import re
 import warnings
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from ..compiler.compilation import Compilation
-from ..core.errors import TritonError
+from ..core.errors import OutOfResources, TritonError, UnsupportedError
 from ..core.targets import Feature, Target, find_target
+from . import sycl
+from .extensions import EXTENSIONS, FLOAT_ATOMICS, refused_by
 from .hardware import Hardware
-from .native import BuildFailure, build_kernel, extensions_of
+from .level_zero import Properties, properties_of
+from .native import BuildFailure, build_kernel, opencl_extensions
 
-# Ranges around the ids in Linux's include/drm/intel/pciids.h and in Intel's compute runtime.
+_PLAIN_XE = "dg2:no_dpas:no_bf16_conversion"  # Meteor Lake, and integrated GPUs before it
+_IP_VERSIONS = {
+    **dict.fromkeys([(12, 55), (12, 56), (12, 57)], "dg2"),
+    **dict.fromkeys([(12, 70), (12, 71)], _PLAIN_XE),
+    **dict.fromkeys([(20, 1), (20, 2)], "bmg"),
+    **dict.fromkeys([(30, 0), (30, 1), (30, 3), (30, 4), (30, 5), (35, 10)], "ptl"),
+    (12, 60): "pvc",
+    (12, 61): "pvc:no_dpas",
+    (12, 74): "dg2:dpas_by_call",
+    (20, 4): "lnl",
+    (35, 11): "cri",
+}
+# For a driver that gives no IP version; the first match counts. The ranges lie around the ids in
+# Linux's include/drm/intel/pciids.h and in Intel's compute runtime.
 _PCI_IDS = {
-    "dg2": (range(0x4F80, 0x4F89), range(0x5690, 0x56C3)),
-    "pvc": (range(0x0B69, 0x0B6F), range(0x0BD0, 0x0BE6)),
-    "bmg": (range(0xE200, 0xE230),),
-    "lnl": (range(0x6420, 0x6421), range(0x64A0, 0x64B1)),
-    "ptl": (range(0xB080, 0xB0B1), range(0xFD80, 0xFD82)),
-    "cri": (range(0x674C, 0x6752),),
+    "dg2": [*range(0x4F80, 0x4F89), *range(0x5690, 0x56C3)],
+    "dg2:dpas_by_call": [0x7D51, 0x7DD1],
+    "pvc:no_dpas": [0x0BD4],
+    "pvc": [*range(0x0B69, 0x0B6F), *range(0x0BD0, 0x0BE6)],
+    "bmg": range(0xE200, 0xE230),
+    "lnl": [0x6420, *range(0x64A0, 0x64B1)],
+    "ptl": [*range(0xB080, 0xB0B1), 0xFD80, 0xFD81, *range(0xD740, 0xD760)],
+    "cri": range(0x674C, 0x6752),
 }
-_MATRIX = "cl_intel_subgroup_matrix_multiply_accumulate"
-_EXTENSIONS = {
-    **dict.fromkeys((Feature.DPAS, Feature.DPAS_FP8, Feature.DPAS_SCALED), _MATRIX),
-    Feature.DPAS_TF32: f"{_MATRIX}_tf32",
+_OPENCL_EXTENSIONS = {
+    Feature.DPAS: "cl_intel_subgroup_matrix_multiply_accumulate",
     Feature.BLOCK_IO: "cl_intel_subgroup_2d_block_io",
-    Feature.BF16_CONVERSION: "cl_intel_bfloat16_conversions",
 }
+_KINDS_OF_DPAS = (Feature.DPAS_TF32, Feature.DPAS_FP8, Feature.DPAS_SCALED)
 
 
-def record_for(pci_id: int, sub_group_sizes: list[int], extensions: set[str] | None) -> Target:
-    """An unknown GPU gets its generation's record, and a matrix unit only if it reports one."""
-    for name, ranges in _PCI_IDS.items():
-        if any(pci_id in ids for ids in ranges):
-            return find_target(name)
-    like = find_target("dg2" if 8 in sub_group_sizes else "bmg")
-    return like if extensions else like.without(*_EXTENSIONS)
-
-
-def as_reported(record: Target, hardware: Any, extensions: set[str] | None) -> Target:
-    absent = [f for f, name in _EXTENSIONS.items() if extensions and name not in extensions]
-    return replace(
-        record.without(*absent, *([] if hardware.has_aspect_fp64 else [Feature.F64])),
+def hardware_target(hardware: Any, pci_id: int, reported: Properties) -> Target:
+    """What a GPU has. An unknown one gets DPAS and 2D block IO only if it reports them."""
+    unknown = _PLAIN_XE if 8 in hardware.sub_group_sizes else "bmg:no_dpas:no_block_io"
+    by_id = next((spec for spec, ids in _PCI_IDS.items() if pci_id in ids), unknown)
+    record = find_target(_IP_VERSIONS.get(reported.ip_version or (0, 0), by_id))
+    possible = find_target(record.name).features | {Feature.F64}
+    answers = reported.features | {Feature.F64: hardware.has_aspect_fp64}
+    target = replace(
+        record,
+        features=frozenset(each for each in possible if answers.get(each, record.has(each))),
         local_memory=min(record.local_memory, hardware.local_mem_size),
         max_work_group=min(record.max_work_group, hardware.max_work_group_size),
     )
+    return _without(target)
+
+
+def _without(target: Target, *features: Feature) -> Target:
+    target = target.without(*features)
+    return target if target.has(Feature.DPAS) else target.without(*_KINDS_OF_DPAS)
 
 
 class LiveDevice(Hardware):
@@ -52,16 +71,19 @@ class LiveDevice(Hardware):
 
     def __init__(self, name: str, hardware: Any, target: Target) -> None:
         super().__init__(name, hardware, target)
-        self._warned = False
+        self.driver_limits: list[str] = []  # what the hardware has but the driver refuses, in words
 
-    def cut_down(self, target: Target) -> None:
-        lost = sorted(self.target.features - target.features - {Feature.F64})
-        self.target = target
-        if lost and not self._warned:
-            self._warned = True
-            driver = f"driver {self.hardware.driver_version}"
-            message = f"{self.description} with {driver} lacks {', '.join(lost)}"
-            warnings.warn(f"{message}: kernels use slower, portable code there", stacklevel=1)
+    def _give_up(self, lost: dict[Feature, str]) -> None:
+        """Each feature comes with what would bring it back, if that is known."""
+        if not lost:
+            return
+        limits = [f"{feature}{remedy}" for feature, remedy in sorted(lost.items())]
+        self.target = _without(self.target, *lost)
+        self.driver_limits += limits
+        if self.driver_limits == limits:  # only the first time
+            driver = f"the driver of {self.description} ({self.hardware.driver_version})"
+            message = f"{driver} lacks {'; '.join(limits)}"
+            warnings.warn(f"{message}. Kernels use slower, portable code there", stacklevel=1)
 
     def build(self, compilation: Compilation, queue: Any) -> Any:
         if compilation.target != self.target:
@@ -71,8 +93,8 @@ class LiveDevice(Hardware):
         except BuildFailure:
             if (target := self._most_that_builds(compilation, queue)) is None:
                 raise
-        self.cut_down(target)
-        compilation.retarget(target)
+        self._give_up(dict.fromkeys(self.target.features - target.features, ""))
+        compilation.retarget(self.target)
         return build_kernel(compilation.binary, queue)
 
     def _most_that_builds(self, failed: Compilation, queue: Any) -> Target | None:
@@ -102,9 +124,29 @@ class Gpu(LiveDevice):
 
     @staticmethod
     def open(name: str, hardware: Any) -> "Gpu":
-        pci_id = import_module("dpctl.utils").intel_device_info(hardware).get("device_id", 0)
-        extensions = extensions_of(hardware)
-        record = record_for(pci_id, hardware.sub_group_sizes, extensions)
-        gpu = Gpu(name, hardware, record)
-        gpu.cut_down(as_reported(record, hardware, extensions))
+        reported = properties_of(pci_id := sycl.pci_id(hardware))
+        if not reported.features and (listed := opencl_extensions(hardware)):
+            reported = Properties({each: ext in listed for each, ext in _OPENCL_EXTENSIONS.items()})
+        gpu = Gpu(name, hardware, hardware_target(hardware, pci_id, reported))
+        needs = {each: extension for each, extension in EXTENSIONS.items() if gpu.target.has(each)}
+        if gpu.target.dpas_by_call:
+            needs.pop(Feature.DPAS, None)
+        refused = refused_by(hardware, [FLOAT_ATOMICS, *(each.name for each in needs.values())])
+        gpu._give_up(
+            {
+                feature: f", which driver {extension.since} has"
+                for feature, extension in needs.items()
+                if extension.name in refused
+            }
+        )
         return gpu
+
+    def build(self, compilation: Compilation, queue: Any) -> Any:
+        try:
+            return super().build(compilation, queue)
+        except (UnsupportedError, OutOfResources) as error:
+            # The compiler knows only the target, whose name may be that of another product.
+            subject = rf"\b{self.target.name}(?= (has|runs|needs) )"
+            error.message = re.sub(subject, lambda _: self.description, error.message)
+            error.args = (error.message,)
+            raise

@@ -17,6 +17,7 @@ from ..compiler.metadata import Binary
 from ..core.errors import DeviceError
 from ..core.system import driver_library, sycl_library
 from . import sycl
+from .extensions import declared_in, refused_by
 
 _UNAVAILABLE = (OSError, AttributeError, KeyError)
 _DEVICE_EXTENSIONS, _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1030, 0x1165, 0x1166, 0x1183
@@ -31,19 +32,19 @@ def build_kernel(binary: Binary, queue: Any) -> Any:
     """A dpctl kernel. A GPU's driver keeps native binaries itself. For the CPU's, we do."""
     name, flags, hardware = binary.metadata.name, binary.metadata.build_flags, queue.sycl_device
     opencl = hardware.backend.name == "opencl"
+    message = f"the driver of {hardware.name} ({hardware.driver_version}) cannot build {name}"
+    if hardware.is_gpu and (refused := refused_by(hardware, declared_in(binary.spirv))):
+        raise BuildFailure(message, notes=[f"it does not take {', '.join(refused)}"])
     key = disk.digest(binary.spirv, flags, *_identity(hardware))
     if hardware.is_cpu and (native := disk.load(key)):
         with contextlib.suppress(*_UNAVAILABLE):
             return _kernel_from_native(queue, native, name, flags)
-    programs, program = sycl.dpctl().program, None
-    with contextlib.suppress(programs.SyclProgramCompilationError):
-        program = programs.create_program_from_spirv(queue, binary.spirv, flags)
+    program = sycl.build_program(queue, binary.spirv, flags)
     # Level Zero builds a module with a symbol that it lacks, and then finds no kernel in it.
     if program is None or not program.has_sycl_kernel(name):
         log = ""
         with contextlib.suppress(*_UNAVAILABLE):
             log = (_opencl_log if opencl else _level_zero_log)(queue, binary.spirv, flags)
-        message = f"the driver of {hardware.name} ({hardware.driver_version}) cannot build {name}"
         raise BuildFailure(message, notes=[f"its log:\n{log.strip() or '(none)'}"])
     kernel = program.get_sycl_kernel(name)
     if hardware.is_cpu:
@@ -61,14 +62,13 @@ def _identity(hardware: Any) -> tuple[str, ...]:
     return hardware.name, hardware.driver_version, features
 
 
-def extensions_of(hardware: Any) -> set[str] | None:
-    """A device's OpenCL extensions. For Level Zero, those of the same GPU under OpenCL."""
-    for twin in sycl.dpctl().get_devices(backend="opencl"):
-        if twin.name == hardware.name:
-            with contextlib.suppress(*_UNAVAILABLE):
-                ask = _library("opencl").clGetDeviceInfo
-                return set(_text(ask, _handle("6device", twin), _DEVICE_EXTENSIONS).split())
-    return None
+def opencl_extensions(hardware: Any) -> set[str]:
+    """Empty for a device of Level Zero."""
+    if hardware.backend.name == "opencl":
+        with contextlib.suppress(*_UNAVAILABLE):
+            ask = _library("opencl").clGetDeviceInfo
+            return set(_text(ask, _handle("6device", hardware), _DEVICE_EXTENSIONS).split())
+    return set()
 
 
 _library = cache(driver_library)

@@ -36,13 +36,41 @@ def dpctl() -> Any:
     return import_module("dpctl")
 
 
+def pci_id(hardware: Any) -> int:
+    with reporting(f"open {hardware.name}"):  # dpctl makes a context to ask
+        return import_module("dpctl.utils").intel_device_info(hardware).get("device_id", 0)
+
+
+def build_program(queue: Any, spirv: bytes, flags: str) -> Any:
+    """None if the driver refuses the module."""
+    programs = dpctl().program
+    if hasattr(programs, "create_kernel_bundle_from_spirv"):  # the names after dpctl 0.22
+        build = programs.create_kernel_bundle_from_spirv
+        failure = programs.SyclKernelBundleCompilationError
+    else:
+        build, failure = programs.create_program_from_spirv, programs.SyclProgramCompilationError
+    try:
+        return build(queue, spirv, flags)
+    except failure:
+        return None
+
+
+class OutOfMemory(DeviceError):
+    """A device refused an allocation."""
+
+
 def allocate(queue: Any, size: int) -> Any:
     """Device memory, padded so that a whole word around any byte of it can be accessed."""
     padded = size // ALIGNMENT * ALIGNMENT + ALIGNMENT
     try:
         return dpctl().memory.MemoryUSMDevice(padded, alignment=ALIGNMENT, queue=queue)
     except (dpctl().memory.USMAllocationError, OverflowError):
-        raise DeviceError(f"{queue.sycl_device.name} has no room for {size:,} bytes") from None
+        hardware = queue.sycl_device
+        message = f"{hardware.name} has no room for {size:,} bytes"
+        if hardware.max_mem_alloc_size < padded <= hardware.global_mem_size:
+            most = f"at most {hardware.max_mem_alloc_size:,} bytes in one allocation"
+            message = f"{hardware.name} allows {most}, but the array has {size:,}: split it"
+        raise OutOfMemory(message) from None
 
 
 def address_of(memory: Any) -> int:
@@ -92,10 +120,10 @@ def queue_of(array: Any, given: Any) -> Any:
 
 @contextmanager
 def reporting(action: str) -> Generator[None]:
-    """dpctl's errors share no base class, and most have no message."""
+    """dpctl's errors share no base class. Most have no message, and some are RuntimeErrors."""
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith("dpctl"):
+        if type(error) is not RuntimeError and not type(error).__module__.startswith("dpctl"):
             raise
         raise DeviceError(f"the driver refused to {action}: {error!r}") from None

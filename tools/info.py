@@ -12,6 +12,7 @@ from ..compiler import cache
 from ..core.errors import DeviceError
 from ..core.targets import TARGETS
 from ..runtime.devices import get_device, list_devices, use_device
+from ..runtime.live import LiveDevice
 from .command import command
 
 _PACKAGES = (
@@ -68,6 +69,8 @@ def _devices() -> Iterator[Row]:
             else ""
         )
         yield name, f"{device.description}{driver}, target {device.target.spec}"
+        if isinstance(device, LiveDevice):
+            yield from (("", f"its driver lacks {limit}") for limit in device.driver_limits)
     if emulated := [name.removeprefix("emulate:") for name in names if name.startswith("emulate:")]:
         yield "emulate:TARGET", f"{', '.join(emulated)}, on the CPU device"
 

@@ -85,7 +85,7 @@ def dpas(op: xe.DpasOp, code: Code) -> Registers:
     flags += ["AScaleE8M0", "BScaleE8M0"] * bool(op.scales)
     mask, result = "|".join(flags), type_of(op.c)
     operands = [code.whole(value) for value in op.operands]
-    if not op.scales and op.a_format not in ("e4m3", "e5m2", "e2m1"):
+    if not (op.scales or op.a_format in ("e4m3", "e5m2", "e2m1") or code.target.dpas_by_call):
         kind = "SubgroupMatrixMultiplyAccumulateINTEL"
         return registers_of(code.read(kind, result, *operands, literals=(depth, mask)))
     # spirv-val does not know these yet, and the driver makes the same instruction of a call.

@@ -1,5 +1,6 @@
 """The GPU's launcher, given the CPU device: like an old driver, it refuses Xe extensions."""
 
+import sys
 import warnings
 from types import SimpleNamespace
 
@@ -8,8 +9,12 @@ import numpy as np
 import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
+from launch_kit import ROOT
 from xdsl_xpu.core.targets import Feature, find_target
-from xdsl_xpu.runtime import live, native
+from xdsl_xpu.dialects.spirv_grammar import CAPABILITIES
+from xdsl_xpu.runtime import extensions, live, sycl
+from xdsl_xpu.runtime.extensions import EXTENSIONS
+from xdsl_xpu.runtime.level_zero import Properties
 
 
 @xpu.jit
@@ -45,24 +50,59 @@ def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
 
 @pytest.mark.devices("cpu")
 def test_what_the_device_does_not_report_is_never_tried(device, monkeypatch):
-    monkeypatch.setattr(live, "record_for", lambda *_: find_target("pvc"))
-    hardware = xpu.get_device().hardware
-    assert "cl_intel_subgroups" in native.extensions_of(hardware)
-    with pytest.warns(UserWarning, match="lacks .*block_io, dpas"):
-        gpu = live.Gpu.open("gpu:0", hardware)
+    monkeypatch.setattr(sycl, "pci_id", lambda _: 0x0BD5)
+    monkeypatch.setattr(live, "properties_of", lambda _: Properties({}))
+    monkeypatch.setattr(live, "refused_by", lambda *_: [])
+    gpu = live.Gpu.open("gpu:0", xpu.get_device().hardware)
+    assert gpu.target.spec.startswith("pvc:no_block_io:no_dpas:no_dpas_tf32")
     with xpu.use_device(gpu):
-        check_dot(16)
         assert xpu.runtime.driver.active.get_current_target().backend == "xpu"
 
 
-def test_records_by_pci_id():
-    known = {0x56A0: "dg2", 0x0BD5: "pvc", 0xE20B: "bmg", 0x64A0: "lnl", 0xB080: "ptl"}
-    assert {pci: live.record_for(pci, [], None).name for pci in known} == known
-    meteor_lake = live.record_for(0x7D55, [8, 16, 32], None)
-    assert meteor_lake.lanes == 8 and not meteor_lake.has(Feature.DPAS)
-    small = SimpleNamespace(has_aspect_fp64=False, local_mem_size=65536, max_work_group_size=512)
-    target = live.as_reported(find_target("lnl"), small, None)
-    assert target.spec == "lnl:no_f64:local_memory65536:max_work_group512"
+def described(sizes=(16, 32), **changes):
+    usual = {"has_aspect_fp64": True, "local_mem_size": 1 << 20, "max_work_group_size": 1024}
+    return SimpleNamespace(sub_group_sizes=sizes, **usual | changes)
+
+
+def test_pci_ids_are_the_last_resort():
+    known = {0x0BD5: "pvc", 0xE20B: "bmg", 0x64A0: "lnl", 0xB080: "ptl", 0xD750: "ptl"}
+    known |= {0x0BD4: "pvc:no_dpas:no_dpas_tf32", 0x1234: "bmg:no_block_io:no_dpas:no_dpas_tf32"}
+    for pci_id, spec in known.items():
+        assert live.hardware_target(described(), pci_id, Properties({})).spec == spec
+    meteor_lake = live.hardware_target(described([8, 16]), 0x7D55, Properties({}))
+    assert meteor_lake.spec == "dg2:no_bf16_conversion:no_dpas:with_f64"
+    assert find_target(meteor_lake.spec) == meteor_lake
+
+
+def test_what_a_device_reports_overrides_its_id():
+    small = described(has_aspect_fp64=False, local_mem_size=65536, max_work_group_size=512)
+    target = live.hardware_target(small, 0xE20B, Properties({Feature.BLOCK_IO: False}, (20, 4)))
+    assert target.spec == "lnl:no_block_io:no_f64:local_memory65536:max_work_group512"
+    future = Properties({Feature.DPAS: True, Feature.BLOCK_IO: True}, (40, 0))
+    assert live.hardware_target(described(), 0x1234, future).spec == "bmg"
+
+
+def test_every_extension_that_a_kernel_may_declare_is_probed_and_in_the_manual():
+    declared = {name for _, names in CAPABILITIES.values() for name in names.split()}
+    assert declared == {extensions.FLOAT_ATOMICS, *(name for name, _ in EXTENSIONS.values())}
+    rows = (ROOT / "docs" / "targets.md").read_text().splitlines()
+    for feature, (name, since) in EXTENSIONS.items():
+        assert any(f"`{feature}`" in row and name in row and str(since) in row for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("version", "lacking"),
+    [("1.6.33578+15", 2), ("1.6.35096", 1), ("26.01.036711", 0), ("unknown", 2)],
+)
+def test_where_no_child_can_probe_the_drivers_version_decides(
+    monkeypatch, cold_cache, version, lacking
+):
+    monkeypatch.setattr(sys, "executable", str(cold_cache / "absent"))
+    backend = SimpleNamespace(name="level_zero")
+    gpu = SimpleNamespace(backend=backend, name="some GPU", driver_version=version)
+    names = ["SPV_INTEL_predicated_io", "SPV_INTEL_2d_block_io", extensions.FLOAT_ATOMICS]
+    assert extensions.refused_by(gpu, names) == names[:lacking]
+    assert not cold_cache.exists()
 
 
 @xpu.jit

@@ -5,10 +5,12 @@ import subprocess
 import sys
 import tomllib
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import pytest
 import xdsl_xpu
 from launch_kit import ROOT, finish, python, start
+from xdsl_xpu.runtime import sycl
 
 FOLDERS = (
     *("core", "dialects", "interpreter", "passes", "language"),
@@ -24,6 +26,27 @@ def test_every_package_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     present = {".".join(["xdsl_xpu", *path.parent.parts]) for path in SOURCES}
     assert set(listed) == {"xdsl_xpu", *present}
+
+
+@on_cpu
+def test_the_newest_dpctl_allowed_is_the_one_tested(device):
+    """Before raising the bound, see that these private names still mean the same."""
+    (bound,) = re.findall(r'"dpctl>=[\d.]+,<0\.(\d+);', (ROOT / "pyproject.toml").read_text())
+    dpctl = sycl.dpctl()
+    minor = int(dpctl.__version__.split(".")[1])
+    assert minor == int(bound) - 1 if os.environ.get("CI") else minor < int(bound)
+    memory = sycl.allocate(xdsl_xpu.get_device().queue, 1)
+    assert memory._pointer == memory.__sycl_usm_array_interface__["data"][0]
+    assert "SyclKernel_Make" in dpctl.program._program.__pyx_capi__
+
+
+def test_dpctls_new_names_are_preferred(monkeypatch):
+    def build(queue, spirv, flags):
+        return {b"good": "a bundle"}[spirv]
+
+    names = {"create_kernel_bundle_from_spirv": build, "SyclKernelBundleCompilationError": KeyError}
+    monkeypatch.setattr(sycl, "dpctl", lambda: SimpleNamespace(program=SimpleNamespace(**names)))
+    assert [sycl.build_program(None, each, "") for each in (b"good", b"bad")] == ["a bundle", None]
 
 
 def test_a_folder_imports_only_from_those_before_it():

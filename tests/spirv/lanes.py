@@ -15,7 +15,8 @@ from xdsl_xpu.dialects.module import SHARED, set_setting
 from xdsl_xpu.dialects.types import PointerType, bytes_of, i8, i64, length_of, vector
 from xdsl_xpu.passes import emulate, spirv
 from xdsl_xpu.passes.configure import Configure
-from xdsl_xpu.runtime.sycl import dpctl
+from xdsl_xpu.runtime.devices import get_device
+from xdsl_xpu.runtime.sycl import build_program
 
 GPUS = ["dg2", "pvc", "bmg", "lnl", "ptl", "cri"]
 
@@ -79,7 +80,7 @@ class Kernel:
         binary = write_binary(module)
         if ocloc.available():
             ocloc.validate(binary)
-        program = dpctl().program.create_program_from_spirv(_queue(), binary)
+        program = build_program(_queue(), binary, "")
         return program.get_sycl_kernel("kernel"), spirv.failures_of(module)
 
     def run(self, *arguments, programs=1):
@@ -98,6 +99,5 @@ def _argument(value):
     return np.ctypeslib.as_ctypes_type(f"u{value.itemsize}")(value.view(f"u{value.itemsize}"))
 
 
-@functools.cache
 def _queue():
-    return dpctl().SyclQueue("opencl:cpu", property="in_order")
+    return get_device("cpu").queue
