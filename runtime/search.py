@@ -2,15 +2,16 @@
 
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.errors import TritonError
-from .device import aside, capture, profile
-from .trials import first_runs, job_for
-from .worker import Job
+from .device import Launch, aside, capture, profile
+from .sycl import OutOfMemory
+from .trials import NotIsolated, compile_all, first_runs
 
 
 class _Phase(NamedTuple):
@@ -81,6 +82,9 @@ def exhaustive_search(
     Each candidate first runs in another process, on a copy of its arguments, for at most `timeout`
     seconds; by default that adapts to the fastest so far. Those that pass then run here, many
     times, on the real arguments. `measure(config)`, if given, gives the seconds instead.
+
+    Arrays that a GPU only reads from its own memory are never copied, so their candidates are
+    built in another process but run only here.
     """
     if timeout is not None and not timeout > 0:
         raise AutotunerError(f"the timeout must be a positive number of seconds, but is {timeout}")
@@ -89,12 +93,12 @@ def exhaustive_search(
     times: dict[int, list[float]] = {}
     progress = _Progress()
 
-    def job(config: Any) -> Job:
+    def launches_of(config: Any) -> list[Launch]:
         with capture() as launches:
             launch(config)
         if not launches:
             raise AutotunerError("it launches no kernel")
-        return job_for(launches)
+        return launches
 
     def sample(config: Any, phase: _Phase) -> list[float]:
         if measure:
@@ -108,13 +112,22 @@ def exhaustive_search(
         return found
 
     try:
+        captures = [partial(launches_of, config) for config in candidates]
         progress.show("compiling", 0, len(candidates))
-        for position, error in first_runs([partial(job, c) for c in candidates], timeout):
-            if error is None:
-                times[position] = []
-            else:
+        for done, (position, error) in enumerate(compile_all(captures), 1):
+            if error:
                 errors[position] = error
-            progress.show("compiling", len(times) + len(errors), len(candidates))
+            progress.show("compiling", done, len(candidates))
+        built = [position for position in range(len(candidates)) if position not in errors]
+        for at, error in first_runs([captures[position] for position in built], timeout):
+            if isinstance(error, NotIsolated | OutOfMemory):
+                if timeout:
+                    reason = f"cannot run in another process, because {error.message}"
+                    warnings.warn(f"a candidate has no timeout: it {reason}", stacklevel=1)
+            elif error:
+                errors[built[at]] = error
+            progress.show("trying", at + 1, len(built))
+        times = {position: [] for position in built if position not in errors}
         for phase in _PHASES[: 1 if measure else None]:
             fastest = {position: min(found, default=0.0) for position, found in times.items()}
             cut = phase.within * max(min(fastest.values(), default=0.0), 1e-9)

@@ -1,24 +1,26 @@
-"""First runs in other processes, several at once, so that a hang or a crash costs one candidate."""
+"""Builds and first runs in other processes, so that a hang or a crash costs one candidate."""
 
 import atexit
 import contextlib
-import os
+import functools
 import pickle
 import queue
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any, cast
 
 from ..compiler import cache
 from ..compiler.source import IRSource
-from ..core.errors import DeviceError
-from ..core.system import usable_cores
+from ..core.errors import DeviceError, TritonError
+from ..core.system import child_python, large_temporary_folder, usable_cores
 from .device import Launch
-from .snapshots import Snapshot
-from .worker import RUNNING, Job, Step
+from .snapshots import FileSnapshot
+from .views import View, blocks_of, views_among
+from .worker import RUNNING, Job, Step, serve
 
 MOST_WORKERS = 8
 COMPILE_SECONDS = 600.0
@@ -27,6 +29,8 @@ LEAST_SECONDS, PATIENCE = 5.0, 100  # from then on: so many times the fastest fi
 _IDLE_SECONDS = 20.0  # for which a worker is kept for the next search
 
 Events = queue.SimpleQueue[tuple["_Worker", Any]]
+Capture = Callable[[], Sequence[Launch]]  # gives one candidate's launches
+Outcomes = Iterator[tuple[int, Exception | None]]  # each candidate's position and error, as it ends
 
 
 class CandidateTimeout(DeviceError, TimeoutError):
@@ -37,7 +41,59 @@ class CandidateCrash(DeviceError):
     """A candidate's first run ended its process."""
 
 
-def job_for(launches: Sequence[Launch]) -> Job:
+class NotIsolated(TritonError):
+    """A candidate cannot have its first run in another process."""
+
+
+def compile_all(captures: Iterable[Capture]) -> Outcomes:
+    """Several at once, since that needs no arguments."""
+
+    def job(capture: Capture) -> Job:
+        return _job(capture())
+
+    jobs = [functools.partial(job, each) for each in captures]
+    return _in_workers(jobs, None, min(usable_cores(), MOST_WORKERS))
+
+
+def first_runs(captures: Iterable[Capture], timeout: float | None) -> Outcomes:
+    """One at a time, so that there is never more than one extra copy of what they write."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def file() -> Path:
+            parent = large_temporary_folder()
+            folder = TemporaryDirectory(prefix="xdsl-xpu-", dir=parent, ignore_cleanup_errors=True)
+            return Path(stack.enter_context(folder), "arguments")
+
+        def job(capture: Capture) -> Job:
+            _check_isolation(launches := capture())
+            arguments = [value for launch in launches for value in launch.arguments]
+            staged = launches[0].launcher.device.target.is_gpu
+            try:
+                return _job(launches, FileSnapshot.take(file(), arguments, staged))
+            except OSError as error:
+                raise NotIsolated(f"its arguments cannot be saved ({error.strerror})") from None
+
+        yield from _in_workers([functools.partial(job, each) for each in captures], timeout, 1)
+
+
+def _check_isolation(launches: Sequence[Launch]) -> None:
+    read: list[View] = []
+    written: list[View] = []
+    for launch in launches:
+        if "tt.int_to_ptr" in (launcher := launch.launcher).ir_text:
+            raise NotIsolated("it makes pointers from integers, which mean nothing there")
+        for position, view in views_among(launch.arguments):
+            if launcher.device.is_gpu and view.queue is not None and view.nbytes:
+                launcher.prepare()
+                (written if position in launcher.written else read).append(view)
+    copied = blocks_of(enumerate(written))
+    for start, stop in (view.span for view in read):
+        if not any(block.start <= start and stop <= block.stop for block in copied):
+            raise NotIsolated("it reads arrays in the GPU's memory, which would have to be copied")
+
+
+def _job(launches: Sequence[Launch], snapshot: FileSnapshot | None = None) -> Job:
     """The worker compiles under the key of the kernel function, so that we find its binary."""
     steps: list[Step] = []
     for launch in launches:
@@ -45,21 +101,13 @@ def job_for(launches: Sequence[Launch]) -> Job:
         of = launcher.compilation
         source = IRSource(launcher.ir_text, key=of.source.hash())
         steps.append(Step(launcher.device.name, source, of.options, launch.grid, launcher.names))
-    # Addresses that a kernel reads from memory mean nothing in another process.
-    portable = not any("tt.int_to_ptr" in step.source.text for step in steps)
-    arguments = [value for launch in launches for value in launch.arguments]
-    staged = launches[0].launcher.device.target.is_gpu
-    snapshot = Snapshot.take(arguments, staged) if portable else None
     return Job(steps, snapshot, str(cache.folder().absolute()))
 
 
 class _Worker:
-    """A fresh interpreter: a fork can hang in the driver, and multiprocessing reruns the script."""
-
     def __init__(self) -> None:
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        command, environment = child_python(serve)
         environment.pop("XPU_DUMP_DIR", None)
-        command = [sys.executable, "-P", "-c", f"from {Job.__module__} import serve; serve()"]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment)
         self._jobs = cast(IO[bytes], self._process.stdin)
@@ -114,17 +162,15 @@ def _dismiss(older_than: float = 0.0) -> None:
                 worker.stop()
 
 
-def first_runs(
-    jobs: Iterable[Callable[[], Job]], timeout: float | None
-) -> Iterator[tuple[int, Exception | None]]:
-    """Gives each job's position and its error, if any, as it ends. A job is made when it is due."""
+def _in_workers(jobs: Iterable[Callable[[], Job]], timeout: float | None, most: int) -> Outcomes:
+    """A job is made when it is due."""
     waiting = list(enumerate(jobs))[::-1]
     busy: list[_Worker] = []
     events: Events = queue.SimpleQueue()
     durations: list[float] = []
     try:
         while waiting or busy:
-            if waiting and len(busy) < min(usable_cores(), MOST_WORKERS):
+            if waiting and len(busy) < most:
                 position, make_job = waiting.pop()
                 try:
                     job = make_job()

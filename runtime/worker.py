@@ -4,6 +4,7 @@ It reads pickled jobs from its parent on standard input, and answers each with R
 kernels are built, and then with the seconds that they took or with the error that they raised.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -11,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,8 +21,9 @@ from ..compiler.source import IRSource
 from ..core.errors import InternalError, TritonError
 from ..core.options import Options
 from .device import Grid
-from .devices import get_device, synchronize
-from .snapshots import Snapshot
+from .devices import get_device
+from .snapshots import FileSnapshot
+from .views import views_among
 
 RUNNING = "running"
 
@@ -35,7 +38,7 @@ class Step(NamedTuple):
 
 class Job(NamedTuple):
     steps: Sequence[Step]
-    snapshot: Snapshot | None  # of all steps' arguments in a row; None to compile only
+    snapshot: FileSnapshot | None  # of all steps' arguments in a row; None to compile only
     cache_folder: str
 
 
@@ -55,13 +58,18 @@ def try_out(job: Job, answer: Callable[[Any], None]) -> float:
     answer(RUNNING)
     start = time.perf_counter()
     for launcher, step in zip(launchers, job.steps, strict=True):
-        launcher.launch(step.grid, [next(arguments) for _ in step.names])
-    synchronize()
+        values, device = [next(arguments) for _ in step.names], launcher.device
+        if device.emulated:  # its memory is the host's, so nothing need be staged
+            for _, view in views_among(values):
+                view.queue = device.queue
+        launcher.launch(step.grid, values)
+        device.synchronize()
     return time.perf_counter() - start
 
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+    warnings.simplefilter("ignore")  # the parent gives the same ones
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # kernels print there
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
@@ -81,7 +89,9 @@ def serve() -> None:
     while True:
         try:
             answer(try_out(jobs.get(), answer))
+            continue
         except TritonError as error:
             answer(error)
         except Exception as error:
             answer(InternalError(f"{type(error).__name__}: {error}"))
+        gc.collect()  # a traceback's frames hold the arguments

@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +86,48 @@ def test_a_hang_a_crash_or_an_error_costs_only_that_candidate(device, monkeypatc
 def test_a_timeout_can_be_set(device):
     with pytest.raises(AutotunerError, match=r"timed out after 0.2 s"):
         _ = search("hang", timeout=0.2).best
+
+
+@xpu.jit
+def look_up(table, index, out, B: tl.constexpr):
+    while tl.load(table + tl.load(index), volatile=True) != 7:  # on other data, it never ends
+        pass
+    tl.store(out + tl.arange(0, B), 1)
+
+
+def workers_peak():
+    """The most memory that any worker has held, in bytes."""
+    texts = [Path(f"/proc/{each._process.pid}/status").read_text() for each in trials._idle]
+    return max(int(re.search(r"VmHWM:\s*(\d+)", text)[1]) << 10 for text in texts)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@on_cpu
+def test_a_search_copies_no_array_that_is_only_read(device):
+    def peaks_with(size):
+        table, out = np.zeros(size, np.int8), np.zeros(32, np.int8)
+
+        def launch(block):
+            table[-block], table[-48 + block] = 7, 0  # each candidate has data of its own
+            look_up[(1,)](table, np.array([size - block], np.int32), out, block)
+
+        tracemalloc.start()
+        found = xpu.exhaustive_search([16, 32], launch, timeout=20)
+        here = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert len(found.successes) == 2
+        return here, workers_peak()
+
+    _, usual = peaks_with(64)
+    here, there = peaks_with(size := 1 << 28)
+    assert here < size // 8 and there - usual < size // 8
+
+
+@on_interpreter
+def test_a_timeout_that_cannot_be_kept_is_named(device, monkeypatch, tmp_path):
+    monkeypatch.setattr(trials, "large_temporary_folder", lambda: tmp_path / "absent")
+    with pytest.warns(UserWarning, match="no timeout.*arguments cannot be saved"):
+        assert search("fast", timeout=9).best.config == "fast"
 
 
 @on_interpreter
