@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         KernelAssertionError,
         LaunchError,
         OutOfResources,
+        SimulationError,
         TritonError,
         UnsupportedError,
     )
@@ -41,8 +42,8 @@ __all__ = [
     "ASTSource", "AutotunerError", "CompilationError", "CompiledKernel", "Config", "Device",
     "DeviceArray", "DeviceError", "InternalError", "InterpreterError", "JITFunction",
     "KernelAssertionError", "KernelInterface", "LaunchError", "MockTensor", "OutOfResources",
-    "TensorDescriptor", "TensorWrapper", "TritonError", "UnsupportedError", "aggregate",
-    "as_triton", "autotune",
+    "SimulationError", "TensorDescriptor", "TensorWrapper", "TritonError", "UnsupportedError",
+    "aggregate", "as_triton", "autotune",
     "cdiv", "compile", "compiler", "constexpr_function", "dequantize_mx", "dump_launches", "empty",
     "exhaustive_search", "get_device", "heuristics", "jit", "language", "list_devices",
     "memory_stats", "must_use_result", "next_power_of_2", "ops", "profile", "quantize_mx",
@@ -59,7 +60,8 @@ if not TYPE_CHECKING:
             ".compat.imports": "as_triton",
             ".compiler.source": "ASTSource",
             ".core.errors": "CompilationError DeviceError InternalError InterpreterError "
-            "KernelAssertionError LaunchError OutOfResources TritonError UnsupportedError",
+            "KernelAssertionError LaunchError OutOfResources SimulationError TritonError "
+            "UnsupportedError",
             ".language": ". aggregate constexpr_function must_use_result",
             ".runtime.arrays": "DeviceArray empty memory_stats set_allocator to_device zeros",
             ".runtime.autotuner": "Config autotune heuristics",

@@ -26,10 +26,10 @@ Words = list[int]
 
 
 def write_binary(module: ModuleOp) -> bytes:
-    return _Writer(module).binary()
+    return Writer(module).binary()
 
 
-def _string(text: str) -> Sequence[int]:
+def string_words(text: str) -> Sequence[int]:
     data = text.encode(errors="replace").replace(b"\0", b"?")
     data += bytes(4 - len(data) % 4)
     return struct.unpack(f"<{len(data) // 4}I", data)
@@ -40,7 +40,7 @@ def _literals(op: Operation, key: str = "literals") -> Literals:
     return () if found is None else cast(spirv.LiteralsAttr, found).data
 
 
-class _Writer:
+class Writer:
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
         self.functions = {op.symbol: op for op in module.ops if isinstance(op, spirv.FunctionOp)}
@@ -69,7 +69,7 @@ class _Writer:
         for number, _ in needed:
             self.put(words, "Capability", number)
         for extension in sorted({name for _, names in needed for name in names.split()}):
-            self.put(words, "Extension", *_string(extension))
+            self.put(words, "Extension", *string_words(extension))
         words += self.sets + entry + self.strings + self.decorations + self.globals
         words += self.imports + self.code
         return struct.pack(f"<{len(words)}I", *words)
@@ -77,7 +77,7 @@ class _Writer:
     def entry_point(self, words: Words, symbol: str) -> None:
         module, kernel = self.module, self.id_of(("function", symbol))
         target, lanes = settings.target_of(module), settings.lanes_of(module)
-        self.put(words, "EntryPoint", "Kernel", kernel, *_string(symbol), *self.interface)
+        self.put(words, "EntryPoint", "Kernel", kernel, *string_words(symbol), *self.interface)
         modes: list[Literals] = [("LocalSize", settings.warps_of(module) * lanes, 1, 1)]
         if target.is_gpu:
             modes.append(("SubgroupSize", lanes))
@@ -88,7 +88,7 @@ class _Writer:
         for mode in modes:
             self.put(words, "ExecutionMode", kernel, *mode)
         if target.is_gpu and (registers := settings.setting(module, settings.REGISTERS)):
-            threads = _string(f"num-thread-per-eu {1024 // registers}")
+            threads = string_words(f"num-thread-per-eu {1024 // registers}")
             self.put(self.decorations, "Decorate", kernel, "UserSemantic", *threads)
 
     # ---- Words and ids ----
@@ -208,7 +208,7 @@ class _Writer:
             parameters = [((symbol, n), value.type) for n, value in enumerate(op.operands)]
             self.begin(self.imports, symbol, next(iter(op.result_types), None), parameters)
             self.put(self.imports, "FunctionEnd")
-            linkage = ("LinkageAttributes", *_string(symbol), "Import")
+            linkage = ("LinkageAttributes", *string_words(symbol), "Import")
             self.put(self.decorations, "Decorate", self.id_of(key), *linkage)
         return self.id_of(key)
 
@@ -246,7 +246,10 @@ class _Writer:
         for span in spans_of(location)[:1]:
             if ("file", span.file) not in self.ids:
                 self.put(
-                    self.strings, "String", self.id_of(("file", span.file)), *_string(span.file)
+                    self.strings,
+                    "String",
+                    self.id_of(("file", span.file)),
+                    *string_words(span.file),
                 )
             self.put(self.code, "Line", self.ids["file", span.file], span.line, span.column)
 
@@ -291,7 +294,7 @@ class _Writer:
             head = head or [self.type(None), self.id_of(op)]
             self.put(self.code, "FunctionCall", *head, self.callee(op), *operands)
         else:
-            opencl = self.declare(self.sets, "ExtInstImport", *_string("OpenCL.std"))
+            opencl = self.declare(self.sets, "ExtInstImport", *string_words("OpenCL.std"))
             number = OPENCL[op.kind.removeprefix("CL.")]
             self.put(self.code, "ExtInst", *head, opencl, number, *operands)
 

@@ -1,10 +1,11 @@
 """What a launcher needs to know about a binary."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import astuple
 from typing import NamedTuple
 
-from ..core.errors import Span
+from ..core.errors import KernelAssertionError, Span
 
 Failure = tuple[str, tuple[Span, ...]]
 
@@ -29,6 +30,14 @@ class Metadata(NamedTuple):
     #: index in `failures` plus one there, then its x, y and z.
     status_buffer: bool = False
     failures: tuple[Failure, ...] = ()
+
+    def failure_in(self, status: Iterable[int] | None) -> KernelAssertionError | None:
+        """The assertion that a launch's status buffer records."""
+        number, x, y, z = map(int, (0, 0, 0, 0) if status is None else status)
+        if not number:
+            return None
+        message, spans = self.failures[number - 1]
+        return KernelAssertionError(message, spans, [f"in program ({x}, {y}, {z}) of {self.name}"])
 
 
 class Binary(NamedTuple):

@@ -1,20 +1,19 @@
 """Checks SPIR-V with spirv-val, and builds it for a GPU with Intel's offline compiler.
 
-Both are found on PATH. The figures here are counts from the assembly, not timings.
+The figures here are counts from the assembly, not timings.
 """
 
+import os
 import re
-import shutil
-import subprocess
-import tempfile
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from ..core.errors import DeviceError, InternalError, TritonError, UnsupportedError
+from ..core.errors import InternalError, UnsupportedError
 from ..core.targets import Target, find_target
+from ..core.toolchain import find_tool, require_tool, run_tool, scratch_folder
+from . import cache
 
-__all__ = ["Build", "Counts", "available", "build", "validate"]
+__all__ = ["Build", "Counts", "available", "build", "validate", "zebin_of"]
 
 _TOOLS = ("ocloc", "spirv-val")
 
@@ -92,44 +91,46 @@ class Build:
 
 
 def available() -> bool:
-    return all(map(shutil.which, _TOOLS))
+    return all(map(find_tool, _TOOLS))
 
 
 def validate(spirv: bytes) -> None:
-    _run(["spirv-val", "--target-env", "spv1.4", "-"], InternalError, stdin=spirv)
+    with scratch_folder({"k.spv": spirv}) as folder:
+        run_tool(["spirv-val", "--target-env", "spv1.4", "k.spv"], folder, InternalError)
+
+
+def zebin_of(spirv: bytes, target: Target) -> bytes:
+    """The binary that a GPU's driver would build too."""
+    if not target.is_gpu:
+        raise UnsupportedError(f"ocloc builds for GPUs, and {target.name} is none")
+    flags = [
+        "-device",
+        target.ocloc_device,
+        *(["-options", target.build_flags] * bool(target.build_flags)),
+    ]
+    keys = sorted(item for item in os.environ.items() if item[0].startswith("IGC_"))
+    compiler = (path := require_tool("ocloc")), os.stat(path).st_mtime_ns, keys
+    if stored := cache.load(key := cache.digest(repr(compiler), *flags, spirv)):
+        return stored
+    files = ["-file", "k.spv", "-spirv_input", "-output", "k", "-output_no_suffix"]
+    with scratch_folder({"k.spv": spirv}) as folder:
+        run_tool(["ocloc", "compile", *files, *flags], folder)
+        cache.store(key, zebin := (folder / "k.bin").read_bytes())
+    return zebin
 
 
 def build(spirv: bytes, target: Target | str) -> Build:
     target = find_target(target) if isinstance(target, str) else target
-    if not target.is_gpu:
-        raise UnsupportedError(f"ocloc builds for GPUs, and {target.name} is none")
-    device = ["-device", target.ocloc_device]
-    options = ["-options", target.build_flags] if target.build_flags else []
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "k.spv").write_bytes(spirv)
-        files = ["-file", "k.spv", "-spirv_input", "-output", "k", "-output_no_suffix"]
-        _run(["ocloc", "compile", *files, *device, *options], DeviceError, folder)
-        _run(["ocloc", "disasm", "-file", "k.bin", "-dump", "dump", *device], DeviceError, folder)
-        text = max(Path(folder, "dump").glob(".text.*.asm"), key=lambda path: path.stat().st_size)
-        info = Path(folder, "dump", ".ze_info").read_text()
-        return Build(
-            Path(folder, "k.bin").read_bytes(),
-            text.read_text(),
-            _field(info, "grf_count"),
-            _field(info, "spill_size") + _field(info, "private_size"),
-            _field(info, "simd_size"),
+    with scratch_folder({"k.bin": (zebin := zebin_of(spirv, target))}) as folder:
+        run_tool(
+            ["ocloc", "disasm", "-file", "k.bin", "-dump", "dump", "-device", target.ocloc_device],
+            folder,
         )
-
-
-def _run(
-    command: list[str], error: type[TritonError], folder: str | None = None, stdin: bytes = b""
-) -> None:
-    if shutil.which(command[0]) is None:
-        raise DeviceError(f"{command[0]} is not on PATH")
-    done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, check=False)
-    if done.returncode:
-        log = (done.stdout + done.stderr).decode(errors="replace").strip()
-        raise error(f"{command[0]} refused the kernel (exit status {done.returncode}):\n{log}")
+        text = max(folder.glob("dump/.text.*.asm"), key=lambda path: path.stat().st_size)
+        info = (folder / "dump" / ".ze_info").read_text()
+        spills = _field(info, "spill_size") + _field(info, "private_size")
+        registers, simd = _field(info, "grf_count"), _field(info, "simd_size")
+        return Build(zebin, text.read_text(), registers, spills, simd)
 
 
 def _count(lines: list[str], pattern: str) -> int:

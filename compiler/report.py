@@ -3,7 +3,7 @@
 import json
 import linecache
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,10 +110,13 @@ class _Sources:
         return linecache.getlines(file) if readable else []
 
 
-def _origin(op: Operation | None) -> Span | None:
+def user_span(spans: Sequence[Span]) -> Span | None:
     """The innermost place that is not in the language's own library."""
-    spans = () if op is None else spans_of(op.location)
     return next((span for span in spans if not span.file.startswith(_LIBRARY)), None)
+
+
+def _origin(op: Operation | None) -> Span | None:
+    return None if op is None else user_span(spans_of(op.location))
 
 
 def _remarks(module: ModuleOp, sources: _Sources) -> Iterator[Remark]:

@@ -80,3 +80,7 @@ class InterpreterError(TritonError):
 
 class KernelAssertionError(TritonError, AssertionError):
     """An assertion failed inside a kernel."""
+
+
+class SimulationError(TritonError):
+    """The simulator caught machine code doing something undefined, or cannot execute it."""

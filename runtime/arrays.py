@@ -20,7 +20,7 @@ from .devices import get_device
 from .elements import SIZES, numpy_dtype
 from .foreign import element_of, reader_for, view_of
 from .staging import on_host
-from .views import BadArgument, View, aligned_bytes, row_major
+from .views import BadArgument, View, row_major
 
 Shape = int | Sequence[int]
 _BASIC_INDICES: tuple[type[Any], ...] = (int, np.integer, slice, NoneType, EllipsisType)
@@ -53,7 +53,7 @@ class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
         device.release_finished()
         if device.queue is None:
-            self.memory = aligned_bytes(size)
+            self.memory = device.allocate_on_host(size)
             self.address: int = self.memory.ctypes.data
         else:
             self.memory = sycl.allocate(device.queue, size)
@@ -177,7 +177,7 @@ class DeviceArray:
     @property
     def __sycl_usm_array_interface__(self) -> dict[str, Any]:
         if self.device.queue is None:
-            raise AttributeError("the interpreter's arrays are not in SYCL memory")
+            raise AttributeError(f"the arrays of {self.device} are not in SYCL memory")
         self.device.synchronize()
         layout = {
             "shape": self.shape,
@@ -193,7 +193,7 @@ class DeviceArray:
         }
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if not self.device.target.is_gpu:
+        if self.device.queue is None or not self.device.target.is_gpu:
             return dlpack.CPU, 0
         return dlpack.ONE_API, self.device.queue.sycl_device.get_device_id()
 

@@ -12,11 +12,15 @@ from functools import cached_property
 from operator import index
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..compiler.compilation import COMPILING, Compilation
 from ..compiler.metadata import Parameter
 from ..core.errors import LaunchError
 from ..core.targets import Target
-from .views import View
+from .launch_report import LaunchReport
+from .views import View, aligned_bytes
 
 T = TypeVar("T")
 Grid = tuple[int, int, int]
@@ -31,6 +35,7 @@ class Device(ABC):
     target: Target
     emulated = False
     is_gpu = False  # a real one
+    interprets = False  # and so has no binary
     queue: Any = None  # dpctl's
 
     def __str__(self) -> str:
@@ -44,6 +49,10 @@ class Device(ABC):
 
     def release_finished(self) -> None:  # noqa: B027
         """Lets go of the arguments of launches that have ended."""
+
+    def allocate_on_host(self, size: int) -> NDArray[np.uint8]:
+        """The memory for an array, on a device that has no queue."""
+        return aligned_bytes(size)
 
     @abstractmethod
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher: ...
@@ -62,6 +71,7 @@ class Timing:
     device: str
     grid: Grid
     seconds: float
+    report: LaunchReport | None = None  # from a simulated device
 
 
 @dataclass
@@ -158,7 +168,7 @@ class Launcher(ABC):
         """The kernel's `tt` as this device takes it, with locations."""
         from ..dialects.text import print_module
 
-        debug = self.compilation.options.debug or self.device.queue is None
+        debug = self.compilation.options.debug or self.device.interprets
         with COMPILING:
             module = self.compilation.unchanged_source().make_module(debug)
             return print_module(module, debug_info=True)
@@ -188,10 +198,15 @@ class Launcher(ABC):
             from .dumps import write_dump
 
             write_dump(Launch(self, grid, arguments), Launcher.dump_folder)
-        profiles = _profiles.get()
-        seconds = self._run(grid, arguments, bool(profiles))
+        if not (profiles := _profiles.get()):
+            self._run(grid, arguments, False)
+            return
+        timing = self._measure(grid, arguments)
         for recorded in profiles:
-            recorded.launches.append(Timing(self.name, self.device.name, grid, seconds))
+            recorded.launches.append(timing)
+
+    def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:
+        return Timing(self.name, self.device.name, grid, self._run(grid, arguments, True))
 
     def accepts_addresses(self) -> bool:
         """Whether the launch that just ended may be repeated through `launch_addresses`."""

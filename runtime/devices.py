@@ -13,15 +13,17 @@ from typing import Any, Literal, NamedTuple
 from ..compiler.options import switch
 from ..core.errors import DeviceError, LaunchError, UnsupportedError
 from ..core.targets import TARGETS, find_target
+from ..core.toolchain import find_tool
 from . import sycl
 from .device import Device, setting
 from .hardware import Hardware
 from .interpreted import Interpreter
 from .level_zero import properties_of
 from .live import Gpu, LiveDevice
+from .simulated import TOOLS, Simulator
 from .views import views_among
 
-_NAMES = "gpu, gpu:INDEX, cpu, emulate:TARGET, interpret and interpret:races"
+_NAMES = "gpu, gpu:INDEX, cpu, simulate:TARGET, emulate:TARGET, interpret and interpret:races"
 _opened: dict[str, Device] = {}
 _opening = threading.RLock()
 
@@ -86,15 +88,15 @@ def _canonical(name: str) -> str:
         return f"gpu:{_gpu_of_rank(int(rank)) if rank.isdecimal() else 0}"
     if kind in ("gpu", "xpu") and detail.isdecimal():
         return f"gpu:{int(detail)}"
-    if kind == "emulate" and detail.partition(":")[0] in TARGETS.keys() - {"cpu"}:
+    if kind in ("emulate", "simulate") and detail.partition(":")[0] in TARGETS.keys() - {"cpu"}:
         try:
-            return f"emulate:{find_target(detail).spec}"
+            return f"{kind}:{find_target(detail).spec}"
         except UnsupportedError as error:
             raise DeviceError(error.message) from None
     if name in ("cpu", "cpu:0", "interpret", "interpret:races"):
         return name.removesuffix(":0")
     targets = ", ".join(name for name, target in TARGETS.items() if target.is_gpu)
-    notes = [f"the devices are {_NAMES}", f"the targets to emulate are {targets}"]
+    notes = [f"the devices are {_NAMES}", f"the targets are {targets}"]
     raise DeviceError(f"there is no device {name!r}", notes=notes)
 
 
@@ -102,6 +104,8 @@ def _open(name: str) -> Device:
     kind, _, detail = name.partition(":")
     if kind == "interpret":
         return Interpreter(check_races=bool(detail))
+    if kind == "simulate":
+        return Simulator(name, find_target(detail))
     if kind == "emulate":
         return Hardware(name, _cpu(), find_target(detail), emulated=True)
     if kind == "cpu":
@@ -111,7 +115,7 @@ def _open(name: str) -> Device:
         return Gpu.open(name, _gpus()[int(detail)])
     if _gpus():
         raise _missing(name, f"the GPUs are numbered 0 to {len(_gpus()) - 1}")
-    advice = "install Intel's GPU driver, or run a GPU's code on the CPU with emulate:pvc"
+    advice = "install Intel's GPU driver, or run a GPU's code with simulate:pvc or emulate:pvc"
     raise _missing("an Intel GPU", advice)
 
 
@@ -180,6 +184,8 @@ def list_devices() -> list[str]:
         names += [f"gpu:{index}" for index in range(len(_gpus()))]
         _cpu()
         names += ["cpu", *(f"emulate:{name}" for name, t in TARGETS.items() if t.is_gpu)]
+    if all(map(find_tool, TOOLS)):
+        names += [f"simulate:{name}" for name, target in TARGETS.items() if target.is_gpu]
     return [*names, "interpret"]
 
 
@@ -192,7 +198,11 @@ def synchronize(device: str | Device | None = None) -> None:
 def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     """Where a launch with these arguments runs."""
     chosen, yields_to = current_choice()
-    views = [(index, view) for index, view in views_among(arguments) if view.queue is not None]
+    views = [
+        (index, view)
+        for index, view in views_among(arguments)
+        if view.queue is not None or isinstance(view.device, Simulator)
+    ]
     near = next((view.device for _, view in views if view.device), chosen)
     homes: dict[Device, str] = {}
     for index, view in views:
@@ -211,7 +221,7 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
 
 def _device_on(hardware: Any, near: Device) -> Device:
     """Our device for the one that another library's array lies on."""
-    if isinstance(near, Hardware) and near.hardware == hardware:
+    if isinstance(near, Simulator) or (isinstance(near, Hardware) and near.hardware == hardware):
         return near
     if hardware in _gpus():
         return get_device(f"gpu:{_gpus().index(hardware)}")

@@ -71,7 +71,7 @@ def _write(launch: Launch, folder: Path) -> None:
     for file, memory in zip(checked, snapshot.memories, strict=True):
         np.save(folder / file, memory.data, allow_pickle=False)
         memories.append({"file": file, "misalignment": memory.misalignment})
-    if launcher.device.queue is not None:
+    if not launcher.device.interprets:
         (folder / BINARY_FILE).write_bytes(launcher.compilation.binary.spirv)
         checked.append(BINARY_FILE)
     arguments: list[dict[str, Any]] = []

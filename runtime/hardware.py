@@ -93,18 +93,8 @@ class Hardware(Device):
                 if len(queued) <= most:
                     break
                 blocking(self.queue, work.event.wait)
-            self._failure = self._failure or _failure_in(work.status, work.metadata)
+            self._failure = self._failure or work.metadata.failure_in(work.status)
             queued.popleft()  # only now, since synchronize() looks at both without the lock
-
-
-def _failure_in(
-    status: NDArray[np.int32] | None, metadata: Metadata
-) -> KernelAssertionError | None:
-    if status is None or not status[0]:
-        return None
-    number, x, y, z = map(int, status)
-    message, spans = metadata.failures[number - 1]
-    return KernelAssertionError(message, spans, [f"in program ({x}, {y}, {z}) of {metadata.name}"])
 
 
 def device_pointer(view: View) -> Any:
@@ -280,4 +270,4 @@ class _BinaryLauncher(Launcher):
         if not wait:
             return event, None
         blocking(queue, last.wait)
-        return event, _failure_in(status, self._metadata)
+        return event, self._metadata.failure_in(status)

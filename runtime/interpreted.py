@@ -13,6 +13,8 @@ from .views import View
 
 
 class Interpreter(Device):
+    interprets = True
+
     def __init__(self, check_races: bool) -> None:
         self.name = "interpret:races" if check_races else "interpret"
         self.description = "the NumPy interpreter"

@@ -20,6 +20,7 @@ from .elements import FORMATS
 from .hardware import Hardware
 from .intel_dumps import IntelDump
 from .kernel import launch_checked
+from .launch_report import LaunchReport
 from .views import View, views_among
 
 
@@ -29,6 +30,7 @@ class Outcome:
     seconds: float
     arrays: dict[str, View]
     outputs: Sequence[str]  # the arrays that the kernel may have written
+    report: LaunchReport | None = None
 
 
 class Tolerance(NamedTuple):
@@ -72,7 +74,8 @@ def replay(dump: Dump | IntelDump, device: Device, repeat: int = 1) -> Outcome:
     seconds = min((launch.seconds for launch in recorded.launches), default=0.0)
     arrays = {dump.names[index]: view for index, view in views_among(arguments)}
     outputs = [dump.names[index] for index in launcher.written]
-    return Outcome(f"the IR in {dump.source.name}", seconds, arrays, outputs)
+    report = next((launch.report for launch in recorded.launches), None)
+    return Outcome(f"the IR in {dump.source.name}", seconds, arrays, outputs, report)
 
 
 def values_of(view: View) -> NDArray[Any]:

@@ -21,6 +21,7 @@ from ..runtime.replay import (
     replay,
     values_of,
 )
+from ..runtime.simulated import Simulator
 from .command import UsageError, command
 
 
@@ -31,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", help="where to run; by default, as for any launch")
     add("-o", "--output", type=Path, metavar="OUT", help="save the outputs: a folder, or an .npz")
     add("--repeat", type=int, default=1, metavar="N", help="give the fastest of N runs")
+    add("--report", action="store_true", help="on simulate:TARGET, say what the launch did")
     add("--compare", metavar="DEVICE", help="run there too, and fail if the outputs differ")
     add("--bisect", action="store_true", help="name the first pass that changes the result")
     add("--target", help="whose passes --bisect runs; by default the device's")
@@ -46,9 +48,13 @@ def main(arguments: list[str]) -> int:
         raise UsageError("--repeat must be at least 1")
     dump, device = open_dump(given.dump), get_device(given.device)
     tolerance = Tolerance(given.rtol, given.atol)
+    if given.report and (given.bisect or not isinstance(device, Simulator)):
+        raise UsageError("--report needs --device simulate:TARGET, and does not go with --bisect")
     if given.bisect:
         return _bisect(dump, device, given.target, tolerance)
     outcome = _run(dump, device, given.repeat)
+    if given.report:
+        print(outcome.report or "the grid is empty, so nothing ran")
     if given.output:
         _save(outcome, given.output)
     if not given.compare:

@@ -13,7 +13,7 @@ from launch_kit import ROOT, finish, python, start
 from xdsl_xpu.runtime import sycl
 
 FOLDERS = (
-    *("core", "dialects", "interpreter", "passes", "language"),
+    *("core", "dialects", "interpreter", "simulator", "passes", "language"),
     *("compiler", "runtime", "ops", "compat", "tools"),
 )
 SOURCES = [path.relative_to(ROOT) for name in FOLDERS for path in (ROOT / name).rglob("*.py")]

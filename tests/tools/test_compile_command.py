@@ -63,6 +63,7 @@ def test_what_ocloc_gives(ocloc, capsysbinary):
 
 def test_the_report_says_why_not_better(capsys, monkeypatch):
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
     report = xdsl_xpu.compile(KERNEL, "dg2").report()
     remarks = {(remark.line, remark.kind): remark.text for remark in report.remarks}
     assert sorted(remarks) == [(10, "load"), (11, "load"), (12, "dot"), (15, "store")]

@@ -1,0 +1,50 @@
+"""Finds and runs Intel's offline compiler (ocloc), its disassembler (iga64) and spirv-val."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import DeviceError, TritonError
+from .system import default_cache_folder
+
+
+def toolchain_folder() -> Path:
+    """Where `xpu-toolchain` unpacks them."""
+    return default_cache_folder().with_name("xe-toolchain")
+
+
+def find_tool(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path=toolchain_folder() / "bin")
+
+
+def require_tool(name: str) -> str:
+    if found := find_tool(name):
+        return os.path.abspath(found)
+    command = shlex.join([sys.executable, "-m", "xdsl_xpu.tools.toolchain"])
+    raise DeviceError(f"{name} is not on PATH", notes=[f"to get it, run: {command}"])
+
+
+@contextmanager
+def scratch_folder(files: Mapping[str, bytes]) -> Generator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        yield Path(folder)
+
+
+def run_tool(command: list[str], folder: Path, error: type[TritonError] = DeviceError) -> str:
+    """Gives what it wrote to its standard output."""
+    name, *arguments = command
+    done = subprocess.run(
+        [require_tool(name), *arguments], cwd=folder, capture_output=True, errors="replace"
+    )
+    if done.returncode:
+        log = (done.stdout + done.stderr).strip()
+        raise error(f"{name} refused the kernel (exit status {done.returncode}):\n{log}")
+    return done.stdout

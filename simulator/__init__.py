@@ -1,0 +1,8 @@
+"""Executes Xe machine code. It imports only `core`, so that it shares no mistake with a pass."""
+
+from .execution import Execution
+from .kernel import Kernel
+from .memory import Buffer
+from .payload import LocalMemory
+
+__all__ = ["Buffer", "Execution", "Kernel", "LocalMemory"]

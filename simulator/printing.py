@@ -1,0 +1,61 @@
+"""Does the driver's part of `printf`.
+
+The buffer's first word is its used length. A call appends the address of its format, and then
+each argument after a word that gives its type.
+"""
+
+import re
+import struct
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .instructions import unknown
+from .threads import Array
+from .zebin import DATA_ADDRESS
+
+_CAPACITY = 256 << 20  # untouched pages cost nothing
+_STRING = 5
+_TYPES = {1: "<i", 2: "<i", 3: "<i", 4: "<f", _STRING: "<Q", 6: "<q", 7: "<Q", 8: "<d"}
+_CONVERSION = re.compile(r"%([\d.#+ -]*)[lh]*(.)")
+
+
+def new_print_buffer() -> Array:
+    buffer = np.zeros(_CAPACITY, np.uint8)
+    buffer[0] = 4
+    return buffer
+
+
+def take_text(buffer: Array, constants: bytes) -> str:
+    """Empties the buffer. `constants` is the binary's data, which has the strings."""
+    used, at = int(buffer[:4].view("u4")[0]), 4
+    buffer[:4].view("u4")[0] = at
+    if used > _CAPACITY:
+        warnings.warn(
+            f"a kernel printed over {_CAPACITY >> 20} MiB: the rest is lost", stacklevel=1
+        )
+        used = _CAPACITY - (1 << 16)
+
+    def take(code: str) -> Any:
+        nonlocal at
+        at += struct.calcsize(code)
+        return struct.unpack_from(code, buffer.data, at - struct.calcsize(code))[0]
+
+    def string(address: int) -> str:
+        start = address - DATA_ADDRESS
+        return constants[start : constants.index(0, start)].decode(errors="replace")
+
+    def field(found: re.Match[str]) -> str:
+        flags, letter = found.groups()
+        if letter == "%":
+            return letter
+        if (kind := take("<I")) not in _TYPES:
+            raise unknown("vectors as arguments of printf")
+        value = take(_TYPES[kind].upper() if letter in "uxXo" else _TYPES[kind])
+        return f"%{flags}{letter}" % (string(value) if kind == _STRING else value)
+
+    lines: list[str] = []
+    while at < used:
+        lines.append(_CONVERSION.sub(field, string(take("<Q"))))
+    return "".join(lines)
