@@ -4,7 +4,8 @@ These replace xDSL's own, which reject tensors in casts and comparisons and misr
 Ops that differ only in name are families: passes match the family and look the name up in a table.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Attribute, Data, SSAValue
@@ -17,8 +18,24 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from .base import EnumProp, Op, Spelled, family
-from .types import bits_of, format_of, with_element
+from .attributes import DialectAttribute, Show
+from .base import Op, family
+from .constraints import (
+    FLOAT,
+    INTEGER,
+    need,
+    need_alike,
+    need_kind,
+    need_type,
+)
+from .properties import EnumProp
+from .scanner import Scanner
+from .types import (
+    bits_of,
+    format_of,
+    length_of,
+    with_element,
+)
 
 
 class Literal(NamedTuple):
@@ -27,21 +44,42 @@ class Literal(NamedTuple):
 
 
 @irdl_attr_definition
-class LiteralAttr(Spelled, Data[Literal]):
+class LiteralAttr(DialectAttribute, Data[Literal]):
     """A constant as raw bits, so NaN payloads and signed zeros survive and splats are small."""
 
     name = "arith.literal"
+
+    @classmethod
+    def read(cls, text: Scanner) -> Self:
+        """This is the form for xDSL's printer and parser. Our own write upstream's `dense<...>`."""
+        text.expect("<")
+        bits = tuple(text.separated(text.integer))
+        text.expect(":")
+        kind = text.type()
+        text.expect(">")
+        return cls(Literal(bits, kind))
+
+    def body(self, show: Show) -> str:
+        return f"<{', '.join(map(hex, self.data.bits))} : {show(self.data.type)}>"
 
 
 class ElementwiseOp(Op):
     """An op whose result at a position depends only on its operands at that position."""
 
+    REMATERIALIZABLE = True
+
     result = result_def()
+
+    def need_one_type(self, elements: str) -> None:
+        for operand in self.operands:
+            need_type(operand, self.result, "operand")
+        need_kind(self.result, "operands", elements)
 
 
 @irdl_op_definition
 class ConstantOp(Op):
     name = "arith.constant"
+    REMATERIALIZABLE = True
     result = result_def()
     value = prop_def(LiteralAttr)
 
@@ -53,6 +91,16 @@ class ConstantOp(Op):
     @property
     def bits(self) -> tuple[int, ...]:
         return self.value.data.bits
+
+    def verify_(self) -> None:
+        need_type(self.result, self.value.data.type, "result")
+        need_kind(self.result, "result", INTEGER, FLOAT)
+        count = length_of(self.result)
+        need(len(self.bits) in (1, count), f"one number or {count}", len(self.bits))
+        need(
+            0 <= min(self.bits) <= max(self.bits) < 1 << bits_of(self.result),
+            "numbers that fit its type",
+        )
 
 
 def to_bits(number: Any, result_type: Attribute) -> int:
@@ -85,35 +133,73 @@ class BinaryOp(ElementwiseOp):
     No division traps or is undefined as a whole: a zero divisor spoils only its own element.
     """
 
+    SYNTAX = "$lhs, $rhs&flags{} : @result"
+
     lhs = operand_def()
     rhs = operand_def()
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         self._init([lhs, rhs], [lhs.type])
 
+    def verify_(self) -> None:
+        self.need_one_type(INTEGER if self.name.endswith("i") else FLOAT)
+
 
 class CastOp(ElementwiseOp):
+    FROM: ClassVar[tuple[str, ...]] = INTEGER, FLOAT
+    TO: ClassVar[tuple[str, ...]] = INTEGER, FLOAT
+    GROWTH: ClassVar[int | None] = 0  # the sign of the change in width, if that is fixed
+    SYNTAX = "$source&flags{} : @source to @result"
+
     source = operand_def()
 
     def __init__(self, source: SSAValue, element: Attribute) -> None:
         self._init([source], [with_element(source, element)])
 
+    def verify_(self) -> None:
+        need_alike(self.result, self.source, "result")
+        need_kind(self.source, "operand", *self.FROM)
+        need_kind(self.result, "result", *self.TO)
+        change = bits_of(self.result) - bits_of(self.source)
+        if self.GROWTH is not None:
+            wanted = ("a result of the same width", "a wider result", "a narrower result")[
+                self.GROWTH
+            ]
+            need((change > 0) - (change < 0) == self.GROWTH, wanted, self.source, self.result)
+
 
 class MathOp(ElementwiseOp):
     """A function of one to three operands of the result's type."""
+
+    ELEMENTS: ClassVar[str] = FLOAT
+    ARITY: ClassVar[int] = 1
+    SYNTAX = "$arguments&flags{} : @result"
 
     arguments = var_operand_def()
 
     def __init__(self, *arguments: SSAValue) -> None:
         self._init([arguments], [arguments[0].type])
 
+    def verify_(self) -> None:
+        self.need_one_type(self.ELEMENTS)
+        count = len(self.operands)
+        need(count == self.ARITY, f"{self.ARITY} operand{'s' * (self.ARITY > 1)}", count)
+
 
 class CompareOp(ElementwiseOp):
+    FOLDABLE = True
+    SYNTAX = "$predicate, $lhs, $rhs&flags{} : @lhs", lambda t: [with_element(t["lhs"], i1)]
+
     lhs = operand_def()
     rhs = operand_def()
 
     def __init__(self, predicate: str, lhs: SSAValue, rhs: SSAValue) -> None:
         self._init([lhs, rhs], [with_element(lhs, i1)], predicate=predicate)
+
+    def verify_(self) -> None:
+        need_kind(self.lhs, "operands", INTEGER if isinstance(self, CmpIOp) else FLOAT)
+        need_type(self.rhs, self.lhs, "second operand")
+        need_type(self.result, with_element(self.lhs, i1), "result")
 
 
 @irdl_op_definition
@@ -129,22 +215,8 @@ class CmpFOp(CompareOp):
     name = "arith.cmpf"
     predicate = EnumProp(
         [
-            "false",
-            "oeq",
-            "ogt",
-            "oge",
-            "olt",
-            "ole",
-            "one",
-            "ord",
-            "ueq",
-            "ugt",
-            "uge",
-            "ult",
-            "ule",
-            "une",
-            "uno",
-            "true",
+            *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+            *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
         ],
         storage=i64,
     )
@@ -155,6 +227,8 @@ class SelectOp(ElementwiseOp):
     """The condition has the operands' shape, or is a scalar."""
 
     name = "arith.select"
+    FOLDABLE = True
+    SYNTAX = "$condition, $if_true, $if_false{} : `@condition, `@result"
     condition = operand_def()
     if_true = operand_def()
     if_false = operand_def()
@@ -162,24 +236,42 @@ class SelectOp(ElementwiseOp):
     def __init__(self, condition: SSAValue, if_true: SSAValue, if_false: SSAValue) -> None:
         self._init([condition, if_true, if_false], [if_true.type])
 
+    def verify_(self) -> None:
+        need_type(self.if_true, self.result, "operand")
+        need_type(self.if_false, self.result, "operand")
+        if self.condition.type != i1:
+            need_type(self.condition, with_element(self.result, i1), "condition")
 
-BINARY = family(
-    BinaryOp,
-    "arith",
-    "addi subi muli divsi divui remsi remui ceildivsi floordivsi andi ori xori shli shrsi shrui "
-    "minsi minui maxsi maxui addf subf mulf divf remf minnumf maxnumf minimumf maximumf",
-) | family(BinaryOp, "tt", "mulhiui precise_divf approx_divf")
-CASTS = family(
-    CastOp, "arith", "extsi extui trunci extf truncf sitofp uitofp fptosi fptoui bitcast"
-)
-MATH = (
-    family(
-        MathOp,
-        "math",
-        "absi absf ceil floor round roundeven trunc exp exp2 expm1 log log2 log10 log1p sqrt rsqrt "
-        "cbrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc ctlz cttz ctpop "
-        "atan2 powf copysign fma",
-    )
-    | family(MathOp, "arith", "negf")
-    | family(MathOp, "tt", "precise_sqrt")
-)
+
+_binary = partial(family, BinaryOp, FOLDABLE=True)
+BINARY = {
+    **_binary(
+        "arith",
+        "addi subi muli divsi divui remsi remui ceildivsi floordivsi andi ori xori shli shrsi "
+        "shrui minsi minui maxsi maxui addf subf mulf divf remf minnumf maxnumf minimumf maximumf",
+    ),
+    **_binary("tt", "mulhiui precise_divf approx_divf"),
+}
+
+_casts = partial(family, CastOp, "arith", FOLDABLE=True)
+CASTS = {
+    **_casts("extsi extui", FROM=(INTEGER,), TO=(INTEGER,), GROWTH=1),
+    **_casts("trunci", FROM=(INTEGER,), TO=(INTEGER,), GROWTH=-1),
+    **_casts("extf", FROM=(FLOAT,), TO=(FLOAT,), GROWTH=1),
+    **_casts("truncf", FROM=(FLOAT,), TO=(FLOAT,), GROWTH=-1),
+    **_casts("sitofp uitofp", FROM=(INTEGER,), TO=(FLOAT,), GROWTH=None),
+    **_casts("fptosi fptoui", FROM=(FLOAT,), TO=(INTEGER,), GROWTH=None),
+    **_casts("bitcast"),
+}
+
+_math = partial(family, MathOp, FOLDABLE=True)
+MATH = {
+    **_math("math", "absi ctlz cttz ctpop", ELEMENTS=INTEGER),
+    **_math("math", "absf ceil floor round roundeven trunc sqrt rsqrt cbrt erf erfc"),
+    **_math("math", "exp exp2 expm1 log log2 log10 log1p"),
+    **_math("math", "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
+    **_math("math", "atan2 powf copysign", ARITY=2),
+    **_math("math", "fma", ARITY=3),
+    **_math("arith", "negf"),
+    **_math("tt", "precise_sqrt"),
+}

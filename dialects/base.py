@@ -1,146 +1,22 @@
-"""What all our ops share: plain-Python properties, quick construction, and effects."""
+"""What all our ops share: facts that passes ask for, quick construction, and effects."""
 
-from collections.abc import Callable, Hashable, Sequence
-from enum import Flag, auto
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, TypeVar, cast
 
-from xdsl.dialects.builtin import (
-    BoolAttr,
-    DenseArrayBase,
-    IntegerAttr,
-    IntegerType,
-    StringAttr,
-    UnitAttr,
-    i32,
-)
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
     operand_def,
-    opt_prop_def,
-    prop_def,
+    traits_def,
 )
+from xdsl.traits import RecursiveMemoryEffect
 
-if TYPE_CHECKING:
-    from xdsl.parser import AttrParser
-    from xdsl.printer import Printer
+from .properties import i32_array
+from .traits import Effect, OwnEffects, WellFormed
 
-T = TypeVar("T")
 OpT = TypeVar("OpT", bound="Op")
-
-
-class Effect(Flag):
-    """What an op does besides giving its results. Every pass takes this from `effects_of`."""
-
-    NONE = 0
-    READ = auto()  # memory
-    WRITE = auto()
-    ORDER = auto()  # no access may move across it, and it is never dropped or repeated
-    OUTPUT = auto()  # it prints, may stop the program, or is a hint that has no result
-
-
-class Spelled:
-    """An attribute or type whose syntax is in `text`, which is loaded only when it is wanted."""
-
-    @classmethod
-    def parse_parameter(cls, parser: "AttrParser") -> Any:
-        parser.raise_error("this is read by xdsl_xpu.dialects.text.parse_module")
-
-    def print_parameter(self, printer: "Printer") -> None:
-        from .text.spelling import Speller
-
-        printer.print_string(Speller().body(cast(Attribute, self)))
-
-    def print_parameters(self, printer: "Printer") -> None:
-        self.print_parameter(printer)
-
-
-class Prop(property, Generic[T]):
-    """An op's property that reads as a plain Python value and is stored as upstream stores it.
-
-    One with a default may be absent from the op.
-    """
-
-    REQUIRED: ClassVar[Any] = object()
-
-    def __init__(
-        self,
-        kind: type[Attribute],
-        encode: Callable[[Any], Attribute],
-        decode: Callable[[Any], T],
-        key: str | None,
-        default: Any,
-    ) -> None:
-        super().__init__()
-        self.kind, self.decode, self.key, self.default = kind, decode, key or "", default
-        self.encode = lru_cache(maxsize=256)(encode)
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.key = self.key or name
-        define = prop_def if self.default is Prop.REQUIRED else opt_prop_def
-        setattr(owner, f"{name}_attr", define(self.kind, prop_name=self.key))
-
-    def __get__(self, op: Any, owner: type | None = None) -> T:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if op is None:
-            return cast(T, self)
-        stored = op.properties.get(self.key)
-        return self.default if stored is None else self.decode(stored)
-
-    def __set__(self, op: Any, value: T) -> None:
-        if self.default is not Prop.REQUIRED and value == self.default:
-            op.properties.pop(self.key, None)
-        else:
-            op.properties[self.key] = self.encode(value)
-
-
-class EnumProp(Prop[str]):
-    """One of some keywords, stored as its position plus `first`."""
-
-    def __init__(
-        self,
-        keywords: Sequence[str],
-        key: str | None = None,
-        default: Any = Prop.REQUIRED,
-        first: int = 0,
-        storage: IntegerType = i32,
-    ) -> None:
-        self.keywords, self.first = keywords, first
-        super().__init__(
-            IntegerAttr,
-            lambda keyword: IntegerAttr(keywords.index(keyword) + first, storage),
-            lambda stored: keywords[int(stored.value.data) - first],
-            key,
-            default,
-        )
-
-
-def int_prop(key: str | None = None, default: Any = Prop.REQUIRED) -> Prop[int]:
-    return Prop(IntegerAttr, lambda n: IntegerAttr(n, i32), lambda a: a.value.data, key, default)
-
-
-def ints_prop(key: str | None = None, default: Any = Prop.REQUIRED) -> Prop[tuple[int, ...]]:
-    return Prop(DenseArrayBase, _i32_array, lambda a: tuple(a.get_values()), key, default)
-
-
-def bool_prop(key: str | None = None, default: Any = Prop.REQUIRED) -> Prop[bool]:
-    return Prop(IntegerAttr, BoolAttr.from_bool, lambda a: bool(a.value.data), key, default)
-
-
-def flag_prop(key: str | None = None) -> Prop[bool]:
-    """True when present."""
-    return Prop(UnitAttr, lambda _: UnitAttr(), lambda _: True, key, False)
-
-
-def str_prop(key: str | None = None, default: Any = Prop.REQUIRED) -> Prop[str]:
-    return Prop(StringAttr, StringAttr, lambda a: a.data, key, default)
-
-
-@lru_cache(maxsize=256)
-def _i32_array(values: tuple[int, ...]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i32, values)
 
 
 SEGMENTS = (AttrSizedOperandSegments(as_property=True),)
@@ -148,12 +24,40 @@ SEGMENT_SIZES = "operandSegmentSizes"
 _OPERAND_FIELD = type(operand_def())
 
 
+#: The results' types, from the types that an op's text states.
+Infer = Callable[[Mapping[str, Attribute]], Sequence[Attribute]]
+
+#: Each class that derives from `Op`, a plug-in's too, by its name.
+OPS: "dict[str, type[Op]]" = {}
+
+
 class Op(IRDLOperation):
+    """A subclass states its fields, those of these facts that differ, and its `verify_`."""
+
     EFFECT: ClassVar[Effect] = Effect.NONE
+    #: In the notation of text/syntax.py. By default: operands, attributes, the results' types.
+    SYNTAX: ClassVar[str | tuple[str, Infer]] = ""
+    #: On constant operands, `canonicalize` has the interpreter compute the result.
+    FOLDABLE: ClassVar[bool] = False
+    #: An element follows from its position and from one element of each operand, so that any part
+    #: of the result can be computed where it is used, in any layout.
+    REMATERIALIZABLE: ClassVar[bool] = False
+    #: Its results do not have the layout of its operands, and put no constraint on it.
+    REDUCES: ClassVar[bool] = False
+    #: Layout propagation may not change the layouts of its operands and results.
+    FIXED_LAYOUTS: ClassVar[bool] = False
+    #: False if the CPU back end takes its operands one element at a time.
+    VECTORIZABLE: ClassVar[bool] = True
+
+    traits = traits_def(OwnEffects(), RecursiveMemoryEffect(), WellFormed())
 
     def __init_subclass__(cls) -> None:
-        """Puts inherited operands before the class's own. xDSL would number them after."""
         super().__init_subclass__()
+        if "name" in vars(cls):
+            OPS[cls.name] = cls
+        for fact in [name for name in vars(cls) if name.isupper()]:
+            cls.__annotations__[fact] = ClassVar[Any]  # or xDSL would take it for a field
+        # Inherited operands come before the class's own. xDSL would number them after.
         operands = {
             name: field
             for base in reversed(cls.__mro__)
@@ -178,9 +82,14 @@ class Op(IRDLOperation):
         flat = [value for group in groups for value in group]
         Operation.__init__(self, operands=flat, result_types=results, regions=regions)
         if getattr(self, "irdl_options", None) is SEGMENTS:
-            self.properties[SEGMENT_SIZES] = _i32_array(tuple(map(len, groups)))
+            self.properties[SEGMENT_SIZES] = i32_array(tuple(map(len, groups)))
         for name, value in props.items():
             setattr(self, name, value)
+
+    @property
+    def mnemonic(self) -> str:
+        """The name without its dialect."""
+        return self.name.partition(".")[2]
 
     @property
     def effects(self) -> Effect:
@@ -188,27 +97,13 @@ class Op(IRDLOperation):
         return self.EFFECT
 
 
-@cache
-def props_of(kind: type[Operation]) -> dict[str, Prop[Any]]:
-    """An op's plain properties, by the names that Python gives them."""
-    members: dict[str, Any] = {k: v for base in kind.__mro__[::-1] for k, v in vars(base).items()}
-    return {name: member for name, member in members.items() if isinstance(member, Prop)}
-
-
-def family(base: type[OpT], dialect: str, names: str) -> dict[str, type[OpT]]:
-    """Defines ops that differ only in name, and returns them by their short names."""
-    return {
-        short: irdl_op_definition(
-            cast(type[OpT], type(f"{short.title()}Op", (base,), {"name": f"{dialect}.{short}"}))
-        )
-        for short in names.split()
+def family(base: type[OpT], dialect: str, mnemonics: str, **facts: Any) -> dict[str, type[OpT]]:
+    """Defines ops that differ only in name, and returns them by their mnemonics."""
+    kinds = {
+        short: type(f"{short.title()}Op", (base,), {"name": f"{dialect}.{short}", **facts})
+        for short in mnemonics.split()
     }
-
-
-def defined_by(op: Operation) -> list[SSAValue]:
-    """The arguments of an op's blocks, and its results."""
-    blocks = [block for region in op.regions for block in region.blocks]
-    return [*(argument for block in blocks for argument in block.args), *op.results]
+    return {short: irdl_op_definition(cast(type[OpT], kind)) for short, kind in kinds.items()}
 
 
 def effects_of(op: Operation) -> Effect:

@@ -10,7 +10,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from . import arith, scf, tt, xe
 from .arith import ConstantOp, constant_bits, signed
-from .base import Effect, Op
+from .base import Op
+from .traits import Effect
 from .types import (
     bits_of,
     element_of,

@@ -4,13 +4,23 @@ Access planning makes these from loads and stores, behind a guard where the proo
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from math import prod
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
-from .base import Effect, Op, int_prop, ints_prop
-from .types import i32, i64
+from .base import Op
+from .constraints import (
+    need,
+)
+from .properties import int_prop, ints_prop
+from .traits import Effect
+from .types import (
+    i32,
+    i64,
+    shape_of,
+)
 
 
 class Window(NamedTuple):
@@ -39,13 +49,22 @@ class WindowOp(Op):
     y = operand_def(i32)
     axes = ints_prop()
 
+    def verify_(self) -> None:
+        if isinstance(self, PrefetchOp):
+            shape = self.shape
+        else:
+            shape = shape_of(self.value if isinstance(self, StoreOp) else self.results[0])
+        axes = set(self.axes) & set(range(len(shape)))
+        need(len(self.axes) == len(axes) == 2, "two axes of its tile", self.axes)
+        need(prod(shape) == prod(shape[axis] for axis in axes), "other dimensions of size 1", shape)
+
 
 @irdl_op_definition
 class LoadOp(WindowOp):
     """Elements outside the matrix are zero."""
 
     name = "plan.load"
-    EFFECT: ClassVar[Effect] = Effect.READ
+    EFFECT = Effect.READ
     result = result_def()
 
     def __init__(self, window: Window, axes: tuple[int, int], result_type: Attribute) -> None:
@@ -55,7 +74,7 @@ class LoadOp(WindowOp):
 @irdl_op_definition
 class StoreOp(WindowOp):
     name = "plan.store"
-    EFFECT: ClassVar[Effect] = Effect.WRITE
+    EFFECT = Effect.WRITE
     value = operand_def()
 
     def __init__(self, window: Window, axes: tuple[int, int], value: SSAValue) -> None:
@@ -67,7 +86,7 @@ class PrefetchOp(WindowOp):
     """The warps of a program share the work. `axes` is (0, 1)."""
 
     name = "plan.prefetch"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    EFFECT = Effect.OUTPUT
     shape = ints_prop()
     element_bytes = int_prop()
 

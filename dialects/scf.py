@@ -1,30 +1,55 @@
-"""Structured control flow. Each region has one block, and each block its terminator."""
+"""Structured control flow. Each region of a loop or an `if` has one block, with a terminator."""
 
 from collections.abc import Sequence
 from typing import cast
 
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
+    lazy_traits_def,
     operand_def,
     region_def,
     traits_def,
     var_operand_def,
+    var_region_def,
     var_result_def,
 )
-from xdsl.traits import IsTerminator
+from xdsl.traits import HasParent, IsTerminator
 
-from .base import Op, flag_prop
+from .base import Op
+from .constraints import (
+    INTEGER,
+    kind_of,
+    need,
+    need_end,
+    need_type,
+    need_types,
+)
+from .properties import flag_prop, ints_prop
+from .traits import Effect
+from .types import (
+    i1,
+    shape_of,
+)
 
 
 @irdl_op_definition
 class YieldOp(Op):
     name = "scf.yield"
+    SYNTAX = "{}` $operands : @operands`"
     values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    traits = lazy_traits_def(
+        lambda: (IsTerminator(), HasParent(ForOp, IfOp, WhileOp, ExecuteRegionOp, IndexSwitchOp))
+    )
 
     def __init__(self, *values: SSAValue) -> None:
         self._init([values])
+
+    def verify_(self) -> None:
+        if (around := self.parent_op()) is not None:
+            wanted = around.inits if isinstance(around, WhileOp) else around.results
+            need_types(self.values, wanted, "operands")
 
 
 @irdl_op_definition
@@ -59,6 +84,17 @@ class ForOp(Op):
     def carried(self) -> tuple[BlockArgument, ...]:
         return self.body.block.args[1:]
 
+    def verify_(self) -> None:
+        need(
+            kind_of(self.lower) == INTEGER and not shape_of(self.lower),
+            "integer bounds",
+            self.lower,
+        )
+        need_types([self.upper, self.step], [self.lower] * 2, "upper bound and step")
+        need_types(self.results, self.inits, "results")
+        need_types(self.body.block.args, [self.lower, *self.inits], "block's arguments")
+        need_end(self.body, YieldOp)
+
 
 @irdl_op_definition
 class IfOp(Op):
@@ -75,6 +111,15 @@ class IfOp(Op):
     ) -> None:
         self._init([condition], types, [Region(then), Region(otherwise or [])])
 
+    def verify_(self) -> None:
+        need_type(self.condition, i1, "condition")
+        need(self.else_region.blocks or not self.results, "an else region, as it has results")
+        for region in self.regions:
+            if region.blocks:
+                need(len(region.blocks) == 1, "one block in a region", len(region.blocks))
+                need_types(region.block.args, [], "block's arguments")
+                need_end(region, YieldOp)
+
 
 @irdl_op_definition
 class WhileOp(Op):
@@ -87,16 +132,65 @@ class WhileOp(Op):
     def __init__(self, inits: Sequence[SSAValue], before: Block, after: Block) -> None:
         self._init([inits], after.arg_types, [Region(before), Region(after)])
 
+    def verify_(self) -> None:
+        need_types(self.before.block.args, self.inits, "first region's arguments")
+        need_types(self.after.block.args, self.results, "second region's arguments")
+        need_end(self.before, ConditionOp)
+        need_end(self.after, YieldOp)
+
 
 @irdl_op_definition
 class ConditionOp(Op):
     name = "scf.condition"
+    SYNTAX = "($condition){}` $values : @values`"
     condition = operand_def()
     values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), HasParent(WhileOp))
 
     def __init__(self, condition: SSAValue, *values: SSAValue) -> None:
         self._init([condition, values])
+
+    def verify_(self) -> None:
+        need_type(self.condition, i1, "condition")
+        if (around := self.parent_op()) is not None:
+            need_types(self.values, around.results, "operands")
+
+
+# ---- Only in IR from a file: `lower-switches` rewrites these ----
+
+
+@irdl_op_definition
+class ExecuteRegionOp(Op):
+    """Runs its region once. The region may have several blocks."""
+
+    name = "scf.execute_region"
+    EFFECT = Effect.ORDER
+    outputs = var_result_def()
+    body = region_def()
+    no_inline = flag_prop()
+
+    def verify_(self) -> None:
+        need(self.body.blocks, "a block")
+        need_types(self.body.blocks[0].args, [], "block's arguments")
+
+
+@irdl_op_definition
+class IndexSwitchOp(Op):
+    name = "scf.index_switch"
+    EFFECT = Effect.ORDER
+    flag = operand_def()
+    outputs = var_result_def()
+    default = region_def("single_block")
+    bodies = var_region_def("single_block")
+    cases = ints_prop()
+
+    def verify_(self) -> None:
+        need_type(self.flag, IndexType(), "operand")
+        distinct = len(set(self.cases)) == len(self.cases) == len(self.bodies)
+        need(distinct, "a different number for each case")
+        for region in self.regions:
+            need_types(region.block.args, [], "block's arguments")
+            need_end(region, YieldOp)
 
 
 def terminator(region: Region) -> Operation:

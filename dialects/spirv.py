@@ -11,14 +11,13 @@ they are used, and that the binary writer moves to their section of the module:
 
 from collections.abc import Sequence
 from functools import cache
-from typing import ClassVar, cast
+from typing import Self, cast
 
 from xdsl.dialects.builtin import IntegerAttr, LocationAttr, StringAttr
 from xdsl.ir import (
     Attribute,
     Block,
     Data,
-    Dialect,
     Operation,
     ParametrizedAttribute,
     Region,
@@ -35,12 +34,14 @@ from xdsl.irdl import (
     var_operand_def,
     var_successor_def,
 )
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
-from .base import Effect, Op, flag_prop, str_prop
+from .attributes import DialectAttribute, Show
+from .base import Op
+from .properties import flag_prop, str_prop
+from .scanner import Scanner, quoted
 from .spirv_grammar import INSTRUCTIONS, OPENCL
+from .traits import Effect
 
 Literals = tuple[int | str, ...]
 
@@ -53,46 +54,36 @@ _TERMINATORS = {"Branch", "BranchConditional", "Return", "ReturnValue"}
 
 
 @irdl_attr_definition
-class PointerType(ParametrizedAttribute, TypeAttribute):
+class PointerType(DialectAttribute, ParametrizedAttribute, TypeAttribute):
     name = "spirv.ptr"
     pointee: Attribute
     storage: StringAttr
 
 
 @irdl_attr_definition
-class ArrayType(ParametrizedAttribute, TypeAttribute):
+class ArrayType(DialectAttribute, ParametrizedAttribute, TypeAttribute):
     name = "spirv.array"
     element: Attribute
     length: IntegerAttr
 
 
 @irdl_attr_definition
-class LiteralsAttr(Data[Literals]):
+class LiteralsAttr(DialectAttribute, Data[Literals]):
     name = "spirv.literals"
 
     @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Literals:
-        def literal() -> int | str:
-            text = parser.parse_optional_str_literal()
-            return parser.parse_integer() if text is None else text
+    def read(cls, text: Scanner) -> Self:
+        items = text.enclosed("<>", lambda: text.string() if text.at('"') else text.integer())
+        return cls(tuple(items))
 
-        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, literal))
-
-    def print_parameter(self, printer: Printer) -> None:
-        def literal(item: int | str) -> None:
-            if isinstance(item, str):
-                printer.print_string_literal(item)
-            else:
-                printer.print_string(str(item))
-
-        with printer.in_angle_brackets():
-            printer.print_list(self.data, literal)
+    def body(self, show: Show) -> str:
+        return f"<{', '.join(quoted(x) if isinstance(x, str) else str(x) for x in self.data)}>"
 
 
 class InstructionOp(Op):
     """`decoration` is one decoration of the result, with its own literals."""
 
-    EFFECT: ClassVar[Effect] = ~Effect.NONE  # the stage that makes these leaves nothing to drop
+    EFFECT = ~Effect.NONE  # the stage that makes these leaves nothing to drop
     arguments = var_operand_def()
     result = opt_result_def()
     literals = opt_prop_def(LiteralsAttr)
@@ -144,7 +135,7 @@ class FunctionOp(Op):
     """Its parameters are the arguments of its first block."""
 
     name = "spirv.Function"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    EFFECT = Effect.OUTPUT
     body = region_def()
     symbol = str_prop("sym_name")
     kernel = flag_prop()
@@ -161,7 +152,7 @@ class PrintfOp(Op):
     """OpenCL's printf of scalars, in lane-level IR."""
 
     name = "spirv.printf"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    EFFECT = Effect.OUTPUT
     values = var_operand_def()
     format = str_prop()
 
@@ -169,8 +160,7 @@ class PrintfOp(Op):
         self._init([values], format=format)
 
 
-def dialect() -> Dialect:
-    """Defines every op. A compilation defines only those that it makes."""
-    kinds = [*INSTRUCTIONS, *_HOISTED, *(f"CL.{name}" for name in OPENCL)]
-    ops: list[type[Operation]] = [FunctionOp, PrintfOp, *map(_op_class, kinds)]
-    return Dialect("spirv", ops, [PointerType, ArrayType, LiteralsAttr])
+def define_all() -> None:
+    """A compilation defines only the ops that it makes."""
+    for kind in [*INSTRUCTIONS, *_HOISTED, *(f"CL.{name}" for name in OPENCL)]:
+        _op_class(kind)

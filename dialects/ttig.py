@@ -1,20 +1,17 @@
 """Intel's `ttig` dialect."""
 
-from typing import ClassVar
-
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    result_def,
-    var_operand_def,
-)
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, result_def, var_operand_def
 
-from .base import SEGMENTS, Effect, EnumProp, Op, bool_prop, flag_prop, int_prop
-from .tt import SCALED_FORMATS, CachedOp, DescriptorAccessOp
-from .types import PointerType, i32
+from .base import SEGMENTS, Op
+from .constraints import FLOAT, need, need_kind, need_tile, need_type
+from .encodings import DotOperandAttr
+from .properties import EnumProp, bool_prop, flag_prop, int_prop
+from .traits import Effect
+from .tt import SCALED_FORMATS, CachedOp, DescriptorAccessOp, need_access, need_format
+from .ttg import unpacked_shape
+from .types import PointerType, element_of, encoding_of, i8, i32, i64, shape_of
 
 
 @irdl_op_definition
@@ -22,13 +19,17 @@ class PrefetchOp(CachedOp):
     """A hint that a load through these pointers will follow. It changes no result."""
 
     name = "ttig.prefetch"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    SYNTAX = "$pointer`, $mask`{} : @pointer"
+    EFFECT = Effect.OUTPUT
     pointer = operand_def()
     mask = opt_operand_def()
     volatile = bool_prop("isVolatile", False)
 
     def __init__(self, pointer: SSAValue, mask: SSAValue | None = None) -> None:
         self._init([pointer, mask])
+
+    def verify_(self) -> None:
+        need_access(self)
 
 
 # ---- Only in IR from a file ----
@@ -42,8 +43,15 @@ def is_transposed(op: DescriptorAccessOp) -> bool:
 @irdl_op_definition
 class DescriptorPrefetchOp(DescriptorAccessOp, CachedOp):
     name = "ttig.descriptor_prefetch"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    SYNTAX = (
+        "$descriptor[$offsets]` cacheModifier = $cache`` evictionPolicy = $evict`"
+        "`!cacheModifier = $cache`{} : @descriptor"
+    )
+    EFFECT = Effect.OUTPUT
     offsets = var_operand_def(i32)
+
+    def verify_(self) -> None:
+        self.need_block(self.offsets, None)
 
 
 @irdl_op_definition
@@ -51,14 +59,26 @@ class ExtractDescOp(DescriptorAccessOp):
     """One of a descriptor's sizes (as i64), then its strides, then its base."""
 
     name = "ttig.extract_desc"
+    SYNTAX = "$descriptor[$index]{} : @descriptor~tt.tensordesc -> @result"
     result = result_def()
     index = int_prop()
 
+    def verify_(self) -> None:
+        last = 2 * len(shape_of(self.block))
+        need(0 <= self.index <= last, f"an index from 0 to {last}", self.index)
+        if self.index < last:
+            need_type(self.result, i64, "result")
+        else:
+            need(type(self.result.type) is PointerType, "a pointer as its result", self.result)
+
 
 class BlockIoOp(Op):
-    EFFECT: ClassVar[Effect] = Effect.READ
+    EFFECT = Effect.READ
     result = result_def()
     layout = EnumProp(["row_major", "column_major"], "memory_layout")
+
+    def verify_(self) -> None:
+        need(len(shape_of(self.result)) >= 2, "a result of two dimensions or more", self.result)
 
 
 @irdl_op_definition
@@ -70,6 +90,11 @@ class BlockLoadOp(BlockIoOp):
     """
 
     name = "ttig.2d_block_load"
+    SYNTAX = (
+        "$base, $width, $height, $pitch[$x, $y]` batch_strides[$batch_strides]`"
+        "` batch_offsets[$batch_offsets]`` batch_shapes[$batch_shapes]`"
+        " {$layout`, $pad_nan``, $pad_zero`}{} : @base -> @result"
+    )
     base = operand_def(PointerType)
     width = operand_def(i32)
     height = operand_def(i32)
@@ -89,11 +114,16 @@ class BlockLoadFromPtrOp(BlockIoOp):
     """A `tt.load` whose pointers are known to form a matrix."""
 
     name = "ttig.2d_block_load_from_ptr"
+    SYNTAX = "$pointer`, $pitch``, $mask``, $other` {$layout}{} : @function"
     pointer = operand_def()
     pitch = opt_operand_def(i32)  # earlier versions have it as an attribute
     mask = opt_operand_def()
     other = opt_operand_def()
     irdl_options = SEGMENTS
+
+    def verify_(self) -> None:
+        need_access(self)
+        super().verify_()
 
 
 @irdl_op_definition
@@ -105,8 +135,27 @@ class UpcastMxfpOp(Op):
     """
 
     name = "ttig.upcast_mxfp"
+    FIXED_LAYOUTS = True
+    SYNTAX = "$source, $scale fp_type = $format{} : @source, @scale -> @result"
     source = operand_def()
     scale = operand_def()
     result = result_def()
     format = EnumProp(SCALED_FORMATS, "fp_type")
     fast_math = bool_prop("fastMath", False)
+
+    @property
+    def is_right(self) -> bool:
+        layout = encoding_of(self.result)
+        return isinstance(layout, DotOperandAttr) and layout.data.index == 1
+
+    def verify_(self) -> None:
+        need_kind(self.result, "result", FLOAT)
+        need_format(self.source, self.format)
+        shape, wanted = shape_of(self.result), shape_of(self.source)
+        need(len(shape) in (2, 3), "two or three dimensions", self.result)
+        k = len(shape) - 1 - self.is_right
+        if self.format == "e2m1":
+            need(element_of(self.source) == i8, "pairs of e2m1 values in i8", self.source)
+            wanted = unpacked_shape(self.source, k)
+        need_tile(self.result, "result", wanted, element_of(self.result))
+        need_tile(self.scale, "scale", (*shape[:k], *shape[k + 1 :], shape[k] // 32), i8)

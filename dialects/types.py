@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import prod
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import IntegerType, NoneAttr, TensorType, VectorType
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    IntegerType,
+    NoneAttr,
+    StringAttr,
+    TensorType,
+    VectorType,
+)
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
 from ..core import formats
 from ..core.formats import FloatFormat
-from .base import Spelled
+from .attributes import DialectAttribute, Show
+from .scanner import Scanner
 
 Typed = Attribute | SSAValue
 Shape = tuple[int, ...]
@@ -38,7 +46,7 @@ _GLOBAL = NoneAttr()
 
 
 @irdl_attr_definition
-class PointerType(Spelled, ParametrizedAttribute, TypeAttribute):
+class PointerType(DialectAttribute, ParametrizedAttribute, TypeAttribute):
     """A pointer to global memory. One that points to a tensor is a block pointer."""
 
     name = "tt.ptr"
@@ -48,11 +56,33 @@ class PointerType(Spelled, ParametrizedAttribute, TypeAttribute):
     def __init__(self, pointee: Attribute, space: Attribute = _GLOBAL) -> None:
         super().__init__(pointee, space)
 
+    @classmethod
+    def read(cls, text: Scanner) -> Self:
+        text.expect("<")
+        pointee, space = text.type(), text.attribute() if text.accept(",") else _GLOBAL
+        text.expect(">")
+        return cls(
+            pointee, _GLOBAL if space in (IntegerAttr(1, 64), StringAttr("global")) else space
+        )
+
+    def body(self, show: Show) -> str:
+        space = "" if self.space == _GLOBAL else f", {show(self.space).removesuffix(' : i64')}"
+        return f"<{show(self.pointee)}{space}>"
+
 
 @irdl_attr_definition
-class DescriptorType(Spelled, ParametrizedAttribute, TypeAttribute):
+class DescriptorType(DialectAttribute, ParametrizedAttribute, TypeAttribute):
     name = "tt.tensordesc"
     block: Attribute
+
+    @classmethod
+    def read(cls, text: Scanner) -> Self:
+        block = read_tile(text)
+        # The older spelling holds a whole tensor type.
+        return cls(block if shape_of(block) else element_of(block))
+
+    def body(self, show: Show) -> str:
+        return tile_body(self.block, show)
 
 
 class MemDesc(NamedTuple):
@@ -65,10 +95,51 @@ class MemDesc(NamedTuple):
 
 
 @irdl_attr_definition
-class MemDescType(Spelled, Data[MemDesc], TypeAttribute):
+class MemDescType(DialectAttribute, Data[MemDesc], TypeAttribute):
     """A tile in local memory."""
 
     name = "ttg.memdesc"
+
+    @classmethod
+    def read(cls, text: Scanner) -> Self:
+        text.expect("<")
+        shape, element = text.shape(), text.type()
+        attributes, mutable, allocated = list[Attribute](), False, shape
+        while text.accept(","):
+            if text.accept("mutable"):
+                mutable = True
+            elif text.at("#") and len(attributes) < 2:
+                attributes.append(text.attribute())
+            else:
+                allocated = (*text.shape(), text.integer())
+        text.expect(">")
+        encoding, space, *_ = *attributes, None, None
+        allocated = () if allocated == shape else allocated
+        return cls(MemDesc(shape, element, encoding, space, mutable, allocated))
+
+    def body(self, show: Show) -> str:
+        shape, element, encoding, space, mutable, allocated = self.data
+        parts = ["x".join([*map(str, shape), show(element)])]
+        parts += [show(part) for part in (encoding, space) if part is not None]
+        parts += ["mutable"] * mutable + ["x".join(map(str, allocated))] * bool(allocated)
+        return f"<{', '.join(parts)}>"
+
+
+def read_tile(text: Scanner) -> Attribute:
+    """Reads `<4x8xf32, #layout>`."""
+    text.expect("<")
+    shape = text.shape()
+    with text.nested():
+        element, encoding = text.type(), text.attribute() if text.accept(",") else None
+    text.expect(">")
+    if not shape:
+        return TensorType(element, (), encoding or NoneAttr())
+    return tensor(shape, element, encoding)
+
+
+def tile_body(tile: Attribute, show: Show) -> str:
+    text = "x".join([*map(str, shape_of(tile)), show(element_of(tile))])
+    return f"<{text}>" if (encoding := encoding_of(tile)) is None else f"<{text}, {show(encoding)}>"
 
 
 @cache

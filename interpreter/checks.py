@@ -9,7 +9,8 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ..dialects import scf, tt
 from ..dialects.arith import LiteralAttr
-from ..dialects.base import Effect, effects_of
+from ..dialects.base import effects_of
+from ..dialects.traits import Effect
 from ..dialects.types import bytes_of, is_integer, is_pointer, is_tensor, pointee_of
 from .accesses import NEVER_ENDS
 from .faults import Fault, first_index

@@ -15,9 +15,8 @@ from ..core.errors import UnsupportedError
 from ..core.formats import FloatFormat, Specials
 from ..core.libdevice import find_function
 from ..dialects import arith, cf, tt, ttg, ttig
-from ..dialects.encodings import DotOperandAttr
 from ..dialects.locations import error_at
-from ..dialects.types import bits_of, encoding_of, format_of, length_of, shape_of
+from ..dialects.types import bits_of, format_of, length_of, shape_of
 from . import elementwise
 from .elementwise import Function
 from .faults import Fault, first_index
@@ -184,9 +183,8 @@ def unpack_fp4(op: ttg.Fp4ToFpOp) -> Function:
 
 @function_of.register
 def upcast_mxfp(op: ttig.UpcastMxfpOp) -> Function:
-    encoding, fmt = encoding_of(op.result), format_of(op.result) or formats.BF16
-    is_second = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
-    k: Sequence[int] = (-1, -2 if is_second else -1)
+    fmt = format_of(op.result) or formats.BF16
+    k: Sequence[int] = (-1, -2 if op.is_right else -1)
     return lambda x, scale: narrow(
         _scaled(_decoded(x.swapaxes(*k), op.format, -1), scale, op.scale).swapaxes(*k), fmt
     )

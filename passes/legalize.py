@@ -21,11 +21,13 @@ from xdsl.rewriter import Rewriter
 
 from ..core.errors import CompilationError, UnsupportedError
 from ..core.limits import MAX_TILE_ELEMENTS
-from ..dialects import arith, module, rare, scf, tt, ttig, types
-from ..dialects.base import Op, defined_by
+from ..dialects import arith, input_only, module, scf, tt, ttig, types
+from ..dialects.attributes import ForeignType
+from ..dialects.base import Op
 from ..dialects.builder import Builder
+from ..dialects.encodings import lanes_and_warps
 from ..dialects.locations import error_at
-from ..dialects.text.vocabulary import ForeignType
+from ..dialects.traits import defined_by
 from ..dialects.types import (
     PointerType,
     bits_of,
@@ -37,9 +39,8 @@ from ..dialects.types import (
     shape_of,
     with_element,
 )
-from ..dialects.verify.encodings import lanes_and_warps
-from .rare_control import lower_rare_control
 from .rewriting import Replacement, Rules
+from .switches import lower_switches
 from .tile.parameters import flatten_parameters
 from .tile.tiles import laid_out
 
@@ -51,17 +52,17 @@ rules = Rules()
 
 @dataclass(frozen=True)
 class Legalize(ModulePass):
-    """Rewrites the rare ops and types that files hold, and refuses what cannot be compiled."""
+    """Rewrites input-only ops and types, and refuses what cannot be compiled."""
 
     name = "legalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if module.setting(op, "ttg.num-ctas", 1) != 1:
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
-        lower_rare_control(op)
+        lower_switches(op)
         plain: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():
-            if not isinstance(inner, Op) or isinstance(inner, rare.ReadOnlyOp):
+            if not isinstance(inner, Op) or isinstance(inner, input_only.ReadOnlyOp):
                 message = f"{inner.name} can be read, but not compiled or run"
                 raise error_at(inner, UnsupportedError, message)
             for value in defined_by(inner):
@@ -131,9 +132,7 @@ def _adopt(op: Operation, kind: Attribute) -> None:
 
 
 @rules.rule
-def index_cast(op: arith.CastOp, build: Builder) -> Replacement:
-    if not op.name.startswith("arith.index_cast"):
-        return None
+def index_cast(op: input_only.IndexCastOp, build: Builder) -> Replacement:
     return build.resize(op.source, element_of(op.result), not op.name.endswith("ui"))
 
 
@@ -146,7 +145,7 @@ def unsigned_ceiling(op: arith.BinaryOp, build: Builder) -> Replacement:
 
 
 @rules.rule
-def extended(op: rare.ExtendedOp, build: Builder) -> Replacement:
+def extended(op: input_only.ExtendedOp, build: Builder) -> Replacement:
     if op.name == "arith.addui_extended":
         total = build.add(op.lhs, op.rhs)
         return total, build.compare("ult", total, op.lhs)
@@ -159,7 +158,7 @@ def extended(op: rare.ExtendedOp, build: Builder) -> Replacement:
 
 
 @rules.rule
-def classify(op: rare.ClassifyOp, build: Builder) -> Replacement:
+def classify(op: input_only.ClassifyOp, build: Builder) -> Replacement:
     wide = build.convert(op.source, types.f32) if bits_of(op.source) < 32 else op.source
     if op.name == "math.isnan":
         return build.compare("uno", wide, wide)
@@ -168,7 +167,7 @@ def classify(op: rare.ClassifyOp, build: Builder) -> Replacement:
 
 
 @rules.rule
-def clamp(op: rare.ClampOp, build: Builder) -> Replacement:
+def clamp(op: input_only.ClampOp, build: Builder) -> Replacement:
     return build.value(tt.ClampFOp(op.source, op.low, op.high, nan=True))
 
 
@@ -201,7 +200,7 @@ def batched_block_load(op: ttig.BlockLoadOp, build: Builder) -> Replacement:
 
 
 @rules.rule
-def grid_dependency(op: rare.GridDependencyOp, build: Builder) -> Replacement:
+def grid_dependency(op: input_only.GridDependencyOp, build: Builder) -> Replacement:
     """Launches never overlap here."""
     return ()
 

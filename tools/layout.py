@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from xdsl.ir import Attribute
 
+from ..dialects.encodings import lanes_and_warps
 from ..dialects.layouts import layout_of
 from ..dialects.linear import Layout, span, unflatten
 from ..dialects.text import parse_type
 from ..dialects.types import encoding_of, shape_of
-from ..dialects.verify.encodings import lanes_and_warps
 from .command import UsageError, command, read_input, write_output
 
 __all__ = ["main"]

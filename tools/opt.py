@@ -18,7 +18,7 @@ from ..dialects.text import parse_module, print_module
 from ..dialects.verify import verify
 from ..passes import is_in_stage
 from ..passes.legalize import Legalize, adopt_program_size
-from ..passes.rare_control import lower_rare_control
+from ..passes.switches import lower_switches
 from .command import UsageError, command, read_input, show, write_output
 from .diagnostics import mismatches
 from .pipeline import descriptions, make_passes, parse_pipeline, pipeline_text
@@ -131,7 +131,7 @@ class _Run:
             if any(is_in_stage(step, "configure", "gpu") for step in self.passes):
                 adopt_program_size(module)
             if any(is_in_stage(step, "tile", "gpu", "cpu") for step in self.passes):
-                lower_rare_control(module)
+                lower_switches(module)
             return module
 
         module = read()

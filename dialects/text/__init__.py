@@ -13,6 +13,8 @@ from xdsl.ir import Attribute, Operation
 
 from ...core.errors import CompilationError, Span
 from ...core.limits import MAX_IR_BYTES
+from ..constraints import VerificationError
+from ..traits import check_type
 from .printer import Printer
 
 __all__ = ["parse_module", "print_module", "read_module"]
@@ -42,8 +44,6 @@ def parse_module(
 
 def parse_type(text: str, name: str, within: tuple[str, str] | None = None) -> Attribute:
     """One type. It may use the aliases of the module whose text and name are `within`."""
-    from ..verify.encodings import check_type
-    from ..verify.rules import Invalid
     from .parser import ModuleParser
 
     parser = ModuleParser(text, name, 1, False)
@@ -56,7 +56,7 @@ def parse_type(text: str, name: str, within: tuple[str, str] | None = None) -> A
         parser.expected("the end of the type")
     try:
         check_type(kind)
-    except Invalid as error:
+    except VerificationError as error:
         parser.fail(f"this type {error}", 0)
     return kind
 
@@ -96,7 +96,7 @@ def print_lines(
     """Each line of the text, with the op that it belongs to."""
     printer = Printer(debug_info, generic)
     printer.op(module)
-    before, after = ([(line, None) for line in printer.spell.definitions(k)] for k in (False, True))
+    before, after = ([(line, None) for line in printer.show.definitions(k)] for k in (False, True))
     return [*before, *zip(printer.lines, printer.owners, strict=True), *after]
 
 

@@ -1,4 +1,4 @@
-"""Reads the ops whose syntax the table cannot describe."""
+"""Reads the ops whose syntax `SYNTAX` cannot describe."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import IRDLOperation
 
-from .. import arith, rare_control, scf, tt
+from .. import arith, input_only, scf, tt
 from ..base import SEGMENT_SIZES
 from ..types import i32, i64
 from .regions import VALUE, Argument, Operand, RegionReader
@@ -237,7 +237,7 @@ class CustomReader(RegionReader):
         self.expect(":")
         self._signature(draft)
         captures, draft.operands = [*map(self._value_of, draft.operands)], []
-        holder = rare_control.PartitionsOp.create(operands=captures, regions=partitions)
+        holder = input_only.PartitionsOp.create(operands=captures, regions=partitions)
         holder.location, self.positions[holder] = self._here(start), start
         draft.regions = [default, Region(Block([holder]))]
         draft.attributes["partitionNumWarps"] = DenseArrayBase.from_list(i32, warps)
@@ -254,9 +254,9 @@ class CustomReader(RegionReader):
         scf.ForOp: _for,
         scf.IfOp: _if,
         scf.WhileOp: _while,
-        rare_control.SwitchOp: _switch,
-        rare_control.ExecuteRegionOp: _execute_region,
-        rare_control.IndexSwitchOp: _index_switch,
-        rare_control.WarpSpecializeOp: _warp_specialize,
-        rare_control.MaskOp: _mask,
+        input_only.SwitchOp: _switch,
+        scf.ExecuteRegionOp: _execute_region,
+        scf.IndexSwitchOp: _index_switch,
+        input_only.WarpSpecializeOp: _warp_specialize,
+        input_only.MaskOp: _mask,
     }

@@ -1,27 +1,17 @@
 """Reads numbers, alone and in arrays and tensors. Floats are kept as bits."""
 
 import re
-from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import NamedTuple, cast
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import (
-    BoolAttr,
-    DenseArrayBase,
-    IndexType,
-    IntegerAttr,
-    IntegerType,
-)
+from xdsl.dialects.builtin import BoolAttr, DenseArrayBase, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute
 
 from .. import types
 from ..arith import Literal, LiteralAttr
+from ..scanner import Scanner
 from ..types import Shape, bits_of
-from .scanner import Scanner
-from .vocabulary import (
-    FLOATS,
-)
 
 NUMBER = re.compile(
     r"-?(?:0x[0-9A-Fa-f]{1,40}|[0-9]{1,400}(?:\.[0-9]*+(?:[eE][-+]?[0-9]++)?)?)|true\b|false\b"
@@ -40,10 +30,7 @@ def _float_bits(text: str, element: Attribute) -> int:
     return int.from_bytes(cast(builtin.AnyFloat, element).pack([float(text)]), "little")
 
 
-class NumberReader(Scanner, ABC):
-    @abstractmethod
-    def type(self) -> Attribute: ...
-
+class NumberReader(Scanner):
     def _number(self) -> _Number:
         start = self.position
         return _Number(self.take(NUMBER, "a number"), start)
@@ -86,14 +73,7 @@ class NumberReader(Scanner, ABC):
         start, element = self.position, self.type()
         numbers = self.separated(self._number) if self.accept(":") else []
         self.expect(">")
-        if element not in (
-            types.i1,
-            types.i8,
-            types.i16,
-            types.i32,
-            types.i64,
-            *map(FLOATS.get, ("f32", "f64")),
-        ):
+        if str(element) not in ("i1", "i8", "i16", "i32", "i64", "f32", "f64"):
             self.fail(f"an array cannot hold {element}", start)
         size = types.bytes_of(element)
         raw = b"".join(self._bits(number, element).to_bytes(size, "little") for number in numbers)

@@ -19,13 +19,15 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from .. import arith, scf, tt, ttig
-from ..base import SEGMENT_SIZES, EnumProp, props_of
+from ..attributes import Foreign, ForeignAttr
+from ..base import OPS, SEGMENT_SIZES
+from ..properties import EnumProp, props_of
+from ..scanner import NAME
 from ..types import bits_of, i32
 from .custom import CustomReader, Draft
 from .regions import VALUE
-from .scanner import NAME
+from .registry import current_name, foreign_op, op_named
 from .syntax import FLAGS, KEYWORDS, WITH_IMPLIED_YIELD, Piece, Syntax, syntax_of
-from .vocabulary import Foreign, ForeignAttr, current_name, foreign_op, known_ops
 
 _SPACE = "(?:all|none|local|(?:global|tensor)_(?:read|write))"
 _SPACES = re.compile(rf"{_SPACE}(?:\s*\|\s*{_SPACE})*+(?![\w.])")
@@ -87,12 +89,12 @@ class ModuleParser(CustomReader):
 
     def _kind(self, written: str, position: int, generic: bool) -> builtins.type[IRDLOperation]:
         name = current_name(written)
-        if name not in (ops := known_ops(name)):
+        if (kind := op_named(name)) is None:
             if generic and self._allow_unregistered:
                 return foreign_op(name)
-            close = [f"did you mean {n}?" for n in get_close_matches(name[:80], ops, 1, 0.8)]
+            close = [f"did you mean {n}?" for n in get_close_matches(name[:80], OPS, 1, 0.8)]
             self.fail(f"there is no operation {written[:80]!r}", position, *close)
-        return cast(type[IRDLOperation], ops[name])
+        return kind
 
     def _build(self, draft: Draft, start: int) -> Operation:
         location, attributes = self.optional_location(), draft.attributes
@@ -166,7 +168,7 @@ class ModuleParser(CustomReader):
         self.expect(":")
         self._signature(draft)
 
-    # ---- Syntax from the table ----
+    # ---- Syntax that an op declares ----
 
     def _declared(self, draft: Draft, syntax: Syntax) -> None:
         for piece in syntax.pieces:

@@ -8,12 +8,14 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IndexType, ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 
-from .. import arith, rare_control, scf, tt
-from ..base import SEGMENT_SIZES, EnumProp, props_of
+from .. import arith, input_only, scf, tt
+from ..attributes import Foreign, ForeignAttr
+from ..base import SEGMENT_SIZES
+from ..properties import EnumProp, props_of
+from ..scanner import quoted
 from ..types import bits_of, is_integer, shape_of
-from .spelling import Speller, bare_or_quoted, quoted
+from .attribute_printer import AttributePrinter, bare_or_quoted
 from .syntax import FLAGS, KEYWORDS, WITH_CACHE_POLICY, WITH_IMPLIED_YIELD, Piece, Syntax, syntax_of
-from .vocabulary import Foreign, ForeignAttr
 
 
 class Printer:
@@ -22,7 +24,7 @@ class Printer:
     def __init__(self, debug_info: bool = False, generic: bool = False) -> None:
         self.lines: list[str] = []
         self.owners: list[Operation] = []
-        self.spell = Speller(aliases=True)
+        self.show = AttributePrinter(aliases=True)
         self._debug_info, self._generic = debug_info, generic
         self._names: dict[SSAValue | Block, str] = {}
         self._taken: set[str] = set()
@@ -101,14 +103,14 @@ class Printer:
                     self.op(inner, indent + "  ")
 
     def _argument(self, argument: BlockArgument, attributes: str = "") -> str:
-        typed = f"{self._name(argument)}: {self.spell(argument.type)}"
+        typed = f"{self._name(argument)}: {self.show(argument.type)}"
         return typed + attributes + self._location(argument)
 
     def _location(self, item: Operation | BlockArgument) -> str:
-        return f" loc({self.spell.location(item.location)})" if self._debug_info else ""
+        return f" loc({self.show.location(item.location)})" if self._debug_info else ""
 
     def _dictionary(self, entries: Mapping[str, Attribute], keyword: str = "") -> str:
-        return f" {keyword}{self.spell.dictionary(entries)}" if entries else ""
+        return f" {keyword}{self.show.dictionary(entries)}" if entries else ""
 
     # An op is text, and regions with whether their first block shows its arguments.
     _Parts = list[str | tuple[Region, bool]]
@@ -118,17 +120,17 @@ class Printer:
         if op.successors:
             parts.append(f"[{', '.join(map(self._label, op.successors))}]")
         if op.properties:
-            parts.append(f" <{self.spell.dictionary(op.properties)}>")
+            parts.append(f" <{self.show.dictionary(op.properties)}>")
         for n, region in enumerate(op.regions):
             parts += [", " if n else " (", (region, True)]
-        signature = self.spell.function(op.operand_types, op.result_types)
+        signature = self.show.function(op.operand_types, op.result_types)
         return [*parts, ")" * bool(op.regions), self._dictionary(op.attributes), f" : {signature}"]
 
     def _custom(self, op: Operation) -> _Parts | None:
         attributes = self._dictionary(op.attributes) if op.regions else ""
         match op:
             case arith.ConstantOp():
-                return [f"{op.name}{self._dictionary(op.attributes)} {self.spell(op.value)}"]
+                return [f"{op.name}{self._dictionary(op.attributes)} {self.show(op.value)}"]
             case ModuleOp():
                 name = f" @{bare_or_quoted(op.sym_name.data)}" if op.sym_name else ""
                 attributes = self._dictionary(op.attributes, "attributes ")
@@ -142,35 +144,35 @@ class Printer:
                 )
                 if op.inits:
                     text += f" iter_args({self._bound(op.carried, op.inits)})"
-                    text += f" -> ({self.spell.all(op.result_types)})"
+                    text += f" -> ({self.show.all(op.result_types)})"
                 if not isinstance(op.counter.type, IndexType):
-                    text += f"  : {self.spell(op.counter.type)}"
+                    text += f"  : {self.show(op.counter.type)}"
                 return [f"{text} ", (op.body, False), attributes]
             case scf.IfOp():
-                types = f" -> ({self.spell.all(op.result_types)})" if op.results else ""
+                types = f" -> ({self.show.all(op.result_types)})" if op.results else ""
                 head = f"scf.if {self._name(op.condition)}{types} "
                 otherwise = [" else ", (op.else_region, False)] if op.else_region.blocks else []
                 return [head, (op.then_region, False), *otherwise, attributes]
             case scf.WhileOp():
                 bound = f" ({self._bound(op.before.block.args, op.inits)})" if op.inits else ""
                 head = (
-                    f"scf.while{bound} : {self.spell.function(op.operand_types, op.result_types)} "
+                    f"scf.while{bound} : {self.show.function(op.operand_types, op.result_types)} "
                 )
                 attributes = self._dictionary(op.attributes, "attributes ")
                 return [head, (op.before, False), " do ", (op.after, True), attributes]
-            case rare_control.SwitchOp():
+            case input_only.SwitchOp():
                 return [self._switch(op)]
-            case rare_control.ExecuteRegionOp():
-                types = f" -> {self.spell.results(op.result_types)}" if op.results else ""
+            case scf.ExecuteRegionOp():
+                types = f" -> {self.show.results(op.result_types)}" if op.results else ""
                 head = f"{op.name}{types}{' no_inline' * op.no_inline} "
                 return [head, (op.body, False), attributes]
-            case rare_control.IndexSwitchOp():
-                types = f" -> {self.spell.all(op.result_types)}" if op.results else ""
+            case scf.IndexSwitchOp():
+                types = f" -> {self.show.all(op.result_types)}" if op.results else ""
                 parts: Printer._Parts = [f"{op.name} {self._name(op.flag)}{attributes}{types}"]
                 for case, body in zip(op.cases, op.bodies, strict=True):
                     parts += [f" case {case} ", (body, False)]
                 return [*parts, " default ", (op.default, False)]
-            case rare_control.WarpSpecializeOp():
+            case input_only.WarpSpecializeOp():
                 return self._warp_specialize(op)
             case IRDLOperation() if syntax := syntax_of(type(op)):
                 gap = "" if isinstance(op, scf.ConditionOp) else " "
@@ -182,16 +184,16 @@ class Printer:
         pairs = zip(arguments, inits, strict=True)
         return ", ".join(f"{self._name(argument)} = {self._name(init)}" for argument, init in pairs)
 
-    def _switch(self, op: rare_control.SwitchOp) -> str:
+    def _switch(self, op: input_only.SwitchOp) -> str:
         numbers = ["default", *(arith.signed(bits, bits_of(op.flag)) for bits in op.cases)]
         cases: list[str] = []
         for number, (block, values) in zip(numbers, op.jumps, strict=True):
-            typed = f"({self._values(values)} : {self.spell.all(v.type for v in values)})"
+            typed = f"({self._values(values)} : {self.show.all(v.type for v in values)})"
             cases.append(f"{number}: {self._label(block)}{typed * bool(values)}")
-        flag = f"{self._name(op.flag)} : {self.spell(op.flag.type)}"
+        flag = f"{self._name(op.flag)} : {self.show(op.flag.type)}"
         return f"{op.name} {flag}, [{', '.join(cases)}]{self._dictionary(op.attributes)}"
 
-    def _warp_specialize(self, op: rare_control.WarpSpecializeOp) -> _Parts:
+    def _warp_specialize(self, op: input_only.WarpSpecializeOp) -> _Parts:
         (holder,) = op.holder.block.ops
         captures = [*op.captures, *holder.operands]
         attributes = self._dictionary(op.attributes, "attributes ")
@@ -200,28 +202,26 @@ class Printer:
         for n, (warps, body) in enumerate(zip(op.warps, holder.regions, strict=True)):
             arguments = ", ".join(map(self._argument, body.blocks[0].args))
             parts += [f" partition{n}({arguments}) num_warps({warps}) ", (body, False)]
-        return [*parts, f" : {self.spell.function([v.type for v in captures], op.result_types)}"]
+        return [*parts, f" : {self.show.function([v.type for v in captures], op.result_types)}"]
 
     def _function(self, op: tt.FuncOp) -> _Parts:
         attributes, entry = dict(op.attributes), op.body.first_block
         hints = [self._dictionary(op.attributes_of(n)) for n in range(len(op.function_type.inputs))]
         if entry is None:
-            inputs = [
-                self.spell(t) + h for t, h in zip(op.function_type.inputs, hints, strict=True)
-            ]
+            inputs = [self.show(t) + h for t, h in zip(op.function_type.inputs, hints, strict=True)]
         else:
             inputs = [self._argument(a, hint) for a, hint in zip(entry.args, hints, strict=True)]
         text = f"tt.func {op.visibility} @{bare_or_quoted(op.symbol)}({', '.join(inputs)})"
         outputs = op.function_type.outputs.data
         if described := cast(ArrayAttr[DictionaryAttr] | None, attributes.pop("res_attrs", None)):
             pairs = zip(outputs, described, strict=True)
-            text += f" -> ({', '.join(self.spell(t) + self._dictionary(d.data) for t, d in pairs)})"
+            text += f" -> ({', '.join(self.show(t) + self._dictionary(d.data) for t, d in pairs)})"
         elif outputs:
-            text += f" -> {self.spell.results(outputs)}"
+            text += f" -> {self.show.results(outputs)}"
         text += self._dictionary(attributes, "attributes ")
         return [text] if entry is None else [f"{text} ", (op.body, False)]
 
-    # ---- Syntax from the table ----
+    # ---- Syntax that an op declares ----
 
     def _declared(self, op: Operation, syntax: Syntax) -> str:
         rest = op.attributes | op.properties
@@ -256,9 +256,9 @@ class Printer:
             case "$":
                 return self._property(op, piece.text, rest)
             case "@" if piece.text == "function":
-                return self.spell.function(op.operand_types, op.result_types)
+                return self.show.function(op.operand_types, op.result_types)
             case "@":
-                text = self.spell.all([value.type for value in _field(op, piece.text)])
+                text = self.show.all([value.type for value in _field(op, piece.text)])
                 return text.removeprefix(f"!{piece.stripped}") if piece.stripped else text
             case "&":
                 flags = [(word, rest.pop(key)) for word, key in FLAGS.items() if key in rest]
@@ -272,12 +272,12 @@ class Printer:
                 return piece.text
 
     def _bracketed(self, flag: Attribute) -> str:
-        text = self.spell(flag)
+        text = self.show(flag)
         return text[text.index("<") :]
 
     def _property(self, op: Operation, name: str, rest: dict[str, Attribute]) -> str:
         if (prop := props_of(type(op)).get(name)) is None:
-            return self.spell(rest.pop(name))
+            return self.show(rest.pop(name))
         rest.pop(prop.key, None)
         value: Any = getattr(op, name)
         if prop.key in KEYWORDS:

@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import ForwardDeclaredValue
 
+from ..scanner import SUFFIX
 from ..types import i32
-from .attributes import AttributeReader
-from .scanner import SUFFIX
+from .attribute_reader import AttributeReader
 
 VALUE = re.compile(f"%{SUFFIX}")
 _USE = re.compile(rf"(%{SUFFIX})(?:#([0-9]{{1,9}}))?")

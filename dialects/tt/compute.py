@@ -1,4 +1,4 @@
-"""Arithmetic that `arith` and `math` lack: conversions, dots, reductions and scans."""
+"""Arithmetic that `arith` and `math` lack: conversions, reductions and scans."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -15,11 +15,34 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import IsTerminator
+from xdsl.traits import HasParent, IsTerminator
 
 from ..arith import CastOp, ElementwiseOp
-from ..base import SEGMENTS, Effect, EnumProp, Op, bool_prop, int_prop, str_prop
-from ..types import element_of, shape_of, tensor, with_element
+from ..base import Op
+from ..constraints import (
+    FLOAT,
+    INTEGER,
+    POINTER,
+    kind_of,
+    need,
+    need_alike,
+    need_axis,
+    need_end,
+    need_kind,
+    need_tile,
+    need_type,
+    need_types,
+)
+from ..properties import EnumProp, bool_prop, int_prop, str_prop
+from ..traits import Effect
+from ..types import (
+    element_of,
+    i1,
+    length_of,
+    shape_of,
+    tensor,
+    with_element,
+)
 
 
 @irdl_op_definition
@@ -27,16 +50,29 @@ class BitcastOp(CastOp):
     """Also changes what a pointer points to."""
 
     name = "tt.bitcast"
+    FOLDABLE = True
+    SYNTAX = "$source{} : @source -> @result"
+
+    def verify_(self) -> None:
+        if kind_of(self.source) == POINTER:
+            need_alike(self.result, self.source, "result")
+            need_kind(self.result, "result", POINTER)
+        else:
+            super().verify_()
 
 
 @irdl_op_definition
 class IntToPtrOp(CastOp):
     name = "tt.int_to_ptr"
+    FROM, TO = (INTEGER,), (POINTER,)
+    SYNTAX = "$source{} : @source -> @result"
 
 
 @irdl_op_definition
 class PtrToIntOp(CastOp):
     name = "tt.ptr_to_int"
+    FROM, TO = (POINTER,), (INTEGER,)
+    SYNTAX = "$source{} : @source -> @result"
 
 
 @irdl_op_definition
@@ -44,16 +80,25 @@ class FpToFpOp(ElementwiseOp):
     """Any float to any other, with one rounding. Eight-bit results saturate."""
 
     name = "tt.fp_to_fp"
+    FOLDABLE = True
+    SYNTAX = "$source{}`, rounding = $rounding` : @source -> @result"
     source = operand_def()
     rounding = EnumProp(["rtz", "rtne"], default=None)
 
     def __init__(self, source: SSAValue, element: Attribute, rounding: str | None = None) -> None:
         self._init([source], [with_element(source, element)], rounding=rounding)
 
+    def verify_(self) -> None:
+        need_alike(self.result, self.source, "result")
+        need_kind(self.source, "operand", FLOAT)
+        need_kind(self.result, "result", FLOAT)
+
 
 @irdl_op_definition
 class ClampFOp(ElementwiseOp):
     name = "tt.clampf"
+    FOLDABLE = True
+    SYNTAX = "$source, $low, $high, propagateNan = $propagate_nan{} : @result"
     PROPAGATE: ClassVar[int] = 0xFFFF
     source = operand_def()
     low = operand_def()
@@ -63,12 +108,18 @@ class ClampFOp(ElementwiseOp):
     def __init__(self, source: SSAValue, low: SSAValue, high: SSAValue, nan: bool = False) -> None:
         self._init([source, low, high], [source.type], propagate_nan=self.PROPAGATE * nan)
 
+    def verify_(self) -> None:
+        self.need_one_type(FLOAT)
+        nan = self.propagate_nan
+        need(nan in (0, self.PROPAGATE), "a propagateNan of none or all", nan)
+
 
 @irdl_op_definition
 class ExternElementwiseOp(ElementwiseOp):
     """A function of the device library, such as `__imf_tgammaf`."""
 
     name = "tt.extern_elementwise"
+    SYNTAX = "` $arguments`{} : @function"
     arguments = var_operand_def()
     libname = str_prop()
     libpath = str_prop()
@@ -83,72 +134,9 @@ class ExternElementwiseOp(ElementwiseOp):
     def effects(self) -> Effect:
         return Effect.NONE if self.pure else ~Effect.NONE
 
-
-@irdl_op_definition
-class DotOp(Op):
-    """a @ b + c, in two dimensions or batched in three.
-
-    Integers are signed, except in an operand whose `a_unsigned` or `b_unsigned` is set.
-    """
-
-    name = "tt.dot"
-    a = operand_def()
-    b = operand_def()
-    c = operand_def()
-    result = result_def()
-    precision = EnumProp(["tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"], "inputPrecision", "ieee")
-    max_imprecise = int_prop("maxNumImpreciseAcc", 0)
-    a_unsigned = bool_prop("xe.a_unsigned", False)
-    b_unsigned = bool_prop("xe.b_unsigned", False)
-
-    def __init__(
-        self,
-        a: SSAValue,
-        b: SSAValue,
-        c: SSAValue,
-        precision: str = "ieee",
-        unsigned: tuple[bool, bool] = (False, False),
-    ) -> None:
-        self._init([a, b, c], [c.type], precision=precision)
-        self.a_unsigned, self.b_unsigned = unsigned
-
-
-SCALED_FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16"]
-
-
-@irdl_op_definition
-class DotScaledOp(Op):
-    """A dot whose operands are scaled by E8M0 bytes, one for each group of values along K.
-
-    The scales are [M, K/group] and [N, K/group]. An e2m1 operand has two values in each byte,
-    the first in the low bits, along K if its `k_pack` is set and else along M or N.
-    """
-
-    name = "tt.dot_scaled"
-    a = operand_def()
-    b = operand_def()
-    c = operand_def()
-    a_scale = opt_operand_def()
-    b_scale = opt_operand_def()
-    result = result_def()
-    a_format = EnumProp(SCALED_FORMATS, "a_elem_type")
-    b_format = EnumProp(SCALED_FORMATS, "b_elem_type")
-    fast_math = bool_prop("fastMath")
-    a_k_pack = bool_prop("lhs_k_pack", True)
-    b_k_pack = bool_prop("rhs_k_pack", True)
-    irdl_options = SEGMENTS
-
-    def __init__(
-        self,
-        operands: tuple[SSAValue, SSAValue, SSAValue],
-        scales: tuple[SSAValue | None, SSAValue | None],
-        formats: tuple[str, str],
-        k_pack: tuple[bool, bool] = (True, True),
-        fast_math: bool = False,
-    ) -> None:
-        self._init([*operands, *scales], [operands[2].type], fast_math=fast_math)
-        self.a_format, self.b_format = formats
-        self.a_k_pack, self.b_k_pack = k_pack
+    def verify_(self) -> None:
+        for argument in self.arguments:
+            need_alike(argument, self.result, "operand")
 
 
 class CombiningOp(Op):
@@ -159,12 +147,38 @@ class CombiningOp(Op):
     combiner = region_def("single_block")
     axis = int_prop()
 
+    def verify_(self) -> None:
+        need(
+            self.sources and len(self.results) == len(self.sources),
+            "operands, and a result for each",
+        )
+        shape, elements = shape_of(self.sources[0]), [element_of(source) for source in self.sources]
+        need_axis(self.axis, len(shape))
+        for source, result in zip(self.sources, self.results, strict=True):
+            need_alike(source, self.sources[0], "operand")
+            need_alike(result, self.results[0], "result")
+            if isinstance(self, ScanOp):
+                need_type(result, source, "result")
+            elif len(shape) == 1:
+                need_type(result, element_of(source), "result")
+            else:
+                need_tile(
+                    result,
+                    "result",
+                    shape[: self.axis] + shape[self.axis + 1 :],
+                    element_of(source),
+                )
+        need_types(self.combiner.block.args, elements * 2, "region's arguments")
+        end = need_end(self.combiner, ScanReturnOp if isinstance(self, ScanOp) else ReduceReturnOp)
+        need_types(end.operands, elements, "region's results")
+
 
 @irdl_op_definition
 class ReduceOp(CombiningOp):
     """The combiner is associative and commutative."""
 
     name = "tt.reduce"
+    REDUCES = True
 
     def __init__(
         self,
@@ -197,6 +211,7 @@ class MapElementwiseOp(Op):
     """Runs a scalar region, which may branch and loop, on `pack` elements of each source."""
 
     name = "tt.map_elementwise"
+    VECTORIZABLE = False
     sources = var_operand_def()
     outputs = var_result_def()
     body = region_def()
@@ -208,8 +223,25 @@ class MapElementwiseOp(Op):
         types = [with_element(sources[0], element) for element in elements]
         self._init([sources], types, [Region(body)], pack=pack)
 
+    def verify_(self) -> None:
+        need(self.sources and self.body.blocks, "operands and a body")
+        for tile in (*self.sources, *self.results):
+            need_alike(tile, self.sources[0], "operand or result")
+        fits = self.pack > 0 and length_of(self.sources[0]) % self.pack == 0
+        need(fits, "a pack that divides its number of elements", self.pack)
+        inputs, outputs = (
+            [element_of(tile) for tile in tiles for _ in range(self.pack)]
+            for tiles in (self.sources, self.results)
+        )
+        need_types(self.body.blocks[0].args, inputs, "region's arguments")
+        for block in self.body.blocks:
+            if isinstance(block.last_op, MapElementwiseReturnOp):
+                need_types(block.last_op.values, outputs, "region's results")
+
 
 class RegionReturnOp(Op):
+    SYNTAX = "$values{} : @values"
+
     values = var_operand_def()
     traits = traits_def(IsTerminator())
 
@@ -221,15 +253,22 @@ class RegionReturnOp(Op):
 class ReduceReturnOp(RegionReturnOp):
     name = "tt.reduce.return"
 
+    traits = traits_def(HasParent(ReduceOp))
+
 
 @irdl_op_definition
 class ScanReturnOp(RegionReturnOp):
     name = "tt.scan.return"
 
+    traits = traits_def(HasParent(ScanOp))
+
 
 @irdl_op_definition
 class MapElementwiseReturnOp(RegionReturnOp):
     name = "tt.map_elementwise.return"
+    SYNTAX = "{}` $operands : @operands`"
+
+    traits = traits_def(HasParent(MapElementwiseOp))
 
 
 @irdl_op_definition
@@ -237,9 +276,19 @@ class HistogramOp(Op):
     """Counts how often each of 0, 1, ... occurs. Other values are left out."""
 
     name = "tt.histogram"
+    REDUCES = True
+    VECTORIZABLE = False
+    SYNTAX = "$source`, $mask`{} : @source -> @result"
     source = operand_def()
     mask = opt_operand_def()
     result = result_def()
 
     def __init__(self, source: SSAValue, bins: int, mask: SSAValue | None = None) -> None:
         self._init([source, mask], [tensor((bins,), i32)])
+
+    def verify_(self) -> None:
+        for tile, role in ((self.source, "operand"), (self.result, "result")):
+            need_kind(tile, role, INTEGER)
+            need(shape_of(tile), f"a tile as its {role}", tile)
+        need(len(shape_of(self.result)) == 1, "a result of one dimension", self.result)
+        need_type(self.mask, with_element(self.source, i1), "mask")

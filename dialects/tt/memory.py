@@ -1,29 +1,15 @@
-"""Pointers, block pointers and descriptors, and the accesses through them."""
-
-from collections.abc import Sequence
-from typing import ClassVar, cast
+"""Loads, stores and atomics."""
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    SameVariadicOperandSize,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    result_def,
-    var_operand_def,
-)
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, result_def
 
 from ..arith import ElementwiseOp
-from ..base import SEGMENTS, Effect, EnumProp, Op, bool_prop, ints_prop
-from ..types import (
-    DescriptorType,
-    PointerType,
-    loaded_type,
-    pointee_of,
-    tensor,
-    with_element,
-)
+from ..base import SEGMENTS, Op
+from ..constraints import FLOAT, INTEGER, POINTER, need, need_alike, need_kind, need_type
+from ..properties import EnumProp, bool_prop, ints_prop
+from ..traits import Effect
+from ..types import i64, is_tensor, loaded_type, pointee_of, shape_of, with_element
 
 CACHE_MODIFIERS = ["none", "ca", "cg", "wb", "cs", "wt", "cv"]
 EVICTION_POLICIES = ["evict_normal", "evict_first", "evict_last"]
@@ -32,17 +18,43 @@ SEMANTICS = ["relaxed", "acquire", "release", "acq_rel"]
 RMW_KINDS = ["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"]
 SCOPES = ["gpu", "cta", "sys"]
 
+#: An older spelling, in either order.
+CACHE_SYNTAX = "`!cacheModifier = $cache``!evictionPolicy = $evict``!cacheModifier = $cache`"
+
+
+def need_access(op: Op) -> None:
+    """That an op's mask, data and result have the shape and the elements of its `pointer`."""
+    need_kind(pointer := op.operands[0], "first operand", POINTER)
+    tile = loaded_type(pointer)
+    need_type(mask := getattr(op, "mask", None), with_element(tile, i1), "mask")
+    for role in ("value", "other", "expected"):
+        need_type(getattr(op, role, None), tile, role)
+    for result in op.results:
+        need_type(result, with_element(tile, i1) if type(op) is AtomicPollOp else tile, "result")
+    need(mask or not getattr(op, "other", None), "a mask, as it has another value")
+    if checked := list(getattr(op, "boundary_check", ())):
+        fits = set(checked) <= set(range(len(shape_of(pointee_of(pointer)))))
+        need(fits, "a block pointer's dimensions in boundaryCheck", checked)
+
 
 @irdl_op_definition
 class AddPtrOp(ElementwiseOp):
     """The offset counts elements, and is signed."""
 
     name = "tt.addptr"
+    SYNTAX = "$pointer, $offset{} : @result, @offset"
     pointer = operand_def()
     offset = operand_def()
 
     def __init__(self, pointer: SSAValue, offset: SSAValue) -> None:
         self._init([pointer, offset], [pointer.type])
+
+    def verify_(self) -> None:
+        need_kind(self.pointer, "first operand", POINTER)
+        need(not is_tensor(pointee_of(self.pointer)), "plain pointers", self.pointer)
+        need_kind(self.offset, "offset", INTEGER)
+        need_alike(self.offset, self.pointer, "offset")
+        need_type(self.result, self.pointer, "result")
 
 
 class CachedOp(Op):
@@ -55,6 +67,10 @@ class LoadOp(CachedOp):
     """Where the mask is false nothing is read, and the result is `other`, or zero."""
 
     name = "tt.load"
+    SYNTAX = (
+        "$pointer`, $mask``, $other`" + CACHE_SYNTAX + "{} : @pointer",
+        lambda t: [loaded_type(t["pointer"])],
+    )
     pointer = operand_def()
     mask = opt_operand_def()
     other = opt_operand_def()
@@ -73,11 +89,15 @@ class LoadOp(CachedOp):
     def effects(self) -> Effect:
         return Effect.READ | Effect.ORDER if self.volatile else Effect.READ
 
+    def verify_(self) -> None:
+        need_access(self)
+
 
 @irdl_op_definition
 class StoreOp(CachedOp):
     name = "tt.store"
-    EFFECT: ClassVar[Effect] = Effect.WRITE
+    SYNTAX = "$pointer, $value`, $mask`" + CACHE_SYNTAX + "{} : @pointer"
+    EFFECT = Effect.WRITE
     pointer = operand_def()
     value = operand_def()
     mask = opt_operand_def()
@@ -86,6 +106,9 @@ class StoreOp(CachedOp):
     def __init__(self, pointer: SSAValue, value: SSAValue, mask: SSAValue | None = None) -> None:
         self._init([pointer, value, mask])
 
+    def verify_(self) -> None:
+        need_access(self)
+
 
 class AtomicOp(Op):
     """Where the mask is false nothing happens, and the result is zero.
@@ -93,6 +116,8 @@ class AtomicOp(Op):
     The order binds the whole program: a release follows every earlier access of the program,
     and an acquire precedes every later one.
     """
+
+    VECTORIZABLE = False
 
     pointer = operand_def()
     sem = EnumProp(SEMANTICS, first=1)
@@ -112,12 +137,17 @@ class AtomicOp(Op):
         access = Effect.READ | Effect.WRITE
         return access if self.sem == "relaxed" else access | Effect.ORDER
 
+    def verify_(self) -> None:
+        need_access(self)
+        need(not is_tensor(pointee_of(self.pointer)), "plain pointers", self.pointer)
+
 
 @irdl_op_definition
 class AtomicRmwOp(AtomicOp):
     """Gives the old value. On floats, `max` and `min` order by value, with -0.0 below 0.0."""
 
     name = "tt.atomic_rmw"
+    SYNTAX = "$kind, $sem, $scope, $pointer, $value`, $mask`{} : @function"
     value = operand_def()
     mask = opt_operand_def()
     result = result_def()
@@ -134,12 +164,19 @@ class AtomicRmwOp(AtomicOp):
     ) -> None:
         self._init([pointer, value, mask], [value.type], kind=kind, sem=sem, scope=scope)
 
+    def verify_(self) -> None:
+        super().verify_()
+        either = self.kind in ("exch", "max", "min")
+        kinds = [INTEGER, FLOAT] if either else [FLOAT if self.kind == "fadd" else INTEGER]
+        need_kind(self.value, f"value for {self.kind}", *kinds)
+
 
 @irdl_op_definition
 class AtomicCasOp(AtomicOp):
     """Compares bits."""
 
     name = "tt.atomic_cas"
+    SYNTAX = "$sem, $scope, $pointer, $expected, $value{} : @function"
     expected = operand_def()
     value = operand_def()
     result = result_def()
@@ -153,16 +190,22 @@ class AtomicCasOp(AtomicOp):
 @irdl_op_definition
 class AtomicLoadOp(AtomicOp):
     name = "tt.atomic_load"
+    SYNTAX = "$sem, $scope, $pointer`, $mask`{} : @function"
     mask = opt_operand_def()
     result = result_def()
 
     def __init__(self, pointer: SSAValue, mask: SSAValue | None, sem: str, scope: str) -> None:
         self._init([pointer, mask], [loaded_type(pointer)], sem=sem, scope=scope)
 
+    def verify_(self) -> None:
+        super().verify_()
+        need(not self.releases, "relaxed or acquire order", self.sem)
+
 
 @irdl_op_definition
 class AtomicStoreOp(AtomicOp):
     name = "tt.atomic_store"
+    SYNTAX = "$sem, $scope, $pointer, $value`, $mask`{} : @pointer"
     value = operand_def()
     mask = opt_operand_def()
 
@@ -171,12 +214,19 @@ class AtomicStoreOp(AtomicOp):
     ) -> None:
         self._init([pointer, value, mask], sem=sem, scope=scope)
 
+    def verify_(self) -> None:
+        super().verify_()
+        need(not self.acquires, "relaxed or release order", self.sem)
+
 
 @irdl_op_definition
 class AtomicPollOp(AtomicOp):
     """Waits until each element has its expected value, and tells which did before the timeout."""
 
     name = "tt.atomic_poll"
+    SYNTAX = (
+        "$sem, $scope, $pointer, $expected` timeout $timeout`{} : @pointer, @expected -> @result"
+    )
     expected = operand_def()
     timeout = opt_operand_def()
     result = result_def()
@@ -186,141 +236,7 @@ class AtomicPollOp(AtomicOp):
     ) -> None:
         self._init([pointer, expected, timeout], [with_element(pointer, i1)], sem=sem, scope=scope)
 
-
-@irdl_op_definition
-class MakeTensorPtrOp(Op):
-    """A block pointer. Shape and strides are i64, offsets i32."""
-
-    name = "tt.make_tensor_ptr"
-    base = operand_def()
-    shape = var_operand_def()
-    strides = var_operand_def()
-    offsets = var_operand_def()
-    result = result_def(PointerType)
-    order = ints_prop()
-    irdl_options = (SameVariadicOperandSize(),)
-
-    def __init__(
-        self,
-        base: SSAValue,
-        shape: Sequence[SSAValue],
-        strides: Sequence[SSAValue],
-        offsets: Sequence[SSAValue],
-        block: Sequence[int],
-        order: Sequence[int],
-    ) -> None:
-        result = PointerType(tensor(tuple(block), pointee_of(base)))
-        self._init([base, shape, strides, offsets], [result], order=tuple(order))
-
-
-@irdl_op_definition
-class AdvanceOp(Op):
-    name = "tt.advance"
-    pointer = operand_def(PointerType)
-    offsets = var_operand_def()
-    result = result_def(PointerType)
-
-    def __init__(self, pointer: SSAValue, offsets: Sequence[SSAValue]) -> None:
-        self._init([pointer, offsets], [pointer.type])
-
-
-@irdl_op_definition
-class MakeDescriptorOp(Op):
-    """The shape is i32 and the strides i64. Accesses outside the shape are padded or dropped."""
-
-    name = "tt.make_tensor_descriptor"
-    base = operand_def()
-    shape = var_operand_def()
-    strides = var_operand_def()
-    result = result_def(DescriptorType)
-    padding = EnumProp(PADDINGS, default="zero", first=1)
-    irdl_options = (SameVariadicOperandSize(),)
-
-    def __init__(
-        self,
-        base: SSAValue,
-        shape: Sequence[SSAValue],
-        strides: Sequence[SSAValue],
-        block: Attribute,
-        padding: str = "zero",
-    ) -> None:
-        """`block` is a tensor type. Its integers are `ui32` and so on where they are unsigned."""
-        self._init([base, shape, strides], [DescriptorType(block)], padding=padding)
-
-
-class DescriptorAccessOp(Op):
-    descriptor = operand_def(DescriptorType)
-
-    @property
-    def block(self) -> Attribute:
-        return cast(DescriptorType, self.descriptor.type).block
-
-
-@irdl_op_definition
-class DescriptorLoadOp(DescriptorAccessOp, CachedOp):
-    name = "tt.descriptor_load"
-    EFFECT: ClassVar[Effect] = Effect.READ
-    offsets = var_operand_def()
-    result = result_def()
-
-    def __init__(
-        self, descriptor: SSAValue, offsets: Sequence[SSAValue], result_type: Attribute
-    ) -> None:
-        self._init([descriptor, offsets], [result_type])
-
-
-@irdl_op_definition
-class DescriptorStoreOp(DescriptorAccessOp):
-    name = "tt.descriptor_store"
-    EFFECT: ClassVar[Effect] = Effect.WRITE
-    value = operand_def()
-    offsets = var_operand_def()
-
-    def __init__(self, descriptor: SSAValue, value: SSAValue, offsets: Sequence[SSAValue]) -> None:
-        self._init([descriptor, value, offsets])
-
-
-@irdl_op_definition
-class DescriptorReduceOp(DescriptorAccessOp):
-    """A relaxed atomic update of a block."""
-
-    name = "tt.descriptor_reduce"
-    EFFECT: ClassVar[Effect] = Effect.READ | Effect.WRITE
-    value = operand_def()
-    offsets = var_operand_def()
-    kind = EnumProp(["add", "min", "max", "inc", "dec", "and", "or", "xor"], first=1)
-
-    def __init__(
-        self, kind: str, descriptor: SSAValue, value: SSAValue, offsets: Sequence[SSAValue]
-    ) -> None:
-        self._init([descriptor, value, offsets], kind=kind)
-
-
-@irdl_op_definition
-class DescriptorGatherOp(DescriptorAccessOp):
-    """Loads one row of the block's width for each of `rows`."""
-
-    name = "tt.descriptor_gather"
-    EFFECT: ClassVar[Effect] = Effect.READ
-    rows = operand_def()
-    column = operand_def()
-    result = result_def()
-
-    def __init__(
-        self, descriptor: SSAValue, rows: SSAValue, column: SSAValue, result_type: Attribute
-    ) -> None:
-        self._init([descriptor, rows, column], [result_type])
-
-
-@irdl_op_definition
-class DescriptorScatterOp(DescriptorAccessOp):
-    name = "tt.descriptor_scatter"
-    EFFECT: ClassVar[Effect] = Effect.WRITE
-    rows = operand_def()
-    column = operand_def()
-    value = operand_def()
-
-    def __init__(
-        self, descriptor: SSAValue, rows: SSAValue, column: SSAValue, value: SSAValue
-    ) -> None:
-        self._init([descriptor, rows, column, value])
+    def verify_(self) -> None:
+        super().verify_()
+        need(not self.releases, "relaxed or acquire order", self.sem)
+        need_type(self.timeout, i64, "timeout")

@@ -1,7 +1,6 @@
 """Functions, the grid, and what a program tells the outside."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -24,11 +23,24 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, SymbolOpInterface
 
 from ...core.errors import CompilationError
-from ..base import Effect, EnumProp, Op, bool_prop, ints_prop, str_prop
+from ..base import Op
+from ..constraints import (
+    FLOAT,
+    INTEGER,
+    POINTER,
+    need,
+    need_kind,
+    need_types,
+)
 from ..locations import error_at
+from ..properties import EnumProp, bool_prop, ints_prop, str_prop
+from ..traits import Effect
+from ..types import (
+    element_of,
+)
 
 
 @irdl_op_definition
@@ -36,13 +48,14 @@ class FuncOp(Op):
     """A kernel if it is public. Its arguments' attributes hold hints such as `tt.divisibility`."""
 
     name = "tt.func"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    FIXED_LAYOUTS = True
+    EFFECT = Effect.OUTPUT
     body = region_def()
     symbol = str_prop("sym_name")
     visibility = str_prop("sym_visibility", "public")
     function_type = prop_def(FunctionType)
     arg_attrs = opt_prop_def(ArrayAttr[DictionaryAttr])
-    traits = traits_def(IsolatedFromAbove())
+    traits = traits_def(IsolatedFromAbove(), HasParent(ModuleOp), SymbolOpInterface())
 
     def __init__(
         self,
@@ -60,6 +73,19 @@ class FuncOp(Op):
     def attributes_of(self, index: int) -> Mapping[str, Attribute]:
         return self.arg_attrs.data[index].data if self.arg_attrs else {}
 
+    def verify_(self) -> None:
+        inputs = self.function_type.inputs
+        need(
+            self.visibility in ("public", "private", "nested"),
+            "a known visibility",
+            self.visibility,
+        )
+        need(
+            not self.arg_attrs or len(self.arg_attrs) == len(inputs), "attributes for each argument"
+        )
+        if (entry := self.body.first_block) is not None:
+            need_types(entry.args, inputs, "first block's arguments")
+
 
 def kernel_of(module: ModuleOp) -> FuncOp:
     kernels = [op for op in module.ops if isinstance(op, FuncOp) and op.visibility == "public"]
@@ -72,17 +98,25 @@ def kernel_of(module: ModuleOp) -> FuncOp:
 @irdl_op_definition
 class ReturnOp(Op):
     name = "tt.return"
+    FIXED_LAYOUTS = True
+    SYNTAX = "{}` $operands : @operands`"
     values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    traits = traits_def(IsTerminator(), HasParent(FuncOp))
 
     def __init__(self, *values: SSAValue) -> None:
         self._init([values])
+
+    def verify_(self) -> None:
+        if isinstance(function := self.parent_op(), FuncOp):
+            need_types(self.values, function.function_type.outputs, "operands")
 
 
 @irdl_op_definition
 class CallOp(Op):
     name = "tt.call"
-    EFFECT: ClassVar[Effect] = ~Effect.NONE
+    FIXED_LAYOUTS = True
+    SYNTAX = "$callee($arguments){} : @function"
+    EFFECT = ~Effect.NONE
     arguments = var_operand_def()
     outputs = var_result_def()
     callee = prop_def(SymbolRefAttr)
@@ -97,6 +131,8 @@ class CallOp(Op):
 
 
 class GridOp(Op):
+    SYNTAX = "$axis{} : @result"
+
     result = result_def(i32)
     axis = EnumProp("xyz")
 
@@ -121,7 +157,8 @@ class NumProgramsOp(GridOp):
 @irdl_op_definition
 class PrintOp(Op):
     name = "tt.print"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    SYNTAX = "$prefix{}` : $values : @values`"
+    EFFECT = Effect.OUTPUT
     values = var_operand_def()
     prefix = str_prop()
     hex = bool_prop()
@@ -132,24 +169,34 @@ class PrintOp(Op):
     ) -> None:
         self._init([values], prefix=prefix, hex=hex, signed=tuple(map(int, signed)))
 
+    def verify_(self) -> None:
+        need(len(self.signed) >= len(self.values), "an entry of isSigned for each value")
+        for value in self.values:
+            need_kind(value, "values", INTEGER, FLOAT, POINTER)
+
 
 @irdl_op_definition
 class AssertOp(Op):
     """Stops the program, and fails the launch, unless every element is true."""
 
     name = "tt.assert"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT | Effect.ORDER
+    SYNTAX = "$condition, $message{}` : @condition`"
+    EFFECT = Effect.OUTPUT | Effect.ORDER
     condition = operand_def()
     message = str_prop()
 
     def __init__(self, condition: SSAValue, message: str) -> None:
         self._init([condition], message=message)
 
+    def verify_(self) -> None:
+        need(element_of(self.condition) == i1, "a condition of i1", self.condition)
+
 
 @irdl_op_definition
 class AssumeOp(Op):
     name = "llvm.intr.assume"
-    EFFECT: ClassVar[Effect] = Effect.OUTPUT
+    SYNTAX = "$condition{} : @condition"
+    EFFECT = Effect.OUTPUT
     condition = operand_def(i1)
 
     def __init__(self, condition: SSAValue) -> None:
@@ -161,7 +208,8 @@ class BarrierOp(Op):
     """Every warp of the program waits for the others, and then sees what they wrote."""
 
     name = "ttg.barrier"
-    EFFECT: ClassVar[Effect] = Effect.ORDER
+    SYNTAX = "$spaces{}"
+    EFFECT = Effect.ORDER
     spaces = str_prop("addrSpace", "all")  # a file may ask for less, as in "local|global_read"
 
     def __init__(self) -> None:

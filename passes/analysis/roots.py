@@ -3,7 +3,8 @@
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import scf, tt
-from ...dialects.base import Effect, Op, effects_of
+from ...dialects.base import Op, effects_of
+from ...dialects.traits import Effect
 from ...dialects.types import DescriptorType, is_pointer
 
 

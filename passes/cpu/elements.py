@@ -1,6 +1,12 @@
 """Ops that go through a tile one element at a time."""
 
+from functools import singledispatch
+
+from xdsl.ir import Operation
+
+from ...core.errors import UnsupportedError
 from ...dialects import tt, xe
+from ...dialects.locations import error_at
 from ...dialects.types import bits_of, element_of, i32, i64, is_tensor, length_of, shape_of
 from .combining import Inline
 from .positions import (
@@ -19,7 +25,13 @@ from .tiles import Tiles
 Atomic = tt.AtomicRmwOp | tt.AtomicCasOp | tt.AtomicLoadOp | tt.AtomicStoreOp
 
 
-def lower_atomic(tiles: Tiles, op: Atomic) -> None:
+@singledispatch
+def lower(op: Operation, tiles: Tiles, inline: Inline) -> None:
+    raise error_at(op, UnsupportedError, f"{op.name} cannot be compiled for the CPU")
+
+
+@lower.register
+def lower_atomic(op: Atomic, tiles: Tiles, inline: Inline) -> None:
     b, setters = tiles.b, [tiles.define(result) for result in op.results]
     kind = op.kind if isinstance(op, tt.AtomicRmwOp) else op.name.removeprefix("tt.atomic_")
 
@@ -40,7 +52,8 @@ def lower_atomic(tiles: Tiles, op: Atomic) -> None:
     tiles.each_element(op.pointer, one)
 
 
-def lower_gather(tiles: Tiles, op: tt.GatherOp) -> None:
+@lower.register
+def lower_gather(op: tt.GatherOp, tiles: Tiles, inline: Inline) -> None:
     b, source, set_result = tiles.b, tiles.stored(op.source), tiles.define(op.result)
     axis = places_by_dimension(op.result)[op.axis]
     length = shape_of(op.source)[op.axis]
@@ -54,7 +67,8 @@ def lower_gather(tiles: Tiles, op: tt.GatherOp) -> None:
     tiles.each_element(op.result, one)
 
 
-def lower_histogram(tiles: Tiles, op: tt.HistogramOp) -> None:
+@lower.register
+def lower_histogram(op: tt.HistogramOp, tiles: Tiles, inline: Inline) -> None:
     b, bins = tiles.b, length_of(op.result)
     counts = tiles.buffers[op.result] = tiles.allocate(op.result)
     tiles.each_element(op.result, lambda at: counts.write(at, b.constant(0, i32)))
@@ -68,7 +82,8 @@ def lower_histogram(tiles: Tiles, op: tt.HistogramOp) -> None:
     tiles.each_element(op.source, one)
 
 
-def lower_map(tiles: Tiles, op: tt.MapElementwiseOp, inline: Inline) -> None:
+@lower.register
+def lower_map(op: tt.MapElementwiseOp, tiles: Tiles, inline: Inline) -> None:
     setters = [tiles.define(result) for result in op.results]
     low, rank = log2(op.pack), rank_in_bits(op.sources[0])
 
@@ -83,7 +98,8 @@ def lower_map(tiles: Tiles, op: tt.MapElementwiseOp, inline: Inline) -> None:
     sweep(tiles.b, (ZERO,) * rank, [range(low, rank)] if rank > low else [], one)
 
 
-def lower_print(tiles: Tiles, op: tt.PrintOp) -> None:
+@lower.register
+def lower_print(op: tt.PrintOp, tiles: Tiles, inline: Inline) -> None:
     b = tiles.b
     model = next(filter(is_tensor, op.values), i32)
 

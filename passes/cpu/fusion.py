@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import arith, scf, tt, ttg, ttig
-from ...dialects.base import Effect, Op
+from ...dialects.base import Op
+from ...dialects.traits import Effect
 from ...dialects.types import is_float, is_pointer, is_tensor
 from ..rewriting import blocks_of
 from .reach import Reach
@@ -61,7 +62,9 @@ def is_fusible(op: Operation) -> bool:
         return len(op.bits) == 1
     if isinstance(op, tt.LoadOp):
         return not op.volatile
-    return isinstance(op, arith.ElementwiseOp | _MOVES | tt.MakeRangeOp | tt.JoinOp | ttg.Fp4ToFpOp)
+    return isinstance(op, tt.SplitOp | tt.InterleaveOp) or (
+        isinstance(op, Op) and op.REMATERIALIZABLE
+    )
 
 
 class Fusion:
@@ -177,13 +180,13 @@ class Fusion:
                 return
             case tt.BroadcastOp():
                 demand = replace(demand, is_repeated=True)
-            case tt.TransOp() | tt.JoinOp() | ttg.Fp4ToFpOp():
+            case tt.TransOp() | tt.InterleaveOp():
                 demand = replace(demand, loops=frozenset((op, loop) for loop in demand.loops))
             case _ if not is_fusible(op) and any(map(_may_write, op.walk())):
                 demand = demand if isinstance(op, scf.ForOp | scf.WhileOp) else after
             case _:
                 pass
-        if isinstance(op, tt.AtomicOp | tt.GatherOp | tt.HistogramOp | tt.MapElementwiseOp):
+        if isinstance(op, Op) and not op.VECTORIZABLE:
             demand = replace(demand, is_repeated=True)
         # Each value that control flow passes on is copied by a loop of its own.
         apart = isinstance(op, scf.YieldOp | scf.ConditionOp | scf.ForOp | scf.WhileOp)

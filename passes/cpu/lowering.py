@@ -9,10 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ...core.errors import UnsupportedError
 from ...dialects import arith, scf, tt, ttig
 from ...dialects.builder import Builder, Values
-from ...dialects.locations import error_at
 from ...dialects.types import i64, is_pointer, is_tensor
 from ..elementwise import lane_element
 from ..rewriting import remove_dead
@@ -102,16 +100,6 @@ class _Lowering:
                 lower_scan(tiles, op, self.inline)
             case tt.DotOp():
                 lower_dot(tiles, op)
-            case tt.AtomicRmwOp() | tt.AtomicCasOp() | tt.AtomicLoadOp() | tt.AtomicStoreOp():
-                elements.lower_atomic(tiles, op)
-            case tt.GatherOp():
-                elements.lower_gather(tiles, op)
-            case tt.HistogramOp():
-                elements.lower_histogram(tiles, op)
-            case tt.MapElementwiseOp():
-                elements.lower_map(tiles, op, self.inline)
-            case tt.PrintOp():
-                elements.lower_print(tiles, op)
             case scf.ForOp():
                 self._for(op)
             case scf.IfOp():
@@ -121,7 +109,7 @@ class _Lowering:
             case tt.BarrierOp() | ttig.PrefetchOp():
                 pass  # one work-item sees its own writes, and the hardware prefetches
             case _:
-                raise error_at(op, UnsupportedError, f"{op.name} cannot be compiled for the CPU")
+                elements.lower(op, tiles, self.inline)
 
     def _table(self, op: arith.ConstantOp) -> None:
         everything = (LANE,) * rank_in_bits(op.result)

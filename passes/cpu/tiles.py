@@ -104,7 +104,7 @@ class Tiles:
                 both = b.value(xe.UnpackFp4Op(inputs[0], element_of(value)))
                 return self._merge(_halves(b, both), position, _merged_place(op))
             case _:
-                return self._merge(inputs, position, _merged_place(cast(tt.JoinOp, op)))
+                return self._merge(inputs, position, _merged_place(cast(tt.InterleaveOp, op)))
 
     def _merge(self, halves: Sequence[SSAValue], position: Position, place: int) -> SSAValue:
         """Chooses between two vectors by the bit at a place, which they lack."""
@@ -135,7 +135,7 @@ class Tiles:
             if value in self.buffers or isinstance(op, tt.LoadOp):
                 yield value, position, merged
             if value not in self.buffers:
-                if isinstance(op, tt.JoinOp | ttg.Fp4ToFpOp):
+                if isinstance(op, tt.InterleaveOp):
                     merged += (position[_merged_place(op)],)
                 pending += [(*source, merged) for source in _sources(value, position)]
 
@@ -248,16 +248,16 @@ def _sources(value: SSAValue, position: Position) -> list[tuple[SSAValue, Positi
             position = (LANE, *position)
         case tt.SplitOp():
             position = (ONE if value is op.rhs else ZERO, *position)
-        case tt.JoinOp() | ttg.Fp4ToFpOp():
+        case tt.InterleaveOp():
             position = position[: _merged_place(op)] + position[_merged_place(op) + 1 :]
         case _:
             pass
     return [(operand, position) for operand in op.operands]
 
 
-def _merged_place(op: tt.JoinOp | ttg.Fp4ToFpOp) -> int:
+def _merged_place(op: tt.InterleaveOp) -> int:
     """The place that the result has and the operands lack."""
-    return 0 if isinstance(op, tt.JoinOp) else places_by_dimension(op.result)[op.axis].start
+    return places_by_dimension(op.result)[op.axis].start
 
 
 def _halves(b: Builder, pairs: SSAValue) -> list[SSAValue]:

@@ -12,11 +12,12 @@ from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
 from ...dialects import scf, tt, xe
-from ...dialects.base import Effect, effects_of
+from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
 from ...dialects.module import SHARED, set_setting, target_of
+from ...dialects.traits import Effect
 from ...dialects.types import is_tensor, pointee_of
 from ..analysis.roots import roots_of
 from ..rewriting import blocks_of

@@ -9,9 +9,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import scf, tt
-from ...dialects.base import Effect, effects_of
+from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
+from ...dialects.traits import Effect
 from ..analysis.accesses import bounds_of
 from ..analysis.guards import Emitter, can_test, swept_inside
 from ..analysis.indices import IndexAnalysis

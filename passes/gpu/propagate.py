@@ -17,11 +17,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from ...dialects import arith, cf, rare, scf, tt, ttg, ttig
-from ...dialects.base import Op, defined_by
+from ...dialects import arith, scf, tt, ttg, ttig
+from ...dialects.base import Op
 from ...dialects.builder import Builder
 from ...dialects.encodings import DotOperandAttr, Slice, SliceAttr
 from ...dialects.layouts import layout_for, linear_encoding
+from ...dialects.traits import defined_by
 from ...dialects.types import (
     PointerType,
     Shape,
@@ -42,10 +43,6 @@ Node = SSAValue | Operation
 Use = tuple[Operation, int]
 #: A scan is cheapest when each lane has a stretch of its axis, up to this long.
 _SCAN_RUN = 16
-_BORDERS = (
-    *(tt.FuncOp, tt.CallOp, tt.ReturnOp, cf.BranchOp, cf.CondBranchOp),
-    *(tt.DescriptorGatherOp, tt.DescriptorScatterOp, ttig.UpcastMxfpOp, rare.ReadOnlyOp),
-)
 
 
 class _Link(NamedTuple):
@@ -139,7 +136,7 @@ class _Solver:
             uses = uses[2:3] if isinstance(op, DotOp) else uses[1:]
         elif isinstance(op, scf.YieldOp | scf.ConditionOp | ttg.ConvertLayoutOp):
             uses = []
-        own = results and not isinstance(op, tt.ReduceOp | tt.HistogramOp)
+        own = results and not (isinstance(op, Op) and op.REDUCES)
         if not (results and results[0] in self.formulas):
             self.links += [_Link(use, results[0] if own else op, tie_of(op)) for use in uses]
 
@@ -298,7 +295,7 @@ def _is_border(op: Operation) -> bool:
     """Whether the layouts of an op's tiles are not ours to choose."""
     if isinstance(op, tt.LoadOp | tt.StoreOp):
         return _is_block_pointer(op.pointer.type)
-    return isinstance(op, _BORDERS) or not isinstance(op, Op)
+    return not isinstance(op, Op) or op.FIXED_LAYOUTS
 
 
 def _laid_out(kind: Attribute, op: Operation) -> Attribute:

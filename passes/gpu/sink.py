@@ -8,7 +8,8 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from ...dialects import xe
-from ...dialects.base import Effect, effects_of
+from ...dialects.base import effects_of
+from ...dialects.traits import Effect
 
 
 def _sinks(op: Operation) -> bool:

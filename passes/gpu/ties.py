@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects import arith, tt, ttg
+from ...dialects import tt
+from ...dialects.base import Op
 from ...dialects.encodings import Blocked, BlockedAttr, Slice, SliceAttr
 from ...dialects.layouts import layout_for, linear_encoding
 from ...dialects.linear import Layout, dim_bits
@@ -17,9 +18,13 @@ _MAX_FORMULA_DEPTH = 48
 def formulas_in(root: Operation) -> set[SSAValue]:
     """The tiles that follow from scalars and positions alone, and so are free in any layout."""
     depths: dict[SSAValue, int] = {}
-    kinds = (arith.ElementwiseOp, arith.ConstantOp, tt.MakeRangeOp, tt.RearrangeOp)
     for op in root.walk():
-        if isinstance(op, kinds) and is_tensor(op.results[0]) and not op.effects:
+        if (
+            isinstance(op, Op)
+            and op.REMATERIALIZABLE
+            and is_tensor(op.results[0])
+            and not op.effects
+        ):
             tiles = [depths.get(v, _MAX_FORMULA_DEPTH) for v in op.operands if is_tensor(v)]
             if (depth := max(tiles, default=0)) < _MAX_FORMULA_DEPTH:
                 depths[op.results[0]] = depth + 1
@@ -57,7 +62,7 @@ def tie_of(op: Operation) -> Tie:
                 lambda encoding: _permuted(encoding, shape_of(op.source), op.order),
                 lambda encoding: _permuted(encoding, shape_of(op.result), tuple(inverse)),
             )
-        case tt.JoinOp() | ttg.Fp4ToFpOp():
+        case tt.InterleaveOp():
             bit = pair_bit(op)
             return _through_layouts(
                 op,
@@ -74,9 +79,9 @@ def tie_of(op: Operation) -> Tie:
             return SAME
 
 
-def pair_bit(op: tt.JoinOp | ttg.Fp4ToFpOp) -> int:
+def pair_bit(op: tt.InterleaveOp) -> int:
     """The bit of the result's index that tells the two halves of a pair apart."""
-    return dim_bits(shape_of(op.result), op.axis)[0] if isinstance(op, ttg.Fp4ToFpOp) else 1
+    return dim_bits(shape_of(op.result), op.axis)[0]
 
 
 def paired(layout: Layout, shape: Shape, bit: int) -> Layout:

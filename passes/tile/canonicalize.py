@@ -32,12 +32,6 @@ from .variables import Variable, control_flow, drop, operand_at
 HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 
 
-_FOLDABLE = {
-    *(op for ops in (arith.BINARY, arith.CASTS, arith.MATH) for op in ops.values()),
-    *(arith.CmpIOp, arith.CmpFOp, arith.SelectOp, tt.BitcastOp, tt.FpToFpOp, tt.ClampFOp),
-}
-
-
 class _CarefulRules(Rules):
     """Leaves alone the arithmetic on types that only files have, and any op with a hint.
 
@@ -62,7 +56,7 @@ simplify = _CarefulRules()
 def fold(op: arith.ElementwiseOp, b: Builder) -> Replacement:
     """An op on constants is what the interpreter makes of it."""
     constants = [x.owner for x in op.operands if isinstance(x.owner, arith.ConstantOp)]
-    if len(constants) < len(op.operands) or type(op) not in _FOLDABLE:
+    if len(constants) < len(op.operands) or not op.FOLDABLE:
         return None
     with np.errstate(all="ignore"):
         result = function_of(op)(*[from_bits(c.bits, c.result) for c in constants])

@@ -14,7 +14,6 @@ from ...core.engines import SCALE_GROUP, Engine, common_format, engine_for
 from ...core.errors import UnsupportedError
 from ...dialects import tt, ttg, ttig
 from ...dialects.builder import Builder
-from ...dialects.encodings import DotOperandAttr
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of, target_of
 from ...dialects.types import (
@@ -279,11 +278,8 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
 
 @_RULES.rule
 def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
-    """Only its layout says which operand of a dot this is."""
-    encoding = encoding_of(op.result)
-    is_right = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
-    side = _Side(op.source, _format_name(op, op.format), op.scale, True, is_right)
-    return laid_out(_upcast(b, side, element_of(op.result)), encoding, b)
+    side = _Side(op.source, _format_name(op, op.format), op.scale, True, op.is_right)
+    return laid_out(_upcast(b, side, element_of(op.result)), encoding_of(op.result), b)
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:

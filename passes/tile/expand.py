@@ -9,9 +9,10 @@ from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...dialects import cf, tt, ttig
-from ...dialects.base import Effect, Op
+from ...dialects.base import Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
+from ...dialects.traits import Effect
 from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
 from ..rewriting import Replacement, Rules
 from .tiles import all_of, inherit, laid_out, zero_of

@@ -10,7 +10,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import scf, tt
-from ...dialects.base import Effect, Op, effects_of
+from ...dialects.base import Op, effects_of
+from ...dialects.traits import Effect
 from ..rewriting import blocks_of, is_inside, replace
 from .variables import Slot, Variable, control_flow, drop, operand_at
 

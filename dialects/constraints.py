@@ -1,36 +1,19 @@
-"""How an op's rules are stated: functions found by op type, which call `need` and its kin."""
+"""What an op's `verify_` is written with: `need` and its kin."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from typing import Any, TypeVar, cast, get_args, get_type_hints
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
-from ..types import PointerType, Typed, element_of, encoding_of, is_tensor, shape_of, type_of
-
-Check = Callable[[Any], None]
-CheckT = TypeVar("CheckT", bound=Check)
+from .types import PointerType, Typed, element_of, encoding_of, is_tensor, shape_of, type_of
 
 INTEGER, FLOAT, POINTER = "integers", "floats", "pointers"
 
-_checks: list[tuple[tuple[type, ...], Check]] = []
 
-
-class Invalid(Exception):
+class VerificationError(VerifyException):
     """Its message continues a sentence that starts with the op's name."""
-
-
-def check(function: CheckT) -> CheckT:
-    """The first annotation names the ops that must pass. Checks run in the order of the source."""
-    matched = next(iter(get_type_hints(function).values()))
-    _checks.append((get_args(matched) or (matched,), function))
-    return function
-
-
-@cache
-def checks_of(kind: type) -> list[Check]:
-    return [function for kinds, function in _checks if issubclass(kind, kinds)]
 
 
 def need(condition: object, what: str, *found: object) -> None:
@@ -38,7 +21,7 @@ def need(condition: object, what: str, *found: object) -> None:
         shown = [
             cast(SSAValue, item).type if isinstance(item, SSAValue) else item for item in found
         ]
-        raise Invalid(
+        raise VerificationError(
             f"needs {what}" + (f", but has {' and '.join(map(str, shown))}" * bool(found))
         )
 
@@ -47,13 +30,9 @@ def kind_of(item: Typed) -> str | None:
     element = element_of(item)
     if isinstance(element, IntegerType | IndexType):
         return INTEGER
-    return (
-        FLOAT
-        if isinstance(element, AnyFloat)
-        else POINTER
-        if type(element) is PointerType
-        else None
-    )
+    if isinstance(element, AnyFloat):
+        return FLOAT
+    return POINTER if type(element) is PointerType else None
 
 
 def need_kind(item: Typed, role: str, *kinds: str) -> None:
@@ -100,3 +79,27 @@ def need_axis(axis: int, rank: int) -> None:
 
 def need_order(order: Sequence[int], rank: int) -> None:
     need(sorted(order) == [*range(rank)], f"an order of {rank} dimensions", list(order))
+
+
+def need_one_of(found: object, known: Sequence[object], role: str) -> None:
+    if found not in known:
+        need(False, f"one of {', '.join(map(str, known))} as its {role}", found)
+
+
+def need_registers(value: SSAValue, role: str) -> None:
+    need(not is_tensor(value), f"a scalar or a vector as its {role}", value)
+    need_kind(value, role, INTEGER, FLOAT)
+
+
+def need_indices(indices: SSAValue, axis: int, shape: tuple[int, ...]) -> None:
+    need_kind(indices, "indices", INTEGER)
+    need_axis(axis, len(shape))
+    own = shape_of(indices)
+    fits = len(own) == len(shape) and own == (*shape[:axis], own[axis], *shape[axis + 1 :])
+    need(fits, f"indices of the shape {list(shape)}, except along its axis", indices)
+
+
+def need_end(region: Region, kind: type[Operation]) -> Operation:
+    last = region.block.last_op
+    need(isinstance(last, kind), f"its region to end with {kind.name}", last and last.name)
+    return cast(Operation, last)

@@ -8,15 +8,16 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ..core.errors import UnsupportedError
 from ..dialects import cf, scf, tt
 from ..dialects.builder import Builder
+from ..dialects.input_only import SwitchOp, UnreachableOp
 from ..dialects.locations import error_at
-from ..dialects.rare_control import ExecuteRegionOp, IndexSwitchOp, SwitchOp, UnreachableOp
+from ..dialects.scf import ExecuteRegionOp, IndexSwitchOp
 from .rewriting import replace
 from .tile.branches import structure
 
 Cases = Sequence[tuple[int, cf.Jump]]  # by the bits of their numbers
 
 
-def lower_rare_control(root: Operation) -> None:
+def lower_switches(root: Operation) -> None:
     for op in list(root.walk(region_first=True)):
         match op:
             case SwitchOp():

@@ -1,41 +1,43 @@
-"""Checks IR: its structure, that each value is defined before its uses, and each op's own rules.
+"""Verifies IR, and names the place of the first error.
 
-The rules stand here and not in the ops, so that compiling a kernel does not load them.
+Each op's own rules are its `verify_`. This adds those that span ops: definitions dominate their
+uses, calls fit their callees, and layouts fit the module's warps.
 """
 
+import re
 from collections.abc import Callable
-from copy import copy
 from typing import cast
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, IntegerType, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, OpTraits, Region, SSAValue
-from xdsl.irdl import IRDLOperation
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from ...core.errors import CompilationError, Span
-from .. import module as settings
-from .. import rare_control, tt
-from ..base import SEGMENT_SIZES, EnumProp, Op, props_of
-from ..locations import error_at
-from ..types import PointerType, encoding_of, loaded_type
-from . import common, lanes, memory, tiles
+from ..core.errors import CompilationError, Span
+from . import input_only, tt
+from . import module as settings
+from .base import SEGMENT_SIZES, Op
+from .constraints import VerificationError, need, need_types
 from .dominance import dominator_tree
-from .encodings import check_type, lanes_and_warps
-from .rules import Invalid, checks_of, need
+from .encodings import lanes_and_warps
+from .locations import error_at
+from .properties import props_of
+from .traits import check_type
+from .types import PointerType, encoding_of, loaded_type
 
 __all__ = ["verify"]
 
-_RULES = common, lanes, memory, tiles  # importing them registers their checks
+#: xDSL reports these at the module or the function. The walk finds the very op that is wrong.
+_FOUND_BY_THE_WALK = re.compile("Operation using value defined out of|Redefinition of symbol")
 _COUNTS = settings.THREADS_PER_WARP, settings.NUM_WARPS
 
 
 def verify(root: Operation, place: Callable[[Operation], Span] | None = None) -> None:
-    """Raises a CompilationError for the first fault, at `place(op)` or at the op's location."""
+    """Raises a CompilationError for the first error, at `place(op)` or at the op's location."""
     verifier = _Verifier()
     try:
         verifier.op(root, set())
-    except Invalid as error:
+    except VerificationError as error:
         op = verifier.current or root
         message = f"{op.name} {error}"
         if place:
@@ -55,6 +57,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.current: Operation | None = None
         self._functions: dict[str, tt.FuncOp] = {}
+        self._verified: set[Operation] = set()  # functions, before any call of them
         self._size = 0, 0
         self._types: dict[tuple[int, tuple[int, int]], Attribute] = {}  # those that passed
 
@@ -63,19 +66,23 @@ class _Verifier:
         for number, operand in enumerate(op.operands):
             if operand not in visible:
                 name = f"%{operand.name_hint}" if operand.name_hint else f"its operand {number}"
-                raise Invalid(f"uses {name} where its definition does not dominate the use")
-        _check_structure(op)
+                raise VerificationError(
+                    f"uses {name} where its definition does not dominate the use"
+                )
+        if op not in self._verified:
+            _verify_alone(op)
         for value in op.results:
             self._type(value.type, op.name.startswith("tt"))
-        for check in checks_of(type(op)):
-            check(op)
         if isinstance(op, tt.CallOp):
-            common.check_call(op, self._functions.get(op.symbol))
+            if (callee := self._functions.get(op.symbol)) is None:
+                raise VerificationError(f"needs a function @{op.symbol} in its module")
+            need_types(op.arguments, callee.function_type.inputs, "arguments")
+            need_types(op.results, callee.function_type.outputs, "results")
         if op.regions:
             outer = self._functions, self._size
             if isinstance(op, ModuleOp):
                 self._enter(op)
-            elif isinstance(op, rare_control.PartitionsOp) or settings.NUM_WARPS in op.attributes:
+            elif isinstance(op, input_only.PartitionsOp) or settings.NUM_WARPS in op.attributes:
                 self._size = self._size[0], 0  # it runs on warps of its own
             inner = set[SSAValue]() if op.has_trait(IsolatedFromAbove) else visible
             for region in op.regions:
@@ -99,7 +106,8 @@ class _Verifier:
         for function in module.ops:
             if isinstance(function, tt.FuncOp):
                 self.current = function
-                _check_structure(function)
+                _verify_alone(function)
+                self._verified.add(function)
                 need(function.symbol not in self._functions, "a name that no other function has")
                 self._functions[function.symbol] = function
 
@@ -141,43 +149,25 @@ def _defined(block: Block) -> list[SSAValue]:
     return [*block.args, *(result for op in block.ops for result in op.results)]
 
 
-def _check_structure(op: Operation) -> None:
-    """The numbers and kinds of operands, results, regions, successors and properties."""
-    if op.has_trait(IsTerminator):
-        need(op.next_op is None, "to be the last op of its block")
+def _verify_alone(op: Operation) -> None:
+    """The op's `verify_`, after checks of what that takes for granted."""
     for target in op.successors:
         region = op.parent_region()
         inside = region is not None and target.parent is region and target is not region.first_block
         need(inside, "targets in its own region, other than the first block")
-    if not isinstance(op, IRDLOperation):
-        return
-    props = props_of(type(op)).values()
-    for prop in props:
+    for prop in props_of(type(op)).values():
         need(prop.key in op.properties or prop.default is not prop.REQUIRED, f"'{prop.key}'")
     if isinstance(sizes := op.properties.get(SEGMENT_SIZES), DenseArrayBase):
         counts = cast(DenseArrayBase[IntegerType], sizes).get_values()
         fits = min(counts, default=0) >= 0 and sum(counts) == len(op.operands)
         need(fits, f"operandSegmentSizes that add up to {len(op.operands)}", list(counts))
     try:
-        if op.regions and op.has_trait(IsolatedFromAbove):
-            _without_traits(op)
-        else:
-            op.get_irdl_definition().verify(op)
+        op.verify_()
+    except VerificationError:
+        raise
     except VerifyException as error:
-        raise Invalid(f"is malformed: {' '.join(str(error).split())}") from None
-    for prop in props:
-        stored = op.properties.get(prop.key)
-        if isinstance(prop, EnumProp) and isinstance(stored, IntegerAttr):
-            known = range(prop.first, prop.first + len(prop.keywords))
-            number = stored.value.data
-            need(number in known, f"'{prop.key}' from {known[0]} to {known[-1]}", number)
-        elif isinstance(stored, DenseArrayBase):
-            integers = isinstance(cast(DenseArrayBase, stored).elt_type, IntegerType)
-            need(integers, f"integers in '{prop.key}'")
-
-
-def _without_traits(op: IRDLOperation) -> None:
-    """xDSL's check of isolation and symbols names no place. The walk makes those checks itself."""
-    definition = copy(op.get_irdl_definition())
-    definition.traits = OpTraits(tuple)
-    definition.verify(op)
+        text = " ".join(str(error).split())
+        if text.startswith(subject := f"'{op.name}' "):
+            raise VerificationError(text.removeprefix(subject)) from None
+        if not _FOUND_BY_THE_WALK.match(text):
+            raise VerificationError(f"is malformed: {text}") from None

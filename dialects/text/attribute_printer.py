@@ -1,11 +1,10 @@
 """Types, attributes and locations as text."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, cast
+from typing import cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -23,22 +22,18 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, BuiltinAttribute, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, TypeAttribute
 
 from ..arith import Literal, LiteralAttr, signed
-from ..encodings import Dpas, Encoding, Linear
+from ..attributes import DialectAttribute, ForeignAttr, ForeignType
+from ..scanner import NAME, quoted
 from ..types import (
-    DescriptorType,
-    MemDescType,
-    PointerType,
     bits_of,
     element_of,
-    encoding_of,
     format_of,
     shape_of,
+    tile_body,
 )
-from .scanner import NAME
-from .vocabulary import RECORDS, ForeignAttr, ForeignType
 
 _ALIASES = {
     "#ttg.blocked": "blocked",
@@ -50,13 +45,6 @@ _ALIASES = {
         "shared",
     ),
 }
-_UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
-
-
-def quoted(text: str) -> str:
-    raw = text.encode(errors="surrogateescape")
-    escaped = _UNPRINTABLE.sub(lambda c: b"\\\\" if c[0] == b"\\" else b"\\%02X" % c[0][0], raw)
-    return f'"{escaped.decode()}"'
 
 
 def bare_or_quoted(name: str) -> str:
@@ -78,25 +66,21 @@ def number(bits: int, element: Attribute) -> str:
     return f"0x{bits:0{(width + 3) // 4}X}"
 
 
-def _dimensions(shape: Iterable[int]) -> str:
-    return "".join(f"{size}x" for size in shape)
-
-
-class Speller:
+class AttributePrinter:
     """With `aliases`, layouts and locations get short names, which `definitions` explains."""
 
     def __init__(self, aliases: bool = False) -> None:
         self._aliases = aliases
         self._counts = Counter[str]()
-        self._spelled: dict[int, tuple[Attribute, str]] = {}  # by identity, as hashing is slow
+        self._printed: dict[int, tuple[Attribute, str]] = {}  # by identity, as hashing is slow
         self._names: dict[str, str] = {}
 
     def __call__(self, attribute: Attribute) -> str:
-        if (known := self._spelled.get(id(attribute))) is None:
-            text = self._spell(attribute)
+        if (known := self._printed.get(id(attribute))) is None:
+            text = self._text(attribute)
             if stem := _ALIASES.get(text.partition("<")[0]):
                 text = self._alias(stem, text)
-            known = self._spelled[id(attribute)] = attribute, text
+            known = self._printed[id(attribute)] = attribute, text
         return known[1]
 
     def _alias(self, stem: str, text: str) -> str:
@@ -136,10 +120,10 @@ class Speller:
         text = self(location)
         return self._alias("loc", text) if self._aliases else text[4:-1]
 
-    def _spell(self, attribute: Attribute) -> str:
+    def _text(self, attribute: Attribute) -> str:
         match attribute:
             case TensorType():
-                return f"tensor<{self._shaped(cast(Attribute, attribute))}>"
+                return "tensor" + tile_body(cast(Attribute, attribute), self)
             case LiteralAttr():
                 return self._literal(attribute.data)
             case StringAttr():
@@ -154,64 +138,14 @@ class Speller:
             case FunctionType():
                 return self.function(attribute.inputs, attribute.outputs.data)
             case ForeignAttr() | ForeignType():
-                name, parts = attribute.data
-                return name + "".join(p if isinstance(p, str) else self(p) for p in parts)
+                return attribute.data.text(self)
             case _ if isinstance(attribute, LocationAttr):
                 return f"loc({self._place(attribute)})"
-            case BuiltinAttribute():
-                return str(attribute)
-            case _:
+            case _ if isinstance(ours := cast(object, attribute), DialectAttribute):
                 sigil = "!" if isinstance(attribute, TypeAttribute) else "#"
-                return sigil + attribute.name + self.body(attribute)
-
-    def body(self, attribute: Attribute) -> str:
-        """What follows the name of a dialect's type or attribute."""
-        match attribute:
-            case PointerType():
-                named = not isinstance(attribute.space, NoneAttr)
-                space = f", {self(attribute.space).removesuffix(' : i64')}" if named else ""
-                return f"<{self(attribute.pointee)}{space}>"
-            case DescriptorType():
-                return f"<{self._shaped(attribute.block)}>"
-            case MemDescType():
-                shape, element, encoding, space, mutable, allocated = attribute.data
-                parts = [_dimensions(shape) + self(element)]
-                parts += [self(part) for part in (encoding, space) if part is not None]
-                parts += ["mutable"] * mutable + [_dimensions(allocated)[:-1]] * bool(allocated)
-                return f"<{', '.join(parts)}>"
-            case Encoding():
-                return self._record(attribute.name, cast(Encoding[Any], attribute).data)
-            case LiteralAttr():
-                return f"<{self(attribute)}>"
-            case ParametrizedAttribute():
-                return f"<{self.all(attribute.parameters)}>" if attribute.parameters else ""
+                return sigil + attribute.name + ours.body(self)
             case _:
-                return str(attribute)[1 + len(attribute.name) :]
-
-    def _shaped(self, tile: Attribute) -> str:
-        encoding = encoding_of(tile)
-        text = _dimensions(shape_of(tile)) + self(element_of(tile))
-        return text if encoding is None else f"{text}, {self(encoding)}"
-
-    def _record(self, name: str, record: Any) -> str:
-        fields = dict[str, Any](
-            zip(RECORDS[name].keys.split(), record.__dict__.values(), strict=True)
-        )
-        if fields.get("kWidth") == 0:
-            del fields["kWidth"]
-        if isinstance(record, Linear):
-            fields["block"] = ()
-        if isinstance(record, Dpas):
-            *batch, rows, columns = record.cluster
-            m, n = rows * record.repeat_count, columns * record.execution_size
-            k = record.systolic_depth * record.ops_per_channel
-            fields |= {"A": (*batch, m, k), "B": (*batch, k, n), "C": (*batch, m, n)}
-        return "<{" + ", ".join(f"{key} = {self._field(v)}" for key, v in fields.items()) + "}>"
-
-    def _field(self, value: Any) -> str:
-        if isinstance(value, Attribute):
-            return self(value)
-        return str(value) if isinstance(value, int) else f"[{', '.join(map(self._field, value))}]"
+                return str(attribute)
 
     def _literal(self, literal: Literal) -> str:
         element = element_of(literal.type)

@@ -1,14 +1,9 @@
 """Reads types, attributes and locations, and the aliases that stand for them."""
 
-import builtins
 import re
-from collections.abc import Callable
-from dataclasses import MISSING, fields
 from functools import cache, cached_property
-from math import prod
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
-from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -19,7 +14,6 @@ from xdsl.dialects.builtin import (
     FusedLoc,
     IndexType,
     IntAttr,
-    IntegerAttr,
     IntegerType,
     LocationAttr,
     NameLoc,
@@ -27,54 +21,27 @@ from xdsl.dialects.builtin import (
     Signedness,
     StringAttr,
     SymbolRefAttr,
-    TensorType,
     UnitAttr,
     VectorType,
 )
-from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
-from xdsl.parser import Parser
-from xdsl.utils.exceptions import ParseError, VerifyException
+from xdsl.ir import Attribute
 
 from ...core import limits
 from .. import types
-from ..encodings import Bases, Sizes
-from ..types import DescriptorType, MemDesc, MemDescType, PointerType, Shape
-from ..verify.encodings import check_encoding
-from ..verify.rules import Invalid
+from ..attributes import Foreign, ForeignAttr, ForeignType
+from ..scanner import NAME, STRING, SUFFIX
 from .numbers import NUMBER, NumberReader
-from .scanner import NAME, STRING, SUFFIX
-from .vocabulary import (
-    FLOATS,
-    RECORDS,
-    Foreign,
-    ForeignAttr,
-    ForeignType,
-    current_dialect,
-    current_name,
-    private_attribute,
-)
+from .registry import FLOATS, attribute_named, current_dialect, current_name
 
 SIGILED = re.compile(f"[#!]{SUFFIX}")
 _DEFINITION = re.compile(rf"^[ \t]*+(#{SUFFIX})[ \t]*+=", re.MULTILINE)
 _SCALAR = re.compile(r"(?:[su]?i[1-9][0-9]{0,2}|index|[bt]?f[0-9][A-Z0-9]*+)(?![\w$.])")
-_DIMENSION = re.compile(r"([0-9]{1,18})\s*+x")
 _FOREIGN_TOKEN = re.compile(rf"{STRING.pattern}|[#!]{SUFFIX}|->|>=|\w++|\s++|[^\"]")
 _FOREIGN_BUILTINS = re.compile(
     r"(?:affine_map|affine_set|strided|dense_resource|distinct)(?=[<\[])"
 )
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _SIGNS = {"s": Signedness.SIGNED, "u": Signedness.UNSIGNED}
-#: Keys that follow from the others.
-_DERIVED = ("A", "B", "C")
-#: Keys that say nothing when a program is one work-group, and a test that it is.
-_TRIVIAL: dict[str, Callable[[Any], bool]] = {
-    "CTAsPerCGA": lambda sizes: set(sizes) <= {1},
-    "CTASplitNum": lambda sizes: set(sizes) <= {1},
-    "CTAOrder": lambda _: True,
-    "CGALayout": lambda bases: not bases,
-    "block": lambda bases: not bases,
-    "hasLeadingOffset": lambda flag: not flag,
-}
 
 
 class _Alias(NamedTuple):
@@ -92,17 +59,6 @@ def _scalar(name: str) -> Attribute | None:
         sign = _SIGNS.get(name[0])
         return IntegerType(int(width), sign) if sign else types.integer(int(width))
     return FLOATS.get(name)
-
-
-def _depth(value: Any) -> int | None:
-    """How deep integers lie in lists within lists; None if it is empty, -1 if it is uneven."""
-    if not isinstance(value, tuple):
-        return 0 if isinstance(value, int) else -1
-    inner = {_depth(item) for item in cast(tuple[Any, ...], value)}
-    if not inner:
-        return None
-    found = inner.pop()
-    return -1 if inner or found == -1 else 1 + (1 if found is None else found)
 
 
 class AttributeReader(NumberReader):
@@ -158,16 +114,12 @@ class AttributeReader(NumberReader):
         if self.at("("):
             return FunctionType.from_lists(*self.function_type())
         if self.accept("tensor"):
-            self.expect("<")
-            tile = self._tile()
-            self.expect(">")
-            return tile
+            return types.read_tile(self)
         if not self.accept("vector"):
             self.expected("a type")
-        self.expect("<")
-        shape, element = self._shaped()
-        self.expect(">")
-        return VectorType(element, shape)
+        if types.encoding_of(shaped := types.read_tile(self)):
+            self.fail("a vector has no layout", start)
+        return VectorType(types.element_of(shaped), types.shape_of(shaped))
 
     def result_types(self) -> list[Attribute]:
         return self.enclosed("()", self.type) if self.at("(") else [self.type()]
@@ -176,61 +128,6 @@ class AttributeReader(NumberReader):
         inputs = self.enclosed("()", self.type)
         self.expect("->")
         return inputs, self.result_types()
-
-    def _shape(self) -> Shape:
-        start = self.position
-        shape: list[int] = []
-        while found := self.match(_DIMENSION):
-            shape.append(int(found[1]))
-            if not 0 < prod(shape) <= limits.MAX_IR_TENSOR_ELEMENTS:
-                most = limits.MAX_IR_TENSOR_ELEMENTS
-                self.fail(f"a shape must have from 1 to {most} elements", start)
-            if len(shape) > limits.MAX_IR_NESTING:
-                self.fail(f"a shape may have at most {limits.MAX_IR_NESTING} dimensions", start)
-        if self.at(("?", "*")):
-            self.fail("every size of a shape must be a number")
-        return tuple(shape)
-
-    def _shaped(self) -> tuple[Shape, Attribute]:
-        shape = self._shape()
-        with self.nested():
-            return shape, self.type()
-
-    def _tile(self) -> Attribute:
-        shape, element = self._shaped()
-        with self.nested():
-            encoding = self.attribute() if self.accept(",") else None
-        if not shape:
-            return TensorType(element, (), encoding or NoneAttr())
-        return types.tensor(shape, element, encoding)
-
-    def _pointer(self) -> Attribute:
-        pointee = self.type()
-        space = self.attribute() if self.accept(",") else None
-        if space is None or space in (IntegerAttr(1, 64), StringAttr("global")):
-            return PointerType(pointee)
-        return PointerType(pointee, space)
-
-    def _descriptor(self) -> Attribute:
-        block = self._tile()
-        if not types.shape_of(block):  # the older spelling, which holds a whole tensor type
-            block = types.element_of(block)
-        return DescriptorType(block)
-
-    def _memdesc(self) -> Attribute:
-        shape, element = self._shaped()
-        attributes: list[Attribute] = []
-        mutable, allocated = False, ()
-        while self.accept(","):
-            if self.accept("mutable"):
-                mutable = True
-            elif self.at("#") and len(attributes) < 2:
-                attributes.append(self.attribute())
-            else:
-                allocated = (*self._shape(), self.integer())
-        encoding, space, *_ = *attributes, None, None
-        allocated = () if allocated == shape else allocated
-        return MemDescType(MemDesc(shape, element, encoding, space, mutable, allocated))
 
     # ---- A dialect's types and attributes ----
 
@@ -243,78 +140,13 @@ class AttributeReader(NumberReader):
 
     def body(self, name: str) -> Attribute:
         """What follows `name`, which has its # or !."""
-        start = self.position
-        read = {"!tt.ptr": self._pointer, "!tt.tensordesc": self._descriptor}.get(name)
+        start, kind = self.position, attribute_named(name)
         with self.nested():
-            if read := read or (self._memdesc if name == "!ttg.memdesc" else None):
-                self.expect("<")
-                found = read()
-                self.expect(">")
-                return found
-            if name[0] == "#" and name[1:] in RECORDS:
-                if (found := self._record(name[1:])) is not None:
-                    return found
-                self.position = start
-            elif kind := private_attribute(name[1:]):
-                return self._private(kind)
+            if kind and (found := kind.read(self)) is not None:
+                return cast(Attribute, found)
+            self.position = start
             foreign = Foreign(name, self.foreign_parts() if self.at("<") else ())
         return ForeignType(foreign) if name[0] == "!" else ForeignAttr(foreign)
-
-    def _private(self, kind: builtins.type[Attribute]) -> Attribute:
-        start = self.position
-        try:
-            if issubclass(kind, ParametrizedAttribute):
-                return kind.new(self.enclosed("<>", self.attribute) if self.at("<") else [])
-            text = "".join(map(str, self.foreign_parts())) if self.at("<") else ""
-            context = Context()
-            context.load_attr_or_type(kind)
-            sigil = "!" if issubclass(kind, TypeAttribute) else "#"
-            return Parser(context, sigil + kind.name + text).parse_attribute()
-        except (ParseError, VerifyException, ValueError):
-            self.fail(f"these are not the parameters of {kind.name}", start)
-
-    def _record(self, name: str) -> Attribute | None:
-        """An encoding, or None if it says more than our record can hold."""
-        start = self.position
-        self.expect("<")
-        entries = self.enclosed("{}", self._record_entry)
-        self.expect(">")
-        given, record = dict(entries), RECORDS[name]
-        if len(given) < len(entries):
-            self.fail(f"#{name} has a key twice", start)
-        values: list[Any] = []
-        for key, field in zip(record.keys.split(), fields(record.fields), strict=True):
-            if (value := given.pop(key, field.default)) is MISSING:
-                self.fail(f"#{name} needs '{key}'", start)
-            wanted, depths = {
-                int: ("an integer", [0]),
-                Sizes: ("a list of integers", [1]),
-                Bases: ("a list of lists of integers", [2, None]),
-            }.get(cast(Any, field.type), ("a layout", None))
-            if not (_depth(value) in depths if depths else isinstance(value, Attribute)):
-                self.fail(f"'{key}' of #{name} must be {wanted}", start)
-            values.append(value)
-        for key, value in given.items():
-            trivial = key in _TRIVIAL and _depth(value) != -1
-            if key not in _DERIVED and not (trivial and _TRIVIAL[key](value or ())):
-                return None
-        encoding = record.attribute(record.fields(*values))
-        try:
-            check_encoding(encoding)
-        except Invalid as error:
-            self.fail(f"#{name} {error}", start)
-        return encoding
-
-    def _record_entry(self) -> tuple[str, Any]:
-        key = self.take(NAME, "a key")
-        self.expect("=")
-        return key, self._record_value()
-
-    def _record_value(self) -> Any:
-        if self.at("["):
-            return tuple(self.enclosed("[]", self._record_value))
-        value = self.attribute()
-        return value.value.data if isinstance(value, IntegerAttr) else value
 
     def foreign_parts(self) -> tuple[str | Attribute, ...]:
         """Text in balanced brackets, split at the aliases and types in it."""

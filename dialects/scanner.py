@@ -1,13 +1,18 @@
 """A position in MLIR text, and the smallest things that can be read there."""
 
 import re
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
+from functools import cached_property
+from math import prod
 from typing import NoReturn, TypeVar
 
-from ...core.errors import CompilationError, Span
-from ...core.limits import MAX_IR_NESTING
+from xdsl.ir import Attribute
+
+from ..core.errors import CompilationError, Span
+from ..core.limits import MAX_IR_NESTING, MAX_IR_TENSOR_ELEMENTS
 
 T = TypeVar("T")
 
@@ -16,20 +21,27 @@ SUFFIX = r"(?:[0-9]++|[A-Za-z$._-][A-Za-z0-9$._-]*+)"  # what follows %, ^, # or
 STRING = re.compile(r'"(?:[^"\\\n]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
 _SPACE = re.compile(r"(?:\s++|//[^\n]*+)*+")
 _INTEGER = re.compile(r"-?(?:0x[0-9A-Fa-f]{1,40}|[0-9]{1,40})(?![0-9])")
+_DIMENSION = re.compile(r"([0-9]{1,18})\s*+x")
 _TOKEN = re.compile(r"[%^#!@]?[\w$.]{1,40}|.", re.DOTALL)
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b'"': b'"'}
+_UNPRINTABLE = re.compile(rb'[^ -~]|["\\]')
 _EXCERPT = 1000  # characters of a line that an error shows
 
 
-class Scanner:
+class Scanner(ABC):
     """`position` always rests on the start of a token, or at the end."""
 
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
         self.text, self.file, self._first_line = text, file, first_line
-        self._starts = [0, *(found.end() for found in re.finditer("\n", text))]
         self.depth = self.deepest = self.position = 0
         self.seek(0)
+
+    @abstractmethod
+    def type(self) -> Attribute: ...
+
+    @abstractmethod
+    def attribute(self) -> Attribute: ...
 
     def seek(self, position: int) -> None:
         space = _SPACE.match(self.text, position)
@@ -78,6 +90,19 @@ class Scanner:
         )
         return raw.decode(errors="surrogateescape")
 
+    def shape(self) -> tuple[int, ...]:
+        """Sizes that each have an `x` after them."""
+        start, shape = self.position, list[int]()
+        while found := self.match(_DIMENSION):
+            shape.append(int(found[1]))
+            if not 0 < prod(shape) <= MAX_IR_TENSOR_ELEMENTS:
+                self.fail(f"a shape must have from 1 to {MAX_IR_TENSOR_ELEMENTS} elements", start)
+            if len(shape) > MAX_IR_NESTING:
+                self.fail(f"a shape may have at most {MAX_IR_NESTING} dimensions", start)
+        if self.at(("?", "*")):
+            self.fail("every size of a shape must be a number")
+        return tuple(shape)
+
     def name_or_string(self) -> str:
         return self.string() if self.at('"') else self.take(NAME, "a name")
 
@@ -104,6 +129,10 @@ class Scanner:
         yield
         self.depth -= levels
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+
     def line_and_column(self, position: int) -> tuple[int, int]:
         index = bisect_right(self._starts, position) - 1
         return index + self._first_line, position - self._starts[index] + 1
@@ -124,3 +153,9 @@ class Scanner:
     def expected(self, what: str) -> NoReturn:
         token = _TOKEN.match(self.text, self.position)
         self.fail(f"expected {what}, but " + (f"found {token[0]!r}" if token else "the text ends"))
+
+
+def quoted(text: str) -> str:
+    raw = text.encode(errors="surrogateescape")
+    escaped = _UNPRINTABLE.sub(lambda c: b"\\\\" if c[0] == b"\\" else b"\\%02X" % c[0][0], raw)
+    return f'"{escaped.decode()}"'
