@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from math import inf, prod
 from typing import NamedTuple
 
-from fuzz_arguments import DTYPES, GRID, NAMES, SCALARS, SIZE, SMALL
+from fuzz_arguments import ARRAYS, DTYPES, GRID, NAMES, SCALARS, SIZE, SMALL
 from xdsl.ir import Block, SSAValue
 from xdsl_xpu.dialects import tt
 from xdsl_xpu.dialects.builder import Builder
@@ -76,14 +76,15 @@ class Addresses:
         self.most = min(rng.choice([64, 128, 128, 512]) * max(self.warps, 2), 4096)
         # A tidy kernel has mostly the plain accesses that the fast paths are for.
         self.is_tidy = rng.random() < 0.5
-        pointers = [PointerType(element) for element in DTYPES]
-        self.block = Block(arg_types=pointers * 2 + [i32] * len(SCALARS))
+        pointers = [PointerType(element) for element in ARRAYS.values()]
+        self.block = Block(arg_types=pointers + [i32] * len(SCALARS))
         for argument, name in zip(self.block.args, NAMES, strict=True):
             argument.name_hint = name
         self.named = dict(zip(NAMES, self.block.args, strict=True))
         self.b = Builder(self.block)
         self.pid = self.b.value(tt.ProgramIdOp(0))
         self.pool = [Value(self.named[name], abs(n)) for name, n in SCALARS.items()]
+        self.reals = []
         self.counters = [Value(self.pid, GRID[0])]
         self.used = dict.fromkeys(DTYPES, 0)
         self.fuel = 0
@@ -115,11 +116,11 @@ class Addresses:
 
     @contextmanager
     def scope(self):
-        sizes = len(self.pool), len(self.counters)
+        sizes = len(self.pool), len(self.counters), len(self.reals)
         self.nesting += 1
         yield
         self.nesting -= 1
-        del self.pool[sizes[0] :], self.counters[sizes[1] :]
+        del self.pool[sizes[0] :], self.counters[sizes[1] :], self.reals[sizes[2] :]
 
     def value(self, shape, element):
         kind = tensor(shape, element)
@@ -210,11 +211,11 @@ class Addresses:
             b.compare("slt", index, limit) if self.chance(0.8) else b.compare("sgt", limit, index)
         )
 
-    def pointers(self, shape, element, slack=0):
+    def pointers(self, shape, element, slack=0, side="in"):
         """Pointers into an input and a mask, such that `slack` more elements are in bounds too."""
         b, start = self.b, self.start(16)
         first = b.add(start.ssa, MIDDLE) if self.chance(0.3) else b.constant(MIDDLE)
-        base = b.value(tt.AddPtrOp(self.named[f"in_{element}"], first))
+        base = b.value(tt.AddPtrOp(self.named[f"{side}_{element}"], first))
         offsets, reach, mask = self.spread(b.constant(0), shape), start.bound + slack, None
         width = self.one_of(i32, i32, i32, i64)
         offsets = b.resize(offsets, width)
@@ -238,11 +239,11 @@ class Addresses:
             mask = b.all(mask, b.compare("slt", offsets, room), b.compare("sgt", offsets, -room))
         return b.value(tt.AddPtrOp(self.spread(base, shape), offsets)), mask
 
-    def block_pointer(self, shape, element):
+    def block_pointer(self, shape, element, side="in"):
         b = self.b
         base = b.value(
             tt.AddPtrOp(
-                self.named[f"in_{element}"], self.number(MIDDLE, MIDDLE + 1, MIDDLE + 8).ssa
+                self.named[f"{side}_{element}"], self.number(MIDDLE, MIDDLE + 1, MIDDLE + 8).ssa
             )
         )
         sizes = [b.resize(self.number("odd", "even", 64).ssa, i64) for _ in shape]

@@ -18,7 +18,11 @@ GRID = (3, 1, 1)
 SIZE = 1 << 16  # elements in each array
 SMALL = 4  # input floats are whole numbers up to this; input integers are anything
 SCALARS = {"one": 1, "three": 3, "odd": 37, "even": 48, "wide": 128, "minus": -5, "huge": 2**31 - 9}
-NAMES = [f"{side}_{element}" for side in ("in", "out") for element in DTYPES] + list(SCALARS)
+REALS = [f16, bf16, f32]  # each has a second input, of fractions
+ARRAYS = {f"{side}_{element}": element for side in ("in", "out") for element in DTYPES}
+ARRAYS |= {f"real_{element}": element for element in REALS}
+NAMES = [*ARRAYS, *SCALARS]
+OUTPUTS = slice(len(DTYPES), 2 * len(DTYPES))
 
 
 def _aligned(values):
@@ -39,8 +43,9 @@ def _input(dtype, rng):
 
 
 INPUTS = [_aligned(_input(dtype, np.random.default_rng(0))) for dtype in DTYPES.values()]
+FRACTIONS = [_aligned(np.random.default_rng(1).normal(size=SIZE).astype(DTYPES[e])) for e in REALS]
 
 
 def fresh_arguments():
     outputs = [_aligned(np.full(SIZE, 3, dtype)) for dtype in DTYPES.values()]
-    return [*INPUTS, *outputs, *SCALARS.values()]
+    return [*INPUTS, *outputs, *FRACTIONS, *SCALARS.values()]

@@ -2,8 +2,9 @@
 
 import numpy as np
 import xdsl_xpu
-from fuzz_arguments import DTYPES, GRID, NAMES, fresh_arguments
+from fuzz_arguments import GRID, NAMES, OUTPUTS, fresh_arguments
 from fuzz_claims import Claims
+from fuzz_tolerances import expected_of
 from xdsl.context import Context
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.compiler.driver import lower
@@ -16,8 +17,6 @@ from xdsl_xpu.dialects.text import parse_module, print_module
 from xdsl_xpu.dialects.verify import verify
 from xdsl_xpu.interpreter import execute
 
-OUTPUTS = slice(len(DTYPES), 2 * len(DTYPES))
-
 
 def interpreted(module, **checks):
     arguments = fresh_arguments()
@@ -26,11 +25,14 @@ def interpreted(module, **checks):
 
 
 def assert_agree(found, expected, who):
-    """Equal as numbers: the sign of a zero and the bits of a NaN are left open."""
-    for name, x, y in zip(NAMES[OUTPUTS], found, expected, strict=True):
+    """Within the tolerances. The sign of a zero and the bits of a NaN are left open."""
+    for name, x, (y, tolerance) in zip(NAMES[OUTPUTS], found, expected, strict=True):
         if x.tobytes() != y.tobytes():
-            with np.errstate(invalid="ignore"):
+            with np.errstate(all="ignore"):
                 at = np.flatnonzero((x != y) & ((x == x) | (y == y)))
+                room = tolerance[at].astype("f8")
+                close = np.abs(x[at].astype("f8") - y[at].astype("f8")) <= room
+                at = at[(room == 0) | ~(close | (room == np.inf))]
             details = f"{name}{at[:6]} is {x[at[:6]]}, not {y[at[:6]]} ({at.size} differ)"
             assert at.size == 0, f"wrong numbers {who}: {details}"
 
@@ -46,7 +48,8 @@ def _fingerprint(module):
 def check_passes(text, target="pvc"):
     """Each pass on tiles leaves valid IR with the same meaning, of which the analyses are right."""
     module = parse_module(text, "kernel.mlir")
-    expected = interpreted(module, check_races=True, observer=Claims(module))
+    expected = expected_of(module)
+    interpreted(module, check_races=True, observer=Claims(module))
     for stage in stages(find_target(target), options_of(module)):
         for step in stage.passes:
             before = _fingerprint(module)
@@ -76,7 +79,7 @@ def check_device(text, device):
         arguments = [moved(argument, len(text) % 2 * 16) for argument in fresh_arguments()]
         kernel[GRID](*arguments)
         found = [array.numpy() for array in arguments[OUTPUTS]]
-    assert_agree(found, interpreted(module), f"on {device}")
+    assert_agree(found, expected_of(module), f"on {device}")
     if ocloc.available():
         ocloc.validate(kernel.kernel)
 

@@ -1,14 +1,14 @@
-"""Generates well-typed kernels whose results are the same on every device.
+"""Generates well-typed kernels on whose results all devices must agree.
 
-Float arithmetic is only done on whole numbers small enough to be exact, so neither the order of a
-sum nor a fused multiply matters. Other floats are only moved, compared and converted.
+Most values are exact: their float arithmetic is done on whole numbers so small that neither the
+order of a sum nor a fused multiply matters. Those of `fuzz_reals` agree within a tolerance.
 """
 
 from math import inf, prod
 
 from fuzz_addresses import Value, exact_range, makes, numbers, stored
 from fuzz_arguments import NAMES, SCALARS, SMALL
-from fuzz_values import Values
+from fuzz_reals import Reals, makes_real
 from hypothesis import strategies
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Block
@@ -16,7 +16,9 @@ from xdsl_xpu.dialects import scf, tt
 from xdsl_xpu.dialects.module import NUM_STAGES, NUM_WARPS, set_setting
 from xdsl_xpu.dialects.text import print_module
 from xdsl_xpu.dialects.types import (
+    bf16,
     element_of,
+    f16,
     f32,
     i1,
     i16,
@@ -32,7 +34,7 @@ def length(ir):
     return sum(1 for _ in ir.walk())
 
 
-class Generator(Values):
+class Generator(Reals):
     def kernel(self, most_ops):
         for _ in range(self.one_of(1, 1, 2, 2, 3)):
             self.fuel = min(self.rng.choice([3, 6, 10, 16]), most_ops // 16)
@@ -57,13 +59,41 @@ class Generator(Values):
             shape = self.one_of(8, 16, 16, 32, 64), self.one_of(16, 16, 32, 64)
             shape = shape if prod(shape) <= self.most else (16, 16)
             element = self.one_of(f32, f32, f32, i32)
-            self.store(self.one_of(self.dot, self.matmul)(shape, element).ssa)
-        elif self.chance(0.08):
+            self.stores(self.product(shape, element))
+        elif self.chance(0.4):
+            element = self.one_of(f32, self.rng.choice(self.floats))
+            self.stores(self.epilogue(self.real(shape, element), self.one_of(0, 1, 2)))
+        elif self.chance(0.06):
             self.store(self.running_statistics((self.one_of(16, 32),), f32).ssa)
+        elif self.chance(0.06):
+            self.stores(self.attention((self.one_of(16, 32), self.one_of(16, 32)), f32))
         elif self.chance(0.15):
             self.colliding_atomic(shape)
         else:
-            self.store(self.value(shape, element).ssa)
+            self.stores(self.value(shape, element).ssa)
+
+    def product(self, shape, element):
+        """A dot, and often an epilogue."""
+        if element == f32 and self.chance(0.6):
+            x = (
+                self.real_dot(shape, f32)
+                if self.chance(0.4)
+                else self.matmul(shape, f32, "real").ssa
+            )
+        else:
+            x = self.one_of(self.dot, self.matmul)(shape, element).ssa
+        if self.chance(0.3):
+            return x
+        self.fuel = min(self.fuel, 1)
+        x = x if is_float(x) else self.b.cast("sitofp", x, f32)
+        return self.epilogue(x, self.one_of(1, 1, 2, 3))
+
+    def stores(self, x):
+        """One value may reach several stores, of different widths, layouts and orders."""
+        self.fuel = 0
+        values = [x] + [self.variant(x) for _ in range(self.one_of(0, 0, 1, 1, 2))]
+        for value in self.rng.sample(values, len(values)):
+            self.store(value)
 
     def store(self, x):
         b, shape, element = self.b, shape_of(x), element_of(x)
@@ -127,17 +157,17 @@ class Generator(Values):
             b.insert(scf.YieldOp(b.add(after.args[0], step.ssa), *carried))
         return b.insert(scf.WhileOp([lower.ssa, *inits], before, after)).results[1:]
 
-    def walker(self, shape, element):
+    def walker(self, shape, element, side="in"):
         """A pointer, a function that loads through it, and one that advances it."""
         b = self.b
         if shape and self.chance(0.4):
             steps = [self.number(0, 0, min(size, 32), 16, "three", -1).ssa for size in shape]
             return (
-                self.block_pointer(shape, element),
+                self.block_pointer(shape, element, side),
                 self.read,
                 lambda p: b.value(tt.AdvanceOp(p, steps)),
             )
-        pointers, mask = self.pointers(shape, element, slack=5 * 2048)
+        pointers, mask = self.pointers(shape, element, 5 * 2048, side)
         fixed = self.tamed(self.value(shape, i32), 99).ssa if self.chance(0.15) else None
 
         def advanced(p):
@@ -160,9 +190,11 @@ class Generator(Values):
         total = self.b.add(total, read(pointer).ssa) if self.chance(0.3) else total
         return Value(total, 6 * SMALL if is_float(element) else inf)
 
-    def matmul(self, shape, element):
+    def matmul(self, shape, element, side="in"):
         b, (left, right, operand) = self.b, self.dot_shapes(shape, element)
-        (p, read_p, next_p), (q, read_q, next_q) = (self.walker(s, operand) for s in (left, right))
+        (p, read_p, next_p), (q, read_q, next_q) = (
+            self.walker(s, operand, side) for s in (left, right)
+        )
         zero, precision = b.constant(0, tensor(shape, element)), self.one_of("ieee", "tf32")
 
         def trip(total, p, q):
@@ -184,20 +216,62 @@ class Generator(Values):
         pointer, read, advance = self.walker(right, operand)
         scale = b.cast("sitofp", self.number("one", "three", "three", "minus").ssa, f32)
 
-        def rows(name, x):
-            block = self.combiner([f32], tt.ReduceReturnOp, lambda b, *xs: [b.binary(name, *xs)])
-            return b.insert(tt.ReduceOp([x], 1, block)).results[0]
-
         def trip(peak, total, p):
             zero = b.constant(0, tensor(tile, f32))
             scores = b.mul(b.value(tt.DotOp(query, read(p).ssa, zero)), scale)
-            higher = b.binary("maxnumf", peak, rows("maxnumf", scores))
+            higher = b.binary("maxnumf", peak, self.combined("maxnumf", scores, 1))
             decay = self.tamed(Value(b.sub(higher, peak)), 1).ssa
-            shifted = b.sub(scores, self.spread(b.value(tt.ExpandDimsOp(higher, 1)), tile))
-            return higher, b.add(b.mul(total, decay), rows("addf", shifted)), advance(p)
+            shifted = b.sub(scores, self.restored(higher, 1, tile))
+            return higher, b.add(b.mul(total, decay), self.combined("addf", shifted, 1)), advance(p)
 
         start = b.constant(-7, tensor(shape, f32))
         return Value(b.add(*self.loop([start, start, pointer], trip)[:2]), 1 << 22)
+
+    def attention(self, shape, element):
+        """A softmax that is rescaled trip by trip, between two dots."""
+        b, tile, operand = self.b, (shape[0], self.one_of(16, 32)), self.one_of(f16, f16, bf16)
+        query = self.read(self.block_pointer((shape[0], 16), operand, "real")).ssa
+        keys, read_keys, next_keys = self.walker((16, tile[1]), operand, "real")
+        values = self.read(self.block_pointer((tile[1], shape[1]), operand, "real")).ssa
+
+        def trip(peak, total, output, p):
+            scores = b.value(tt.DotOp(query, read_keys(p).ssa, b.constant(0, tensor(tile, f32))))
+            scores = b.mul(scores, 0.3)
+            if self.chance(0.5):
+                rows, columns = (self.spread(self.coordinate(tile, d), tile) for d in (0, 1))
+                scores = b.select(
+                    b.compare("sge", b.add(rows, self.start(16).ssa), columns), scores, -9.0
+                )
+            higher = b.binary("maxnumf", peak, self.combined("maxnumf", scores, 1))
+            weights = b.math("exp2", b.sub(scores, self.restored(higher, 1, tile)))
+            decay = b.math("exp2", b.sub(peak, higher))
+            total = b.add(b.mul(total, decay), self.combined("addf", weights, 1))
+            output = b.mul(output, self.restored(decay, 1, shape))
+            output = b.value(tt.DotOp(b.convert(weights, operand), values, output))
+            return higher, total, output, next_keys(p)
+
+        starts = [b.constant(n, tensor(shape[:1], f32)) for n in (-7, 1)]
+        _, total, output, _ = self.loop([*starts, b.constant(0, tensor(shape, f32)), keys], trip)
+        return b.binary("divf", output, self.restored(total, 1, shape))
+
+    @makes_real(2)
+    def real_recurrence(self, shape, element):
+        def trip(x, y):
+            self.reals.append(y)
+            new = self.epilogue(x, 1)
+            return self.one_of([new, y], [new, x], [y, new])
+
+        return self.rng.choice(self.loop([self.real(shape, element) for _ in range(2)], trip))
+
+    @makes_real(1)
+    def real_branch(self, shape, element):
+        x = self.real(shape, element)
+
+        def side():
+            with self.scope():
+                return [self.epilogue(x, self.one_of(0, 1, 1))]
+
+        return self.b.branch(self.value((), i1).ssa, side, side)[0]
 
     @makes(3, numbers)
     def recurrence(self, shape, element):
