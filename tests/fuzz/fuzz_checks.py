@@ -1,5 +1,7 @@
 """What must be true of any kernel with the signature of `fuzz_arguments`."""
 
+from functools import lru_cache
+
 import numpy as np
 import xdsl_xpu
 from fuzz_arguments import GRID, NAMES, OUTPUTS, fresh_arguments
@@ -70,18 +72,40 @@ def moved(argument, skipped_bytes):
     return xdsl_xpu.empty(skipped + argument.size, argument.dtype)[skipped:].copy_(argument)
 
 
+# These serve all the devices that one kernel is checked on.
+
+
+@lru_cache(maxsize=64)
+def _parsed(text):
+    module = parse_module(text, "kernel.mlir")
+    return IRSource(text, "kernel.mlir"), options_of(module), module
+
+
+@lru_cache(maxsize=2)
+def _expected(text):
+    return expected_of(_parsed(text)[2])
+
+
+_validate = lru_cache(maxsize=4)(ocloc.validate)
+
+
+def compiled(text, device):
+    source, options, _ = _parsed(text)
+    with xdsl_xpu.use_device(device):
+        return xdsl_xpu.compile(source, options=options)
+
+
 def check_device(text, device):
     """The kernel's results are the interpreter's, and its binary is valid."""
-    module = parse_module(text, "kernel.mlir")
+    kernel = compiled(text, device)
     with xdsl_xpu.use_device(device):
-        kernel = xdsl_xpu.compile(IRSource(text, "kernel.mlir"), options=options_of(module))
         # 2D block IO cares where a matrix starts, so every other kernel's start 16 bytes late.
         arguments = [moved(argument, len(text) % 2 * 16) for argument in fresh_arguments()]
         kernel[GRID](*arguments)
         found = [array.numpy() for array in arguments[OUTPUTS]]
-    assert_agree(found, expected_of(module), f"on {device}")
+    assert_agree(found, _expected(text), f"on {device}")
     if ocloc.available():
-        ocloc.validate(kernel.kernel)
+        _validate(kernel.kernel)
 
 
 def dumped(text):
