@@ -193,7 +193,8 @@ def _emit(
 
 def _opaque_zero(function: spirv.FunctionOp) -> SSAValue:
     """An i32 that IGC cannot know: one less than the least of 1 and the grid's size."""
-    at = next(op for op in function.body.blocks[0].ops if op.name != "spirv.Variable")
+    # Variables come first, among other declarations: the ops that have a result and no operand.
+    at = next(op for op in function.body.blocks[0].ops if op.operands or not op.results)
     axes = I64.times(3)
     pointer = _emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literal="NumWorkgroups")
     sizes = _emit(at, "Load", attribute_of(axes), pointer)

@@ -132,3 +132,11 @@ def test_a_dpas_keeps_its_vector():
 
     (copy,) = copies_in(Kernel(body, [None] * 3, "pvc").module())
     assert copy.next_op.next_op.results[0].type == vector(4, f32)
+
+
+def test_the_binary_is_valid_with_private_memory(ocloc):
+    def body(b, x, y, z):
+        two_lengths(b, x, y, z)
+        b.write(b.value(xe.AllocOp(xe.PRIVATE, 64)), b.read(x, f32))
+
+    ocloc.validate(Kernel(body, [None] * 3, "pvc").binary)
