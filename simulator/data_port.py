@@ -14,6 +14,7 @@ from .races import Access, RaceDetector
 from .threads import Array, Threads
 
 _Update = Callable[..., Any]
+_LONGEST_FILL = 512  # bytes
 
 
 def _compare_and_swap(old: Any, expected: Any, new: Any) -> Any:
@@ -48,7 +49,11 @@ class DataPort:
         self.surfaces = payload.surfaces
         self.local = PartitionedMemory("local memory", payload.local_bytes, threads.group)
         each = np.arange(threads.count)
-        self.scratch = [PartitionedMemory("scratch", size, each) for size in payload.scratch_bytes]
+        # IGC rounds the fill of several spilled registers up to a size that a message can have.
+        self.scratch = [
+            PartitionedMemory("scratch", size, each, overhang=min(size, _LONGEST_FILL))
+            for size in payload.scratch_bytes
+        ]
         self.races = RaceDetector(threads, self.local)
         self.traffic = Counter[str]()  # bytes, by kind of message
         #: How many messages may have changed global memory, and how many atomics changed nothing.

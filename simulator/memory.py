@@ -84,15 +84,17 @@ class GlobalMemory:
 class PartitionedMemory:
     """Local memory, with a part for each work-group, or scratch, with one for each thread."""
 
-    def __init__(self, name: str, size: int, owners: Array) -> None:
-        self.size, self._firsts = size, owners * size
-        self.buffer = Buffer(0, np.empty((int(owners[-1]) + 1) * size, np.uint8), name)
+    def __init__(self, name: str, size: int, owners: Array, overhang: int = 0) -> None:
+        """A load may reach `overhang` bytes beyond a part, and finds poison there."""
+        self.size, self._readable = size, size + overhang
+        self._firsts = owners * self._readable
+        self.buffer = Buffer(0, np.empty((int(owners[-1]) + 1) * self._readable, np.uint8), name)
 
     def clear(self) -> None:
         self.buffer.data[:] = POISON
 
     def locate(self, threads: Array, at: Array, size: int, action: str) -> Iterator[Part]:
-        if (outside := at > self.size - size).any():
+        if (outside := at > (self._readable if action == "load" else self.size) - size).any():
             where = (
                 f"at byte {at[outside][0]} is outside the {self.size} bytes of {self.buffer.name}"
             )

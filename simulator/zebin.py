@@ -11,13 +11,14 @@ from elftools.elf.elffile import ELFFile
 #: Where the binary's own data lies. No host or device array has an address near it.
 DATA_ADDRESS = 0x4000 << 32
 _RELOCATED_BYTES = {1: slice(8), 2: slice(4), 3: slice(4, 8)}  # of an address, by relocation type
+_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # C's is ten times as fast
 
 
 class Zebin:
     def __init__(self, content: bytes, name: str | None = None) -> None:
         self._elf: Any = ELFFile(io.BytesIO(content))
         self._sections: dict[str, Any] = {each.name: each for each in self._elf.iter_sections()}
-        kernels = yaml.safe_load(self._sections[".ze_info"].data())["kernels"]
+        kernels = yaml.load(self._sections[".ze_info"].data(), _LOADER)["kernels"]
         # By section, since YAML reads a kernel named `on` or `null` as something else.
         names = [title[6:] for title in self._sections if title.startswith(".text.")]
         self.name = name or next(each for each in names if not each.startswith("Intel_Symbol"))
