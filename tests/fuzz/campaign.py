@@ -5,6 +5,7 @@ A file that it writes becomes a test when it is moved to tests/fuzz/found.
 
 import argparse
 import faulthandler
+import gc
 import os
 import random
 import re
@@ -55,6 +56,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"))
     options = parser.parse_args()
     faulthandler.enable()
+    gc.set_threshold(200_000)  # collecting as often as usual takes a fifth of the time
     options.out.mkdir(parents=True, exist_ok=True)
     passed, failed = Counter(), Counter()
     seeds = range(options.first, options.first + options.count)
