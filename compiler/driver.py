@@ -61,7 +61,7 @@ def make_binary(
     module: ModuleOp, target: Target, options: Options, emulated: bool = False
 ) -> Binary:
     """Uses the module up."""
-    from ..passes.spirv import check_vectors, failures_of
+    from ..passes.spirv import check_igc_rules, failures_of
     from .binary import write_binary
 
     name = kernel_of(module).symbol
@@ -72,7 +72,7 @@ def make_binary(
     for _ in steps:
         pass
     if verifying:
-        check_vectors(module)
+        check_igc_rules(module)
     with _blaming("the SPIR-V writer"):
         spirv, failures = write_binary(module), failures_of(module)
     metadata = Metadata(

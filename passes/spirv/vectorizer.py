@@ -15,15 +15,15 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
-from ...dialects.module import EMULATED, lanes_of, setting
+from ...dialects.module import lanes_of
 from ...dialects.types import bits_of, element_of, f16, f64, i1, i32, i64, integer, length_of
+from .editing import emit, functions_for_igc
 from .graph import I64, attribute_of
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
 
@@ -62,8 +62,7 @@ def check_vectors(module: ModuleOp) -> None:
 
 
 def _vectorized_functions(module: ModuleOp) -> list[spirv.FunctionOp]:
-    functions = [op for op in module.body.block.ops if isinstance(op, spirv.FunctionOp)]
-    return [op for op in functions if not setting(op, EMULATED) and lanes_of(op) >= _FEWEST_LANES]
+    return [op for op in functions_for_igc(module) if lanes_of(op) >= _FEWEST_LANES]
 
 
 # ---- Seeds ----
@@ -182,35 +181,26 @@ def _folds_unevenly(row: Row) -> bool:
 # ---- Hiding a seed ----
 
 
-def _emit(
-    before: Operation, kind: str, result: Attribute, *operands: SSAValue, literal: int | str = ""
-) -> OpResult:
-    literals = () if literal == "" else (literal,)
-    op = spirv.instruction(kind, operands, result, literals, (), before.location)
-    Rewriter.insert_op(op, InsertPoint.before(before))
-    return op.results[0]
-
-
 def _opaque_zero(function: spirv.FunctionOp) -> SSAValue:
     """An i32 that IGC cannot know: one less than the least of 1 and the grid's size."""
     # Variables come first, among other declarations: the ops that have a result and no operand.
     at = next(op for op in function.body.blocks[0].ops if op.operands or not op.results)
     axes = I64.times(3)
-    pointer = _emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literal="NumWorkgroups")
-    sizes = _emit(at, "Load", attribute_of(axes), pointer)
-    size = _emit(at, "UConvert", i32, _emit(at, "CompositeExtract", i64, sizes, literal=0))
-    one = _emit(at, "Constant", i32, literal=1)
-    return _emit(at, "ISub", i32, _emit(at, "CL.u_min", i32, size, one), one)
+    pointer = emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literals=("NumWorkgroups",))
+    sizes = emit(at, "Load", attribute_of(axes), pointer)
+    size = emit(at, "UConvert", i32, emit(at, "CompositeExtract", i64, sizes, literals=(0,)))
+    one = emit(at, "Constant", i32, literals=(1,))
+    return emit(at, "ISub", i32, emit(at, "CL.u_min", i32, size, one), one)
 
 
 def _hidden(value: SSAValue, zero: SSAValue, at: Operation) -> SSAValue:
     element, bits = element_of(value), integer(bits_of(value))
     if (length := length_of(value)) > 1:
-        each = [_emit(at, "CompositeExtract", element, value, literal=n) for n in range(length)]
-        return _emit(at, "CompositeConstruct", value.type, _hidden(each[0], zero, at), *each[1:])
+        each = [emit(at, "CompositeExtract", element, value, literals=(n,)) for n in range(length)]
+        return emit(at, "CompositeConstruct", value.type, _hidden(each[0], zero, at), *each[1:])
     if element != bits:
-        return _emit(at, "Bitcast", element, _hidden(_emit(at, "Bitcast", bits, value), zero, at))
-    zero = zero if bits == i32 else _emit(at, "UConvert", bits, zero)
-    copy = _emit(at, "BitwiseXor", bits, value, zero)
+        return emit(at, "Bitcast", element, _hidden(emit(at, "Bitcast", bits, value), zero, at))
+    zero = zero if bits == i32 else emit(at, "UConvert", bits, zero)
+    copy = emit(at, "BitwiseXor", bits, value, zero)
     copy.op.attributes[COPY] = UnitAttr()
     return copy

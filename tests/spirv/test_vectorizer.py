@@ -108,10 +108,10 @@ def copies_in(module):
 @pytest.mark.parametrize("body", UNSAFE)
 def test_the_check_fails_until_vectors_are_hidden(body, monkeypatch):
     kernel = Kernel(body, [None] * 3, "pvc")
-    spirv.check_vectors(kernel.module())
+    spirv.check_igc_rules(kernel.module())
     monkeypatch.setattr(spirv.HideVectors, "apply", lambda *_: None)
     with pytest.raises(InternalError, match="vectorizer could miscompile"):
-        spirv.check_vectors(kernel.module())
+        spirv.check_igc_rules(kernel.module())
 
 
 @pytest.mark.parametrize("body", [one_row_twice, only_moves, short_integers])
