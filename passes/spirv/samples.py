@@ -3,6 +3,10 @@
 No compiler can then prove it uniform, however it simplifies the arithmetic.
 """
 
+# The operators and lambdas of the tables all take and give integers.
+# pyright: reportUnknownLambdaType=false, reportUnknownMemberType=false
+# pyright: reportUnknownArgumentType=false, reportUnknownVariableType=false
+
 import operator
 from collections.abc import Callable, Sequence
 from zlib import crc32
@@ -15,8 +19,10 @@ from ...dialects.module import lanes_of
 from ...dialects.types import bits_of
 
 _Function = Callable[..., int]
-_ORDERS = {"LessThan": operator.lt, "LessThanEqual": operator.le}
-_ORDERS |= {"GreaterThan": operator.gt, "GreaterThanEqual": operator.ge}
+_ORDERS: dict[str, _Function] = {
+    **{"LessThan": operator.lt, "LessThanEqual": operator.le},
+    **{"GreaterThan": operator.gt, "GreaterThanEqual": operator.ge},
+}
 _ON_UNSIGNED: dict[str, _Function] = {
     **dict.fromkeys(["IAdd", "PtrAccessChain", "InBoundsPtrAccessChain"], operator.add),
     **dict.fromkeys(["UConvert", "Bitcast", "ConvertUToPtr", "ConvertPtrToU"], operator.pos),
@@ -31,8 +37,10 @@ _ON_UNSIGNED: dict[str, _Function] = {
     "Select": lambda condition, x, y: x if condition else y,
 }
 _ON_SIGNED: dict[str, _Function] = {
-    **{"SConvert": operator.pos, "ShiftRightArithmetic": operator.rshift},
-    **{"CL.s_min": min, "CL.s_max": max, "CL.s_abs": abs},
+    "SConvert": operator.pos,
+    "ShiftRightArithmetic": operator.rshift,
+    "CL.s_min": min,
+    "CL.s_max": max,
     **{f"S{name}": order for name, order in _ORDERS.items()},
     "SDiv": lambda x, y: abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1),
     "SRem": lambda x, y: abs(x) % abs(y) * (1 if x >= 0 else -1),
@@ -84,8 +92,10 @@ class Samples:
         if op.kind == "Constant":
             return int(literal), int(literal)
         if op.kind == "BuiltIn":
+            if literal == "SubgroupLocalInvocationId":
+                return 0, self._last_lane
             number = _BUILT_INS.get(str(literal), _PARAMETER)
-            return (0, self._last_lane) if literal == "SubgroupLocalInvocationId" else (number,) * 2
+            return number, number
         if op.kind == "Load" and getattr(inputs[0].owner, "kind", "") == "BuiltIn":
             return samples[0]
         first, last = (_compute(op, inputs, [each[n] for each in samples]) for n in range(2))

@@ -1,5 +1,6 @@
 """Makes a failing kernel small: drops its effects, then cuts its computations short."""
 
+import numpy as np
 from fuzz_checks import interpreted
 from xdsl_xpu.core.errors import TritonError
 from xdsl_xpu.dialects import arith, tt
@@ -38,13 +39,21 @@ def _use_constant(op):
     return True
 
 
+def _refuse_collisions(value, held):
+    """If two elements of a store have one address, either may stay."""
+    if any(isinstance(use.operation, tt.StoreOp) for use in value.uses):
+        addresses = getattr(held, "addresses", ())
+        if len(np.unique(addresses)) < np.size(addresses):
+            raise TritonError("a store collides with itself")
+
+
 def _edited(module, position, edit):
     copy = module.clone()
     if edit is not None and not edit(list(copy.walk())[position]):
         return None
     remove_unneeded(copy)
     try:
-        interpreted(copy, check_races=True)
+        interpreted(copy, check_races=True, observer=_refuse_collisions)
     except TritonError:
         return None
     return copy
