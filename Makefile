@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(WITH_TOOLS) $(BIN)/pytest
 
-.PHONY: demo test test-all test-external fuzz lint gpu-report clean
+.PHONY: demo test test-all test-driver test-external fuzz lint gpu-report clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/matmul.py
@@ -20,6 +20,11 @@ test: $(VENV)/.test
 # Also the wide matrices, and dpnp, which brings 2 GB of oneMKL.
 test-all: $(VENV)/.test $(VENV)/.test-all
 	$(PYTEST) -q -n $(JOBS) --wide $(ARGS)
+
+# The tests of a GPU, on Intel's driver with the simulator behind it. DRIVER names the GPU.
+test-driver: $(VENV)/.test
+	$(WITH_TOOLS) $(BIN)/python tests/driver/xe_driver.py $(or $(DRIVER),bmg) \
+		-m pytest -q -n $(JOBS) --device gpu $(ARGS)
 
 # Kernels of Liger, fla and SGLang. They go in a folder of their own, without their dependencies.
 test-external: $(VENV)/.test $(VENV)/external/.installed
@@ -36,7 +41,8 @@ lint: $(VENV)/.lint
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
 
 gpu-report: $(VENV)/.test
-	$(WITH_TOOLS) $(BIN)/python benchmarks/gpu_report.py $(ARGS)
+	$(WITH_TOOLS) $(BIN)/python $(if $(DRIVER),tests/driver/xe_driver.py $(DRIVER)) \
+		benchmarks/gpu_report.py $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info .pytest_cache .ruff_cache .hypothesis

@@ -1,6 +1,7 @@
 """Checks, tests and times the compiler on a GPU, and writes what it found as Markdown."""
 
 import argparse
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -75,6 +76,8 @@ def main():
     }
     with given.output.open("w", buffering=1) as report:  # what was written survives a crash
         print(f"# xdsl-xpu on {device}: {device.description}", file=report)
+        if "XE_DRIVER_SIMULATOR" in os.environ:
+            print("\nThe simulator stood in for the GPU, so the times mean nothing.", file=report)
         for title, command in commands.items():
             print(f"{title}...", flush=True)
             print(f"\n## {title}\n\n```text", file=report)
