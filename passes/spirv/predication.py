@@ -16,8 +16,8 @@ from xdsl.passes import ModulePass
 from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
-from ...dialects.types import i64, length_of
-from .editing import emit, functions_for_igc
+from ...dialects.types import i64
+from .editing import constant, emit, functions_for_igc
 from .samples import Samples
 
 _LOAD = "spirv.PredicatedLoadINTEL"
@@ -65,7 +65,7 @@ def _has_default(access: Operation) -> bool:
 
 def _tie(access: Operation) -> None:
     pointer, mask = access.operands[0], access.operands[_MASK_POSITIONS[access.name]]
-    null = emit(access, "ConvertUToPtr", pointer.type, emit(access, "Constant", i64, literals=(0,)))
+    null = emit(access, "ConvertUToPtr", pointer.type, constant(access, 0, i64))
     chosen = emit(access, "Select", pointer.type, mask, pointer, null)
     if (cast := _made_by(pointer, "Bitcast")) and cast.decoration:  # it holds the cache controls
         chosen = emit(access, "Bitcast", pointer.type, chosen, decoration=cast.decoration.data)
@@ -73,8 +73,6 @@ def _tie(access: Operation) -> None:
     if _has_default(access):
         loaded, default, after = access.results[0], access.operands[2], access.next_op
         assert after is not None
-        access.operands[2] = emit(
-            access, "Constant", default.type, literals=(0,) * length_of(default)
-        )
+        access.operands[2] = constant(access, 0, default.type)
         merged = emit(after, "Select", default.type, mask, loaded, default)
         loaded.replace_uses_with_if(merged, lambda use: use.operation is not merged.op)

@@ -25,7 +25,7 @@ _ORDERS: dict[str, _Function] = {
 }
 _ON_UNSIGNED: dict[str, _Function] = {
     **dict.fromkeys(["IAdd", "PtrAccessChain", "InBoundsPtrAccessChain"], operator.add),
-    **dict.fromkeys(["UConvert", "Bitcast", "ConvertUToPtr", "ConvertPtrToU"], operator.pos),
+    **dict.fromkeys(["UConvert", "Bitcast", "ConvertUToPtr", "ConvertPtrToU"], int),
     **dict.fromkeys(["BitwiseAnd", "LogicalAnd"], operator.and_),
     **dict.fromkeys(["BitwiseOr", "LogicalOr"], operator.or_),
     **dict.fromkeys(["IEqual", "LogicalEqual"], operator.eq),
@@ -37,7 +37,7 @@ _ON_UNSIGNED: dict[str, _Function] = {
     "Select": lambda condition, x, y: x if condition else y,
 }
 _ON_SIGNED: dict[str, _Function] = {
-    "SConvert": operator.pos,
+    "SConvert": int,
     "ShiftRightArithmetic": operator.rshift,
     "CL.s_min": min,
     "CL.s_max": max,

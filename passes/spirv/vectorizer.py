@@ -23,7 +23,7 @@ from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of
 from ...dialects.types import bits_of, element_of, f16, f64, i1, i32, i64, integer, length_of
-from .editing import emit, functions_for_igc
+from .editing import constant, emit, functions_for_igc
 from .graph import I64, attribute_of
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
 
@@ -189,7 +189,7 @@ def _opaque_zero(function: spirv.FunctionOp) -> SSAValue:
     pointer = emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literals=("NumWorkgroups",))
     sizes = emit(at, "Load", attribute_of(axes), pointer)
     size = emit(at, "UConvert", i32, emit(at, "CompositeExtract", i64, sizes, literals=(0,)))
-    one = emit(at, "Constant", i32, literals=(1,))
+    one = constant(at, 1, i32)
     return emit(at, "ISub", i32, emit(at, "CL.u_min", i32, size, one), one)
 
 

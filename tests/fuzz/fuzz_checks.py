@@ -18,6 +18,7 @@ from xdsl_xpu.dialects.module import NUM_STAGES, NUM_WARPS, setting
 from xdsl_xpu.dialects.text import parse_module, print_module
 from xdsl_xpu.dialects.verify import verify
 from xdsl_xpu.interpreter import execute
+from xdsl_xpu.passes.legalize import Legalize
 
 
 def interpreted(module, **checks):
@@ -77,22 +78,28 @@ def moved(argument, skipped_bytes):
 
 @lru_cache(maxsize=64)
 def _parsed(text):
-    module = parse_module(text, "kernel.mlir")
-    return IRSource(text, "kernel.mlir"), options_of(module), module
+    return parse_module(text, "kernel.mlir")
 
 
 @lru_cache(maxsize=2)
 def _expected(text):
-    return expected_of(_parsed(text)[2])
+    return expected_of(_parsed(text))
 
 
 _validate = lru_cache(maxsize=4)(ocloc.validate)
 
 
+class _ParsedSource(IRSource):
+    def make_module(self, debug=False):
+        Legalize().apply(Context(), module := _parsed(self.text).clone())
+        return module
+
+
 def compiled(text, device):
-    source, options, _ = _parsed(text)
     with xdsl_xpu.use_device(device):
-        return xdsl_xpu.compile(source, options=options)
+        return xdsl_xpu.compile(
+            _ParsedSource(text, "kernel.mlir"), options=options_of(_parsed(text))
+        )
 
 
 def check_device(text, device):

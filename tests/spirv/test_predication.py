@@ -59,7 +59,8 @@ def one_address(x, out, n):
     i = tl.arange(0, 16)
     tl.store(out + i, tl.load(x + i // 16, mask=i > n, other=-1.0, cache_modifier=".cg"))
     tl.store(out + 16 + i, tl.load(x + i // 16, mask=n > 99, other=i.to(tl.float32)))
-    tl.store(out + 32 + i // 16, i.to(tl.float32), mask=i == n)
+    if n > 0:
+        tl.store(out + 32 + i // 16, i.to(tl.float32), mask=i == n)
 
 
 @pytest.mark.devices("simulate:pvc", "simulate:dg2", "gpu")
