@@ -64,6 +64,13 @@ def device(request):
 
 
 @pytest.fixture
+def is_simulated(device):
+    """Whether the simulator runs the kernels, by itself or behind Intel's driver."""
+    behind_the_driver = device.startswith("gpu") and "XE_DRIVER_SIMULATOR" in os.environ
+    return behind_the_driver or device.startswith("simulate")
+
+
+@pytest.fixture
 def ocloc():
     """The driver of ocloc and spirv-val."""
     from xdsl_xpu.compiler import ocloc

@@ -42,8 +42,9 @@ def test_pointer_arithmetic_and_casts(device):
         tl.store(out + 32 + i, tl.load((x.to(tl.int64) + 8).to(x.dtype) + i) + (x + i < x + 4))
 
     x, y, out = np.arange(512, dtype="i4") + 256, -np.arange(8, dtype="i4"), np.zeros((5, 8), "i4")
-    table, i = np.array([y.ctypes.data]), np.arange(8)
-    kernel[(1,)](x, y, table, out, 7)
+    there = triton.to_device(y)  # a host address would be of no use on a GPU
+    table, i = np.array([there.data_ptr()], np.uint64), np.arange(8)
+    kernel[(1,)](x, there, table, out, 7)
     expected = [x[293 + 30 * i], np.where(i % 2, y, x[:8]), i, y, x[2:10] + (i < 4)]
     np.testing.assert_array_equal(out, expected)
 

@@ -19,9 +19,9 @@ INTEGERS = [np.int32, np.uint32, np.int64, np.uint64]
 
 
 @pytest.fixture
-def programs(device):
+def programs(device, is_simulated):
     """The interpreter runs one program at a time, so more would show nothing."""
-    return 16 if device == "interpret" else 2048
+    return 16 if device == "interpret" else 64 if is_simulated else 2048
 
 
 @triton.jit

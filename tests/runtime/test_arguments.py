@@ -225,7 +225,9 @@ def mark_last(out):
 
 
 @pytest.mark.devices("emulate:pvc", "gpu")
-def test_more_than_2_to_the_31_work_items(device):
+def test_more_than_2_to_the_31_work_items(device, is_simulated):
+    if is_simulated:
+        pytest.skip("too many threads to simulate; test_a_grid_in_slices takes the same path")
     mark_last[(2**21 + 3,)](out := np.zeros(1, np.int32), num_warps=64)
     assert out[0] == 2**21 + 2
 
