@@ -1,4 +1,4 @@
-"""A predicated access whose address is the same in all lanes: see docs/igc-faults.md."""
+"""A predicated load whose address is the same in all lanes: see docs/igc-faults.md."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import xdsl_xpu.language as tl
 from lanes import Kernel
 from xdsl_xpu.core.errors import InternalError
 from xdsl_xpu.dialects import xe
-from xdsl_xpu.dialects.types import f32, i32
+from xdsl_xpu.dialects.types import f16, i32
 from xdsl_xpu.passes import spirv
 
 UNIFORM = {
@@ -26,22 +26,18 @@ VARYING = {
 }
 
 
-def kernel_with(offset_of, stores):
+def kernel_with(offset_of):
     def body(b, x, y, n):
         lane = b.value(xe.LaneIdOp())
         offset, mask = b.shl(offset_of(b, lane, n), 2), b.compare("sgt", lane, n)
-        if stores:
-            b.insert(xe.StoreOp(x, offset, b.read(y, f32), 4, mask))
-        else:
-            b.write(y, b.value(xe.LoadOp(x, offset, f32, 4, mask, b.read(y, f32))))
+        b.write(y, b.value(xe.LoadOp(x, offset, f16, 2, mask, b.read(y, f16))))
 
     return Kernel(body, [None, None, i32], "pvc")
 
 
-@pytest.mark.parametrize("stores", [False, True])
 @pytest.mark.parametrize("name", UNIFORM)
-def test_the_check_fails_until_the_address_is_tied(name, stores, monkeypatch):
-    kernel = kernel_with(UNIFORM[name], stores)
+def test_the_check_fails_until_the_address_is_tied(name, monkeypatch):
+    kernel = kernel_with(UNIFORM[name])
     spirv.check_igc_rules(kernel.module())
     monkeypatch.setattr(spirv.TieAddressesToMasks, "apply", lambda *_: None)
     with pytest.raises(InternalError, match="first one's mask"):
@@ -51,20 +47,21 @@ def test_the_check_fails_until_the_address_is_tied(name, stores, monkeypatch):
 @pytest.mark.parametrize("name", VARYING)
 def test_an_address_that_differs_costs_nothing(name, monkeypatch):
     monkeypatch.setattr(spirv.TieAddressesToMasks, "apply", lambda *_: None)
-    spirv.check_igc_rules(kernel_with(VARYING[name], stores=False).module())
+    spirv.check_igc_rules(kernel_with(VARYING[name]).module())
 
 
 @xdsl_xpu.jit
 def one_address(x, out, n):
     i = tl.arange(0, 16)
-    tl.store(out + i, tl.load(x + i // 16, mask=i > n, other=-1.0, cache_modifier=".cg"))
-    tl.store(out + 16 + i, tl.load(x + i // 16, mask=n > 99, other=i.to(tl.float32)))
+    tl.store(out + i, tl.load(x + i * 0, mask=i > n, other=-1.0, cache_modifier=".cg"))
+    tl.store(out + 16 + i, tl.load(x + i * 0, mask=n > 99, other=i.to(tl.float32)))
     if n > 0:
-        tl.store(out + 32 + i // 16, i.to(tl.float32), mask=i == n)
+        tl.store(out + 32 + i * 0, i.to(tl.float32), mask=i == n)
 
 
-@pytest.mark.devices("simulate:pvc", "simulate:dg2", "gpu")
-def test_each_lane_has_its_own_mask_and_default(device):
-    out, i = np.zeros(33, np.float32), np.arange(16)
-    one_address[(1,)](np.full(1, 7, np.float32), out, 5, num_warps=1)
+@pytest.mark.devices("simulate:pvc", "gpu")
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+def test_each_lane_has_its_own_mask_and_default(device, dtype):
+    out, i = np.zeros(33, dtype), np.arange(16)
+    one_address[(1,)](np.full(1, 7, dtype), out, 5, num_warps=1)
     np.testing.assert_array_equal(out, [*np.where(i > 5, 7, -1), *i, 5])

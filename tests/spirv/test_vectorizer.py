@@ -1,6 +1,9 @@
 """The rule that keeps IGC's vectorizer from confusing two vectors: see docs/igc-faults.md."""
 
+import numpy as np
 import pytest
+import xdsl_xpu
+import xdsl_xpu.language as tl
 from lanes import Kernel
 from xdsl_xpu.core.errors import InternalError
 from xdsl_xpu.dialects import xe
@@ -140,3 +143,43 @@ def test_the_binary_is_valid_with_private_memory(ocloc):
         b.write(b.value(xe.AllocOp(xe.PRIVATE, 64)), b.read(x, f32))
 
     ocloc.validate(Kernel(body, [None] * 3, "pvc").binary)
+
+
+@xdsl_xpu.jit
+def less_its_neighbour(x, out, n):
+    i = tl.arange(0, 64)
+    row = tl.load(x + i)
+    even, _ = tl.split(tl.reshape(row, (32, 2)))
+    tl.store(out + i, row - tl.reshape(tl.join(even, even), (64,)))
+
+
+@xdsl_xpu.jit
+def in_two_lengths(x, out, n):
+    i = tl.arange(0, 64)
+    halves = (tl.load(x + i) * n).to(tl.float16)
+    tl.store(out + i, halves)
+    pairs = tl.arange(0, 32)[:, None] * 4 + tl.arange(0, 2)[None, :]
+    tl.store(out + 64 + pairs, tl.reshape(halves, (32, 2)))
+
+
+@xdsl_xpu.jit
+def rounded_correctly(x, out, n):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.div_rn(tl.load(x + i), n))
+    tl.store(out + 64 + i, tl.sqrt_rn(tl.load(x + i)))
+
+
+X = np.arange(1, 65, dtype=np.float32)
+EXPECTED = {
+    less_its_neighbour: X - X[::2].repeat(2),
+    in_two_lengths: np.float16(7 * np.append(X, np.pad(X.reshape(32, 2), [(0, 0), (0, 2)]))),
+    rounded_correctly: np.concatenate([X / np.float32(7), np.sqrt(X)]),
+}
+
+
+@pytest.mark.devices("simulate:pvc", "gpu")
+@pytest.mark.parametrize("kernel", EXPECTED, ids=lambda kernel: kernel.__name__)
+def test_the_machine_code_is_right(device, kernel):
+    out = np.zeros_like(EXPECTED[kernel])
+    kernel[(1,)](X, out, 7.0, num_warps=1)
+    np.testing.assert_array_equal(out, EXPECTED[kernel])
