@@ -3,24 +3,12 @@
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Attribute
 
-from ..core import formats
 from ..core.errors import UnsupportedError
 from ..dialects import types
 from ..dialects.locations import error_at
 from ..dialects.tt.program import FuncOp, kernel_of
 from ..passes.analysis.roots import written_parameters
 from .metadata import Parameter
-
-_FLOAT_NAMES = {
-    formats.F64: "fp64",
-    formats.F32: "fp32",
-    formats.F16: "fp16",
-    formats.BF16: "bf16",
-    formats.E4M3: "fp8e4nv",
-    formats.E5M2: "fp8e5",
-    formats.E4M3_FNUZ: "fp8e4b8",
-    formats.E5M2_FNUZ: "fp8e5b16",
-}
 
 
 def parameters_of(module: ModuleOp) -> tuple[Parameter, ...]:
@@ -31,17 +19,17 @@ def parameters_of(module: ModuleOp) -> tuple[Parameter, ...]:
         hint = kernel.attributes_of(index).get("tt.divisibility")
         divisibility = hint.value.data if isinstance(hint, IntegerAttr) else 1
         stored = index in written and types.is_pointer(kind)
-        found.append(Parameter(_spelling(kind, kernel), divisibility, stored))
+        found.append(Parameter(_signature(kind, kernel), divisibility, stored))
     return tuple(found)
 
 
-def _spelling(kind: Attribute, kernel: FuncOp) -> str:
+def _signature(kind: Attribute, kernel: FuncOp) -> str:
     if not types.is_tensor(kind):
         if types.is_pointer(kind):
-            return "*" + _spelling(types.pointee_of(kind), kernel)
+            return "*" + _signature(types.pointee_of(kind), kernel)
         if types.is_integer(kind):
             return f"i{types.bits_of(kind)}"
         if fmt := types.format_of(kind):
-            return _FLOAT_NAMES[fmt]
+            return fmt.triton
     message = "a kernel that is compiled or run takes only pointers, integers and floats"
     raise error_at(kernel, UnsupportedError, message)

@@ -6,21 +6,10 @@ from enum import Enum
 from math import prod
 from typing import Any
 
-from . import formats
 from .errors import CompilationError
-from .formats import FloatFormat
+from .formats import FORMATS, FloatFormat
 
-_FORMATS: dict[str, FloatFormat] = {
-    "fp64": formats.F64,
-    "fp32": formats.F32,
-    "fp16": formats.F16,
-    "bf16": formats.BF16,
-    "fp8e4nv": formats.E4M3,
-    "fp8e5": formats.E5M2,
-    "fp8e4b8": formats.E4M3_FNUZ,
-    "fp8e5b16": formats.E5M2_FNUZ,
-    "fp8e4b15": FloatFormat("float8_e4m3b15", 4, 3, 15, formats.Specials.NONE),
-}
+_FORMATS = {fmt.triton: fmt for fmt in FORMATS if fmt.triton}
 
 
 class dtype:
@@ -187,7 +176,7 @@ class tensor_descriptor_type(dtype):
 _NUMBERS = tuple(map(dtype, dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES))
 int8, int16, int32, int64, int1, uint8, uint16, uint32, uint64 = _NUMBERS[:9]
 float64, float32, float16, bfloat16 = _NUMBERS[9:13]
-float8e4nv, float8e5, float8e4b8, float8e5b16, float8e4b15 = _NUMBERS[13:]
+float8e4nv, float8e5, float8e4b8, float8e5b16, float8e4b15 = _NUMBERS[13:18]
 void, pi32_t = dtype("void"), pointer_type(int32)
 
 #: Every type of number, by its string in a signature. Kernels compare them with `is` too.

@@ -6,6 +6,7 @@ beside those f32, f64 and i32.
 
 from typing import NamedTuple
 
+from .formats import BF16, F16, F32, F64, FORMATS, TF32
 from .targets import Feature, Target
 
 
@@ -36,14 +37,8 @@ _TABLE = (
 #: How many values along K share a scale in the scaled instruction.
 SCALE_GROUP = 32
 
-_SMALL = {"e2m1", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}
-#: The formats whose every value each type holds, narrowest type first.
-_HOLDS = {
-    "f16": _SMALL | {"f16"},
-    "bf16": _SMALL | {"bf16"},
-    "tf32": _SMALL | {"f16", "bf16", "tf32"},
-    "f32": _SMALL | {"f16", "bf16", "tf32", "f32"},
-}
+#: For each operand format, the K of one instruction.
+DEPTHS = {name: row.k for row in _TABLE for name in row.formats}
 
 
 def engine_for(
@@ -67,5 +62,6 @@ def common_format(a_format: str, b_format: str, scaled: bool = False) -> str:
 
     Scales span the exponents of f32, which rules f16 out.
     """
-    holders = [name for name, held in _HOLDS.items() if {a_format, b_format} <= held]
-    return next((name for name in holders if not (scaled and name == "f16")), "f64")
+    pair = [fmt for fmt in FORMATS if fmt.short in (a_format, b_format)]
+    holders = (wide for wide in (F16, BF16, TF32, F32)[scaled:] if all(map(wide.holds, pair)))
+    return next(holders, F64).short if len(pair) == len({a_format, b_format}) else F64.short

@@ -1,7 +1,7 @@
 """Floating-point formats as records, and exact conversion between their bits and float64."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any
@@ -21,11 +21,18 @@ class Specials(Enum):
 
 @dataclass(frozen=True)
 class FloatFormat:
+    """Every table of element types is derived from these records."""
+
     name: str  # as NumPy and ml_dtypes spell it
     exponent_bits: int
     mantissa_bits: int
     bias: int
     specials: Specials = Specials.IEEE
+    _: KW_ONLY
+    short: str  # as `xe.dpas` spells it
+    triton: str = ""  # in a signature, if the language has it
+    mlir: str = ""  # the builtin type, if kernels can compute with it
+    dlpack: int = -1  # the type code
 
     @property
     def bits(self) -> int:
@@ -48,7 +55,21 @@ class FloatFormat:
 
     @cached_property
     def largest(self) -> float:
-        return float(self.decode(self.largest_bits))
+        return self.magnitude(self.largest_bits)
+
+    def magnitude(self, code: int) -> float:
+        """The value of bits that have no sign."""
+        if code > self.largest_bits:
+            infinite = self.specials is Specials.IEEE and code == self.largest_bits + 1
+            return math.inf if infinite else math.nan
+        exponent, mantissa = divmod(code, 1 << self.mantissa_bits)
+        mantissa += bool(exponent) << self.mantissa_bits
+        return math.ldexp(mantissa, max(exponent, 1) - self.bias - self.mantissa_bits)
+
+    def holds(self, other: "FloatFormat") -> bool:
+        """Whether it has every finite value of `other`."""
+        in_range = self.magnitude(1) <= other.magnitude(1) and self.largest >= other.largest
+        return in_range and self.mantissa_bits >= other.mantissa_bits
 
     @property
     def nan_bits(self) -> int:
@@ -98,28 +119,36 @@ class FloatFormat:
 @cache
 def _values(fmt: FloatFormat) -> NDArray[np.float64]:
     """The value of each bit pattern of a small format."""
-
-    def magnitude(code: int) -> float:
-        if code > fmt.largest_bits:
-            infinite = fmt.specials is Specials.IEEE and code == fmt.largest_bits + 1
-            return math.inf if infinite else math.nan
-        exponent, mantissa = divmod(code, 1 << fmt.mantissa_bits)
-        mantissa += bool(exponent) << fmt.mantissa_bits
-        return math.ldexp(mantissa, max(exponent, 1) - fmt.bias - fmt.mantissa_bits)
-
-    positive = np.array([magnitude(code) for code in range(fmt.sign_bit)])
+    positive = np.array([fmt.magnitude(code) for code in range(fmt.sign_bit)])
     values = np.concatenate([positive, -positive])
     if fmt.specials is Specials.NAN_FOR_MINUS_ZERO:
         values[fmt.sign_bit] = math.nan
     return values
 
 
-F64 = FloatFormat("float64", 11, 52, 1023)
-F32 = FloatFormat("float32", 8, 23, 127)
-F16 = FloatFormat("float16", 5, 10, 15)
-BF16 = FloatFormat("bfloat16", 8, 7, 127)
-E4M3 = FloatFormat("float8_e4m3fn", 4, 3, 7, Specials.NAN_ONLY)
-E5M2 = FloatFormat("float8_e5m2", 5, 2, 15)
-E4M3_FNUZ = FloatFormat("float8_e4m3fnuz", 4, 3, 8, Specials.NAN_FOR_MINUS_ZERO)
-E5M2_FNUZ = FloatFormat("float8_e5m2fnuz", 5, 2, 16, Specials.NAN_FOR_MINUS_ZERO)
-E2M1 = FloatFormat("float4_e2m1fn", 2, 1, 1, Specials.NONE)
+_FN, _FNUZ = Specials.NAN_ONLY, Specials.NAN_FOR_MINUS_ZERO
+
+# fmt: off
+FORMATS = (
+    F64 := FloatFormat("float64", 11, 52, 1023, short="f64", triton="fp64", mlir="f64", dlpack=2),
+    F32 := FloatFormat("float32", 8, 23, 127, short="f32", triton="fp32", mlir="f32", dlpack=2),
+    F16 := FloatFormat("float16", 5, 10, 15, short="f16", triton="fp16", mlir="f16", dlpack=2),
+    BF16 := FloatFormat("bfloat16", 8, 7, 127, short="bf16", triton="bf16", mlir="bf16", dlpack=4),
+    E4M3 := FloatFormat("float8_e4m3fn", 4, 3, 7, _FN,
+                        short="e4m3", triton="fp8e4nv", mlir="f8E4M3FN", dlpack=10),
+    E5M2 := FloatFormat("float8_e5m2", 5, 2, 15,
+                        short="e5m2", triton="fp8e5", mlir="f8E5M2", dlpack=12),
+    FloatFormat("float8_e4m3fnuz", 4, 3, 8, _FNUZ,
+                short="e4m3fnuz", triton="fp8e4b8", mlir="f8E4M3FNUZ", dlpack=11),
+    FloatFormat("float8_e5m2fnuz", 5, 2, 16, _FNUZ,
+                short="e5m2fnuz", triton="fp8e5b16", mlir="f8E5M2FNUZ", dlpack=13),
+    FloatFormat("float8_e4m3b15", 4, 3, 15, Specials.NONE, short="e4m3b15", triton="fp8e4b15"),
+    E2M3 := FloatFormat("float6_e2m3fn", 2, 3, 1, Specials.NONE, short="e2m3"),
+    E3M2 := FloatFormat("float6_e3m2fn", 3, 2, 3, Specials.NONE, short="e3m2"),
+    E2M1 := FloatFormat("float4_e2m1fn", 2, 1, 1, Specials.NONE, short="e2m1"),
+    TF32 := FloatFormat("tfloat32", 8, 10, 127, short="tf32"),
+)
+# fmt: on
+
+#: The formats of a scaled dot, by upstream's keywords and in the order of its numbers for them.
+SCALED_FORMATS = {fmt.short: fmt for fmt in (E4M3, E5M2, E2M3, E3M2, E2M1, BF16)} | {"fp16": F16}

@@ -5,6 +5,7 @@ Ops that differ only in name are families: passes match the family and look the 
 """
 
 from functools import partial
+from math import inf, nan
 from typing import Any, ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import i1, i64
@@ -15,8 +16,10 @@ from xdsl.irdl import (
     operand_def,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
 )
+from xdsl.traits import Commutative
 
 from .attributes import DialectAttribute, Show
 from .base import Op, family
@@ -134,6 +137,10 @@ class BinaryOp(ElementwiseOp):
     """
 
     SYNTAX = "$lhs, $rhs&flags{} : @result"
+    #: The right operand that leaves the left as it is. Of integers, an infinity is the extreme one.
+    IDENTITY: ClassVar[float | None] = None
+    #: The right operand that is also the result.
+    ABSORBING: ClassVar[int | None] = None
 
     lhs = operand_def()
     rhs = operand_def()
@@ -141,8 +148,21 @@ class BinaryOp(ElementwiseOp):
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
         self._init([lhs, rhs], [lhs.type])
 
+    @property
+    def identity(self) -> float | None:
+        if self.IDENTITY in (inf, -inf) and not format_of(self.result):
+            half = 1 << bits_of(self.result) - 1
+            return half - 1 if inf == self.IDENTITY else -half
+        return self.IDENTITY
+
     def verify_(self) -> None:
         self.need_one_type(INTEGER if self.name.endswith("i") else FLOAT)
+
+
+class CommutativeOp(BinaryOp):
+    """Apart from rounding it is associative too, so a reduction may start from its identity."""
+
+    traits = traits_def(Commutative())
 
 
 class CastOp(ElementwiseOp):
@@ -244,12 +264,21 @@ class SelectOp(ElementwiseOp):
 
 
 _binary = partial(family, BinaryOp, FOLDABLE=True)
-BINARY = {
-    **_binary(
-        "arith",
-        "addi subi muli divsi divui remsi remui ceildivsi floordivsi andi ori xori shli shrsi "
-        "shrui minsi minui maxsi maxui addf subf mulf divf remf minnumf maxnumf minimumf maximumf",
-    ),
+_commutative = partial(family, CommutativeOp, "arith", FOLDABLE=True)
+BINARY: dict[str, type[BinaryOp]] = {
+    **_commutative("addi xori maxui", IDENTITY=0),
+    **_commutative("ori", IDENTITY=0, ABSORBING=-1),
+    **_commutative("andi", IDENTITY=-1, ABSORBING=0),
+    **_commutative("muli", IDENTITY=1, ABSORBING=0),
+    **_commutative("minui", IDENTITY=-1),
+    **_commutative("minsi minimumf", IDENTITY=inf),
+    **_commutative("maxsi maximumf", IDENTITY=-inf),
+    **_commutative("minnumf maxnumf", IDENTITY=nan),
+    **_commutative("addf", IDENTITY=-0.0),
+    **_commutative("mulf", IDENTITY=1),
+    **_binary("arith", "subi shli shrsi shrui subf", IDENTITY=0),
+    **_binary("arith", "divsi divui divf", IDENTITY=1),
+    **_binary("arith", "remsi remui ceildivsi floordivsi remf"),
     **_binary("tt", "mulhiui precise_divf approx_divf"),
 }
 

@@ -46,11 +46,6 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "shli": int.__lshift__,
     "shrsi": int.__rshift__,
 }
-_COMMUTATIVE = {"addi", "muli", "andi", "ori", "xori", "minsi", "maxsi"}
-_IDENTITIES = {"muli": 1, "divsi": 1, "divui": 1, "andi": -1} | dict.fromkeys(
-    ["addi", "subi", "ori", "xori", "shli", "shrsi", "shrui"], 0
-)
-_ABSORBING = {"muli": 0, "andi": 0, "ori": -1}
 
 
 class Builder:
@@ -142,22 +137,20 @@ class Builder:
     # ---- Arithmetic ----
 
     def binary(self, name: str, lhs: Operand, rhs: Operand) -> SSAValue:
-        x, y = self._matched(lhs, rhs)
+        kind, (x, y) = arith.BINARY[name], self._matched(lhs, rhs)
         if is_integer(x):
             left, right = arith.constant_int(x), arith.constant_int(y)
-            if left is not None and name in _COMMUTATIVE:
+            if left is not None and issubclass(kind, arith.CommutativeOp):
                 x, y, left, right = y, x, right, left
             if right is not None:
                 right = right % bits_of(x) if name.startswith("sh") else right
                 if left is not None and name in _FOLDS:
                     return self.constant(_FOLDS[name](left, right), x.type)
-                if _IDENTITIES.get(name) == right:
+                if right == kind.IDENTITY:
                     return x
-                if _ABSORBING.get(name) == right:
+                if right == kind.ABSORBING:
                     return y
-        return self.remembered(
-            (name, x, y), lambda: self.insert(arith.BINARY[name](x, y)).results[0]
-        )
+        return self.remembered((name, x, y), lambda: self.insert(kind(x, y)).results[0])
 
     def _arithmetic(self, stem: str, lhs: Operand, rhs: Operand) -> SSAValue:
         typed = lhs if isinstance(lhs, SSAValue) else cast(SSAValue, rhs)

@@ -4,12 +4,13 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, result_def, var_operand_def
 
+from ..core.formats import SCALED_FORMATS
 from .base import SEGMENTS, Op
 from .constraints import FLOAT, need, need_kind, need_tile, need_type
 from .encodings import DotOperandAttr
 from .properties import EnumProp, bool_prop, flag_prop, int_prop
 from .traits import Effect
-from .tt import SCALED_FORMATS, CachedOp, DescriptorAccessOp, need_access, need_format
+from .tt import CachedOp, DescriptorAccessOp, need_access, need_format
 from .ttg import unpacked_shape
 from .types import PointerType, element_of, encoding_of, i8, i32, i64, shape_of
 
@@ -140,7 +141,7 @@ class UpcastMxfpOp(Op):
     source = operand_def()
     scale = operand_def()
     result = result_def()
-    format = EnumProp(SCALED_FORMATS, "fp_type")
+    format = EnumProp([*SCALED_FORMATS], "fp_type")
     fast_math = bool_prop("fastMath", False)
 
     @property

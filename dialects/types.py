@@ -17,8 +17,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
-from ..core import formats
-from ..core.formats import FloatFormat
+from ..core.formats import FORMATS, FloatFormat
 from .attributes import DialectAttribute, Show
 from .scanner import Scanner
 
@@ -30,14 +29,7 @@ f16, bf16, f32, f64 = builtin.f16, builtin.bf16, builtin.f32, builtin.f64
 e4m3, e5m2 = builtin.f8E4M3FN, builtin.f8E5M2
 
 FLOAT_TYPES: dict[FloatFormat, Attribute] = {
-    formats.F64: f64,
-    formats.F32: f32,
-    formats.F16: f16,
-    formats.BF16: bf16,
-    formats.E4M3: e4m3,
-    formats.E5M2: e5m2,
-    formats.E4M3_FNUZ: builtin.f8E4M3FNUZ,
-    formats.E5M2_FNUZ: builtin.f8E5M2FNUZ,
+    fmt: getattr(builtin, fmt.mlir) for fmt in FORMATS if fmt.mlir
 }
 _FORMATS = {type(element): fmt for fmt, element in FLOAT_TYPES.items()}
 

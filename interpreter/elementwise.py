@@ -255,7 +255,7 @@ def _cast(op: arith.CastOp | tt.FpToFpOp, name: str) -> Function:
 
 def function_of(op: arith.ElementwiseOp) -> Function:
     """What the op computes. Pointers are their addresses. Call it with NumPy's warnings off."""
-    name, fmt = op.name.split(".")[1], format_of(op.operands[0])
+    name, fmt = op.mnemonic, format_of(op.operands[0])
     match op:
         case arith.BinaryOp() | arith.MathOp():
             return operation(name, fmt, dtype_of(op.result))

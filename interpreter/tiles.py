@@ -12,7 +12,6 @@ from xdsl.ir import Operation, SSAValue
 
 from ..core import formats
 from ..core.errors import UnsupportedError
-from ..core.formats import FloatFormat, Specials
 from ..core.libdevice import find_function
 from ..dialects import arith, cf, tt, ttg, ttig
 from ..dialects.locations import error_at
@@ -130,19 +129,8 @@ def dot(op: tt.DotOp) -> Function:
     )
 
 
-_SCALED_FORMATS = {
-    "e4m3": formats.E4M3,
-    "e5m2": formats.E5M2,
-    "e2m3": FloatFormat("float6_e2m3fn", 2, 3, 1, Specials.NONE),
-    "e3m2": FloatFormat("float6_e3m2fn", 3, 2, 3, Specials.NONE),
-    "e2m1": formats.E2M1,
-    "bf16": formats.BF16,
-    "fp16": formats.F16,
-}
-
-
 def _decoded(x: Array, name: str, packed_axis: int) -> Array:
-    fmt, bits = _SCALED_FORMATS[name], unsigned(x)
+    fmt, bits = formats.SCALED_FORMATS[name], unsigned(x)
     if fmt.bits == 4:
         pairs = np.stack([bits & 15, bits >> 4], axis=packed_axis % x.ndim + 1)
         shape = list(x.shape)

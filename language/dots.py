@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core import dtypes
 from ..core.dtypes import dtype
+from ..core.formats import SCALED_FORMATS
 from . import ir
 from .context import needs, one_of
 from .shapes import reshape, zeros
@@ -17,12 +18,9 @@ PRECISION_VARIABLE = "TRITON_F32_DEFAULT"
 _PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 #: For each format of `dot_scaled`, the dtype that holds it. Integers of that width do too.
 _CONTAINERS = {
-    "e2m1": dtypes.uint8,
-    "e4m3": dtypes.float8e4nv,
-    "e5m2": dtypes.float8e5,
-    "bf16": dtypes.bfloat16,
-    "fp16": dtypes.float16,
+    name: dtypes.SCALARS[fmt.triton] for name, fmt in SCALED_FORMATS.items() if fmt.triton
 }
+_CONTAINERS["e2m1"] = dtypes.uint8
 
 
 def _matrices(a: Any, b: Any) -> tuple[tensor, tensor]:

@@ -5,9 +5,11 @@ from functools import cache
 from math import log, pi, sqrt
 from typing import Any
 
+from ..core.dtypes import SCALARS
 from ..core.errors import UnsupportedError
 from ..core.libdevice import find_function
 from ..dialects.locations import spans_of
+from ..dialects.types import format_of
 from ._kit import Value, tl
 
 #: From an op's result and operands, its derivative by each operand. A key lists ops.
@@ -43,9 +45,8 @@ def slope(result: Value, source: Value) -> Value:
     """The derivative of a tile by another, element by element."""
 
     def tile(value: Any) -> Value:
-        element = getattr(value.type, "element_type", value.type).name
-        names = {"f16": tl.float16, "bf16": tl.bfloat16, "f32": tl.float32, "f64": tl.float64}
-        return tl.tensor(value, names[element]) if element in names else None
+        fmt = format_of(value)
+        return tl.tensor(value, SCALARS[fmt.triton]) if fmt and fmt.bits >= 16 else None
 
     @cache
     def tangent(value: Any) -> Value:
@@ -55,7 +56,7 @@ def slope(result: Value, source: Value) -> Value:
             return None
         op = value.owner
         function = find_function(op.symbol) if hasattr(op, "symbol") else None
-        name = function.served_by if function else op.name.partition(".")[2]
+        name = function.served_by if function else op.mnemonic
         if name == "select":
             branches = [0.0 if (each := tangent(x)) is None else each for x in op.operands[1:]]
             return tl.where(tl.tensor(op.operands[0], tl.int1), *branches)

@@ -5,7 +5,7 @@ from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_voi
 from typing import Any
 
 from . import sycl
-from .elements import SIZES
+from .elements import FORMATS, SIZES
 from .views import BadArgument, View, row_major
 
 CPU, ONE_API = 1, 14
@@ -14,9 +14,8 @@ _READ_ONLY = 1
 _ELEMENTS = {
     **{(0, bits): f"i{bits}" for bits in (8, 16, 32, 64)},
     **{(1, bits): f"u{bits}" for bits in (8, 16, 32, 64)},
-    **{(2, bits): f"fp{bits}" for bits in (16, 32, 64)},
-    **{(4, 16): "bf16", (6, 8): "i1"},
-    **{(10, 8): "fp8e4nv", (11, 8): "fp8e4b8", (12, 8): "fp8e5", (13, 8): "fp8e5b16"},
+    **{(fmt.dlpack, fmt.bits): element for element, fmt in FORMATS.items()},
+    (6, 8): "i1",
 }
 _CODES = {element: code for (code, _), element in _ELEMENTS.items()}
 

@@ -9,16 +9,7 @@ import numpy as np
 
 from ..core import formats
 
-FORMATS = {
-    "fp64": formats.F64,
-    "fp32": formats.F32,
-    "fp16": formats.F16,
-    "bf16": formats.BF16,
-    "fp8e4nv": formats.E4M3,
-    "fp8e5": formats.E5M2,
-    "fp8e4b8": formats.E4M3_FNUZ,
-    "fp8e5b16": formats.E5M2_FNUZ,
-}
+FORMATS = {fmt.triton: fmt for fmt in formats.FORMATS if fmt.mlir}
 _WIDTHS = (8, 16, 32, 64)
 _LIBRARY_NAMES = {
     "i1": "bool",

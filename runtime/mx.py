@@ -11,7 +11,7 @@ from ..core.formats import E2M1, E4M3, E5M2, FloatFormat
 __all__ = ["dequantize_mx", "quantize_mx"]
 
 Bytes = NDArray[np.uint8]
-_FORMATS = {"e2m1": E2M1, "e4m3": E4M3, "e5m2": E5M2}
+_FORMATS = {fmt.short: fmt for fmt in (E2M1, E4M3, E5M2)}
 _BIAS, _NAN = 127, 255  # of an E8M0 scale
 
 

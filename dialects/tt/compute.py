@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import HasParent, IsTerminator
 
-from ..arith import CastOp, ElementwiseOp
+from ..arith import CastOp, CommutativeOp, ElementwiseOp
 from ..base import Op
 from ..constraints import (
     FLOAT,
@@ -146,6 +146,14 @@ class CombiningOp(Op):
     outputs = var_result_def()
     combiner = region_def("single_block")
     axis = int_prop()
+
+    @property
+    def only_op(self) -> CommutativeOp | None:
+        """The op, such as `arith.addf`, that is all that the combiner does."""
+        *body, end = (block := self.combiner.block).ops
+        if len(body) != 1 or not isinstance(op := body[0], CommutativeOp):
+            return None
+        return op if set(op.operands) == set(block.args) and end.operands[0] is op.result else None
 
     def verify_(self) -> None:
         need(

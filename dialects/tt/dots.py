@@ -3,6 +3,7 @@
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, result_def
 
+from ...core.formats import SCALED_FORMATS
 from ..base import SEGMENTS, Op
 from ..constraints import FLOAT, INTEGER, kind_of, need, need_kind, need_tile, need_type
 from ..encodings import DotOperandAttr, DpasAttr
@@ -54,9 +55,6 @@ class DotOp(Op):
             need(fits, f"{width}-bit operands for opsPerChan = {32 // width}", element_of(self.a))
 
 
-SCALED_FORMATS = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "fp16"]
-
-
 @irdl_op_definition
 class DotScaledOp(Op):
     """A dot whose operands are scaled by E8M0 bytes, one for each group of values along K.
@@ -76,8 +74,8 @@ class DotScaledOp(Op):
     a_scale = opt_operand_def()
     b_scale = opt_operand_def()
     result = result_def()
-    a_format = EnumProp(SCALED_FORMATS, "a_elem_type")
-    b_format = EnumProp(SCALED_FORMATS, "b_elem_type")
+    a_format = EnumProp([*SCALED_FORMATS], "a_elem_type")
+    b_format = EnumProp([*SCALED_FORMATS], "b_elem_type")
     fast_math = bool_prop("fastMath")
     a_k_pack = bool_prop("lhs_k_pack", True)
     b_k_pack = bool_prop("rhs_k_pack", True)
@@ -130,7 +128,7 @@ def _need_product(a: list[int], b: list[int], op: DotOp | DotScaledOp) -> None:
 
 
 def need_format(operand: SSAValue, name: str) -> None:
-    width = 16 if name in ("bf16", "fp16") else 8
+    width = max(SCALED_FORMATS[name].bits, 8)
     need(
         kind_of(operand) and bits_of(operand) == width, f"{width}-bit elements for {name}", operand
     )

@@ -124,6 +124,11 @@ class AtomicOp(Op):
     scope = EnumProp(SCOPES, first=1)
 
     @property
+    def kind(self) -> str:
+        """As `xe.atomic` names it."""
+        return self.name.removeprefix("tt.atomic_")
+
+    @property
     def acquires(self) -> bool:
         return self.sem in ("acquire", "acq_rel")
 
@@ -151,7 +156,7 @@ class AtomicRmwOp(AtomicOp):
     value = operand_def()
     mask = opt_operand_def()
     result = result_def()
-    kind = EnumProp(RMW_KINDS, "atomic_rmw_op", first=1)
+    kind = EnumProp(RMW_KINDS, "atomic_rmw_op", first=1)  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
 
     def __init__(
         self,

@@ -11,6 +11,8 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from ...core.engines import DEPTHS
+from ..base import Op
 from ..constraints import (
     FLOAT,
     INTEGER,
@@ -28,8 +30,6 @@ from ..types import (
     length_of,
 )
 from .registers import CollectiveOp
-
-DPAS_FORMATS = ("f16", "bf16", "tf32", "s8", "u8", "e4m3", "e5m2", "e2m1")
 
 
 class Surface(NamedTuple):
@@ -50,8 +50,8 @@ class BlockShape(NamedTuple):
     count: int = 1  # pyright: ignore[reportIncompatibleMethodOverride]
 
 
-class BlockOp(CollectiveOp):
-    """`x` counts elements and `y` rows. Registers are integers, in the hardware's own order."""
+class SurfaceOp(Op):
+    """Touches a 2D block of a `Surface`, from `x` elements and `y` rows into it."""
 
     base = operand_def(i64)
     width = operand_def(i32)
@@ -59,6 +59,11 @@ class BlockOp(CollectiveOp):
     pitch = operand_def(i32)
     x = operand_def(i32)
     y = operand_def(i32)
+
+
+class BlockOp(SurfaceOp, CollectiveOp):
+    """Registers are integers, in the hardware's own order."""
+
     dimensions = ints_prop("block")
 
     @property
@@ -148,7 +153,7 @@ class DpasOp(CollectiveOp):
 
     def verify_(self) -> None:
         for operand, name in ((self.a, self.a_format), (self.b, self.b_format)):
-            need_one_of(name, DPAS_FORMATS, "format")
+            need_one_of(name, [*DEPTHS], "format")
             need_registers(operand, "operand")
             need_kind(operand, f"{name} operand", FLOAT if name == "tf32" else INTEGER)
         need_registers(self.c, "accumulator")

@@ -231,7 +231,7 @@ class IndexAnalysis:
 
     def _binary(self, op: arith.BinaryOp) -> Form | None:
         lhs, rhs = self.form(op.lhs), self.form(op.rhs)
-        number, name = arith.constant_int(op.rhs), op.name.removeprefix("arith.")
+        number, name = arith.constant_int(op.rhs), op.mnemonic
         if op.name in _STEPS:
             return lhs.combined(rhs, _STEPS[op.name])
         if name == "muli":

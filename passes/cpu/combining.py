@@ -7,7 +7,7 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import arith, tt
 from ...dialects.builder import Builder, Values
-from ...dialects.types import bits_of, format_of, is_tensor, length_of, vector
+from ...dialects.types import format_of, is_tensor, length_of, vector
 from ..elementwise import elementwise, lane_element
 from .nests import Leaf, Nest
 from .positions import (
@@ -26,19 +26,6 @@ from .tiles import Tiles
 
 #: Lowers a block of scalars, given its arguments, and returns what its terminator takes.
 Inline = Callable[[Block, Values], Values]
-_NAN, _INFINITY = float("nan"), float("inf")
-#: What changes nothing when an op combines it with a value, given the width of the type.
-_IDENTITIES: dict[str, Callable[[int], float]] = {
-    **dict.fromkeys(["arith.addi", "arith.ori", "arith.xori", "arith.maxui"], lambda _: 0),
-    **dict.fromkeys(["arith.andi", "arith.minui"], lambda _: -1),
-    **dict.fromkeys(["arith.muli", "arith.mulf"], lambda _: 1),
-    **dict.fromkeys(["arith.maxnumf", "arith.minnumf"], lambda _: _NAN),
-    "arith.addf": lambda _: -0.0,
-    "arith.maximumf": lambda _: -_INFINITY,
-    "arith.minimumf": lambda _: _INFINITY,
-    "arith.maxsi": lambda bits: -(1 << bits - 1),
-    "arith.minsi": lambda bits: (1 << bits - 1) - 1,
-}
 #: Up to this cost, a step is shorter than the combiner's latency, so more of them run side by side.
 _LIGHT = 12
 
@@ -54,16 +41,9 @@ class _Combiner:
             and not is_tensor(inner.result)
             for inner in self._body
         )
-        self.identity = self._identity()
-
-    def _identity(self) -> float | None:
-        if len(self.op.sources) != 1 or len(self._body) != 1:
-            return None
-        only, fmt = self._body[0], format_of(self.op.sources[0])
-        is_plain = set(only.operands) == set(self._block.args) and (not fmt or fmt.bits > 8)
-        if is_plain and only.name in _IDENTITIES and self._end.operands[0].owner is only:
-            return _IDENTITIES[only.name](bits_of(only.results[0]))
-        return None
+        # Eight-bit floats saturate, so that nothing leaves every value as it is.
+        only, fmt = op.only_op, format_of(op.sources[0])
+        self.identity = only.identity if only and (not fmt or fmt.bits > 8) else None
 
     def __call__(self, earlier: Values, later: Values) -> Values:
         if not self.takes_vectors:

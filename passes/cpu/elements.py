@@ -33,7 +33,6 @@ def lower(op: Operation, tiles: Tiles, inline: Inline) -> None:
 @lower.register
 def lower_atomic(op: Atomic, tiles: Tiles, inline: Inline) -> None:
     b, setters = tiles.b, [tiles.define(result) for result in op.results]
-    kind = op.kind if isinstance(op, tt.AtomicRmwOp) else op.name.removeprefix("tt.atomic_")
 
     def one(at: Position) -> None:
         if isinstance(op, tt.AtomicLoadOp):
@@ -45,7 +44,9 @@ def lower_atomic(op: Atomic, tiles: Tiles, inline: Inline) -> None:
         else:
             mask, expected = op.mask and tiles.at(op.mask, at), None
         address, offset = tiles.at(op.pointer, at), b.constant(0, i64)
-        old = b.value(xe.AtomicOp(kind, address, offset, value, op.sem, op.scope, mask, expected))
+        old = b.value(
+            xe.AtomicOp(op.kind, address, offset, value, op.sem, op.scope, mask, expected)
+        )
         for set_result in setters:
             set_result(at, old)
 

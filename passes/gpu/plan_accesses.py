@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
-from ...dialects.builder import Builder
+from ...dialects.builder import Builder, Values
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import lanes_of, target_of
 from ...dialects.spirv import ROLLED
@@ -33,7 +33,7 @@ REMARK = "xe.remark"
 
 class _Plan(NamedTuple):
     access: Plain
-    window: plan.Window
+    window: Values  # the operands of a `plan.BlockOp`
     axes: tuple[int, int]
     guard: SSAValue
     encoding: Attribute | None  # one that a block message fits
@@ -141,7 +141,7 @@ class PlanAccesses(ModulePass):
     name = "plan-accesses"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(isinstance(inner, plan.WindowOp) for inner in op.walk()):
+        if any(isinstance(inner, plan.BlockOp) for inner in op.walk()):
             return  # planned before, so the plain accesses that are left include the fallbacks
         analysis = IndexAnalysis(op)
         plans: dict[Operation, list[_Plan]] = defaultdict(list)

@@ -38,7 +38,7 @@ def _at_trip(value: SSAValue, loop: scf.ForOp, counter: SSAValue, b: Builder) ->
 
 
 def _prefetch(load: plan.LoadOp, loop: scf.ForOp, counter: SSAValue, b: Builder) -> None:
-    window = plan.Window(*(_at_trip(value, loop, counter, b) for value in load.operands))
+    window = [_at_trip(value, loop, counter, b) for value in load.operands]
     shape = [shape_of(load.result)[axis] for axis in load.axes]
     b.insert(plan.PrefetchOp(window, shape, bytes_of(load.result))).location = load.location
 

@@ -20,15 +20,6 @@ from .anchors import follow
 _SHARES = 16
 
 
-def kind_of(op: tt.CombiningOp) -> str | None:
-    """Such as "addf", if the combiner is that one op."""
-    block = op.combiner.block
-    *body, end = block.ops
-    is_one_op = len(body) == 1 and list(end.operands) == list(body[0].results)
-    takes_both = is_one_op and set(body[0].operands) == set(block.args)
-    return body[0].name.removeprefix("arith.") if takes_both else None
-
-
 def _only_user(value: SSAValue, name: str) -> Operation | None:
     user = value.get_user_of_unique_use()
     return user if user is not None and user.name == name else None
@@ -62,7 +53,9 @@ def _defer(loop: scf.ForOp, position: int) -> None:
         return
     term = _other(addition, scaled)
     total = term.owner
-    if not (isinstance(total, tt.ReduceOp) and kind_of(total) == "addf" and bits_of(term) >= 32):
+    if not isinstance(total, tt.ReduceOp) or bits_of(term) < 32:
+        return
+    if total.only_op is None or total.only_op.name != "arith.addf":
         return
     source, axis = total.sources[0], total.axis
     if not (term.has_one_use() and addition.results[0].has_one_use()) or encoding_of(source):

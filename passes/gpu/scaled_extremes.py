@@ -10,7 +10,6 @@ from ...dialects.builder import Builder
 from ..rewriting import is_inside
 from ..tile.tiles import is_uniform, scalar_of
 from .anchors import follow
-from .running_sums import kind_of
 
 _EXTREMES = ("maxnumf", "minnumf", "maximumf", "minimumf")
 
@@ -26,7 +25,11 @@ def scale_after_reducing(loop: Operation, b: Builder) -> list[SSAValue]:
     """
     tests: list[SSAValue] = []
     for op in list(loop.walk()):
-        if not isinstance(op, tt.ReduceOp) or kind_of(op) not in _EXTREMES:
+        if (
+            not isinstance(op, tt.ReduceOp)
+            or not op.only_op
+            or op.only_op.mnemonic not in _EXTREMES
+        ):
             continue
         product = op.sources[0].owner
         if not isinstance(product, arith.BinaryOp) or product.name != "arith.mulf":

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects.builder import Builder
-from ...dialects.plan import Window
+from ...dialects.builder import Builder, Values
 from ...dialects.types import i32, i64
 from ..analysis.accesses import Access
 from ..analysis.guards import Emitter, Swept, can_test, swept_inside
@@ -103,7 +102,7 @@ def _bounded_sides(access: Access, anchor: Operation) -> tuple[dict[int, Side], 
     return sides, conditions
 
 
-def emit_window(matrix: Matrix, anchor: Operation, access: Operation) -> tuple[Window, SSAValue]:
+def emit_window(matrix: Matrix, anchor: Operation, access: Operation) -> tuple[Values, SSAValue]:
     """The window, and the guard before `anchor` under which it is valid and means the access."""
     b, swept, size = Builder.before(anchor), swept_inside(anchor), matrix.element_bytes
     emitter = Emitter(b)
@@ -141,4 +140,4 @@ def emit_window(matrix: Matrix, anchor: Operation, access: Operation) -> tuple[W
     b = Builder.before(access)
     x, y = (Emitter(b).emit(side.origin, i32) for side in (matrix.columns, matrix.rows))
     base = b.add(start, Emitter(b).emit(matrix.drift))
-    return Window(base, width, height, narrow_pitch, b.add(x, shift), y), guard
+    return (base, width, height, narrow_pitch, b.add(x, shift), y), guard

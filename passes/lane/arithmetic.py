@@ -18,10 +18,6 @@ _IN_HALF = frozenset(
 )
 
 
-def short_name(op: arith.ElementwiseOp) -> str:
-    return op.name.partition(".")[2]
-
-
 @RULES.rule
 def clamp(op: tt.ClampFOp, b: Builder) -> Replacement:
     larger, smaller = ("maximumf", "minimumf") if op.propagate_nan else ("maxnumf", "minnumf")
@@ -31,7 +27,7 @@ def clamp(op: tt.ClampFOp, b: Builder) -> Replacement:
 @RULES.rule
 def sign_of_narrow_float(op: arith.MathOp, b: Builder) -> Replacement:
     """Where zero has two signs, the sign is only a bit."""
-    fmt, name = format_of(op.result), short_name(op)
+    fmt, name = format_of(op.result), op.mnemonic
     if name not in ("negf", "absf", "copysign") or fmt is None or not is_narrow(op.result):
         return None
     if fmt.specials is Specials.NAN_FOR_MINUS_ZERO:
@@ -46,7 +42,7 @@ def sign_of_narrow_float(op: arith.MathOp, b: Builder) -> Replacement:
 @RULES.rule
 def compute_in_single(op: arith.BinaryOp | arith.MathOp | arith.CmpFOp, b: Builder) -> Replacement:
     """bf16 and fp8 arithmetic, and the functions of f16, are done in f32 and rounded once."""
-    first, name = op.operands[0], short_name(op)
+    first, name = op.operands[0], op.mnemonic
     if not (is_narrow(first) or (format_of(first) is F16 and name not in _IN_HALF)):
         return None
     wide = [b.convert(operand, f32) for operand in op.operands]
@@ -70,7 +66,7 @@ def combine_lanes_in_words(op: xe.WarpReduceOp, b: Builder) -> Replacement:
 @RULES.rule
 def extreme_with_nan(op: arith.BinaryOp, b: Builder) -> Replacement:
     """NaN wins, and -0 is below 0."""
-    if (name := short_name(op)) not in ("minimumf", "maximumf"):
+    if (name := op.mnemonic) not in ("minimumf", "maximumf"):
         return None
     beats, merge = ("olt", "ori") if name == "minimumf" else ("ogt", "andi")
     x, y = op.operands
@@ -82,7 +78,7 @@ def extreme_with_nan(op: arith.BinaryOp, b: Builder) -> Replacement:
 @RULES.rule
 def rounded_quotient(op: arith.BinaryOp, b: Builder) -> Replacement:
     """An inexact quotient moves one step if truncation took it the other way."""
-    if (name := short_name(op)) not in ("ceildivsi", "floordivsi"):
+    if (name := op.mnemonic) not in ("ceildivsi", "floordivsi"):
         return None
     x, y = op.operands
     side, step = ("sge", 1) if name == "ceildivsi" else ("slt", -1)

@@ -217,7 +217,7 @@ def _to_byte(b: Builder, single: SSAValue, fmt: FloatFormat, toward_zero: bool) 
 @RULES.rule
 def integer_and_narrow_float(op: arith.CastOp, b: Builder) -> Replacement:
     """These go by way of f32."""
-    name, element = op.name.removeprefix("arith."), element_of(op.result)
+    name, element = op.mnemonic, element_of(op.result)
     if name in ("fptosi", "fptoui") and is_narrow(op.source):
         return b.cast(name, b.convert(op.source, f32), element)
     if name not in ("sitofp", "uitofp") or not is_narrow(op.result):

@@ -3,22 +3,36 @@
 import math
 from functools import reduce
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
+from ...core.dtypes import SCALARS
 from ...core.errors import CompilationError, UnsupportedError
 from ...core.libdevice import Function, find_function
 from ...dialects import arith, tt
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import NO_FP_FUSION, set_setting
-from ...dialects.types import bits_of, element_of, f32, f64, i1, i32, i64, is_float
+from ...dialects.types import (
+    FLOAT_TYPES,
+    bits_of,
+    element_of,
+    f64,
+    i1,
+    i64,
+    integer,
+    is_float,
+)
 from ..rewriting import Replacement, Rules
 from . import error_functions
 from .bits import as_integer, is_nan
 from .functions import OPENCL, call
 
 RULES = Rules()
-_TYPES = {"fp32": f32, "fp64": f64, "i32": i32, "u32": i32, "i64": i64, "u64": i64}
+
+
+def _element(name: str) -> Attribute:
+    kind = SCALARS[name]
+    return FLOAT_TYPES[kind.format] if kind.format else integer(kind.int_bitwidth)
 
 
 def _reciprocal(b: Builder, x: SSAValue) -> SSAValue:
@@ -102,7 +116,7 @@ def _formula(b: Builder, name: str, arguments: tuple[SSAValue, ...]) -> SSAValue
 
 
 def _as_result(b: Builder, value: SSAValue, function: Function) -> SSAValue:
-    element = _TYPES[function.result]
+    element = _element(function.result)
     if is_float(value) and is_float(element):
         return b.convert(value, element)
     if is_float(value):
@@ -138,7 +152,7 @@ def serve_function(op: tt.ExternElementwiseOp, b: Builder) -> Replacement:
         return None
     if (function := find_function(op.symbol)) is None:
         raise error_at(op, UnsupportedError, f"the device library has no function {op.symbol!r}")
-    expected = [_TYPES[kind] for kind in (*function.arguments, function.result)]
+    expected = [_element(kind) for kind in (*function.arguments, function.result)]
     if [element_of(value) for value in (*op.arguments, op.result)] != expected:
         signature = f"takes ({', '.join(function.arguments)}) and gives {function.result}"
         raise error_at(op, CompilationError, f"{op.symbol} {signature}")

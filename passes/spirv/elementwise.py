@@ -59,7 +59,7 @@ def constant(op: arith.ConstantOp, code: Code) -> Registers:
 
 @lower.register
 def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
-    name, given = op.name.partition(".")[2], type_of(op.results[0])
+    name, given = op.mnemonic, type_of(op.results[0])
     kind = _KINDS.get(name, f"CL.{name}")
     if name not in _KINDS and name not in OPENCL:
         raise unlowered(op)
@@ -168,7 +168,7 @@ def select(op: arith.SelectOp, code: Code) -> Registers:
 
 @lower.register
 def cast(op: arith.CastOp, code: Code) -> Registers:
-    name = op.name.partition(".")[2]
+    name = op.mnemonic
     if name in ("bitcast", "ptr_to_int", "int_to_ptr"):
         return code.values[op.source]
     if name in ("extf", "truncf"):

@@ -1,5 +1,6 @@
 """What the lanes of a warp do together: ids, shuffles, reductions, DPAS and 2D block IO."""
 
+from ...core.engines import DEPTHS
 from ...core.errors import InternalError
 from ...dialects import tt, xe
 from ...dialects.locations import error_at
@@ -26,16 +27,16 @@ _REDUCTIONS = {
     "minnumf": "FMin",
     "maxnumf": "FMax",
 }
-#: For each format of a DPAS: K, and the operand's flags without their A or B.
+#: For each format of a DPAS, the operand's flags without their A or B.
 _FORMATS = {
-    "f16": (16, ["Float16"]),
-    "bf16": (16, ["BFloat16"]),
-    "tf32": (8, ["TF32"]),
-    "s8": (32, ["Int8", "Signed"]),
-    "u8": (32, ["Int8"]),
-    "e4m3": (32, ["E4M3"]),
-    "e5m2": (32, ["E5M2"]),
-    "e2m1": (64, ["E2M1"]),
+    "f16": ["Float16"],
+    "bf16": ["BFloat16"],
+    "tf32": ["TF32"],
+    "s8": ["Int8", "Signed"],
+    "u8": ["Int8"],
+    "e4m3": ["E4M3"],
+    "e5m2": ["E5M2"],
+    "e2m1": ["E2M1"],
 }
 _MANGLED = {("i", 8): "c", ("i", 16): "s", ("i", 32): "i", ("f", 16): "Dh", ("f", 32): "f"}
 _BLOCK_LOADS = {"plain": "Load", "transform": "LoadTransform", "transpose": "LoadTranspose"}
@@ -79,7 +80,7 @@ def dpas(op: xe.DpasOp, code: Code) -> Registers:
     if code.lanes != code.target.lanes:  # the driver would accept it, and compute half
         message = f"a DPAS on {code.target.name} needs {code.target.lanes} lanes, not {code.lanes}"
         raise error_at(op, InternalError, message)
-    (depth, a_flags), (_, b_flags) = _FORMATS[op.a_format], _FORMATS[op.b_format]
+    depth, a_flags, b_flags = DEPTHS[op.a_format], _FORMATS[op.a_format], _FORMATS[op.b_format]
     flags = [f"A{flag}" for flag in a_flags] + [f"B{flag}" for flag in b_flags]
     flags += ["CBFloat16", "ResultBFloat16"] * (element_of(op.c) == bf16)
     flags += ["AScaleE8M0", "BScaleE8M0"] * bool(op.scales)

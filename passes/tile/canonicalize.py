@@ -87,35 +87,27 @@ def compute_once(op: arith.ElementwiseOp, b: Builder) -> Replacement:
     return b.value(tt.BroadcastOp(small, shape_of(op.result)))
 
 
-_COMMUTATIVE = {"addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"}
-_NEUTRAL: dict[str, float] = {
-    **dict.fromkeys(["addi", "subi", "ori", "xori", "shli", "shrsi", "shrui", "subf"], 0),
-    **dict.fromkeys(["muli", "divsi", "divui", "mulf", "divf"], 1),
-    "andi": -1,
-    "addf": -0.0,
-}
-#: The right operand that decides the result, and that result.
-_DECIDING = {"muli": (0, 0), "andi": (0, 0), "ori": (-1, -1), "remsi": (1, 0), "remui": (1, 0)}
-
-
 @simplify.rule
 def identities(op: arith.BinaryOp, b: Builder) -> Replacement:
     """x + 0 is x, x * 0 is 0, x - x is 0 and so on. An integer constant goes to the right."""
-    name, x, y = op.name.split(".")[1], op.lhs, op.rhs
+    name, x, y = op.mnemonic, op.lhs, op.rhs
+    reorders = isinstance(op, arith.CommutativeOp) and is_integer(x)
     if x is y and name in ("subi", "xori"):
         return b.constant(0, x.type)
-    if x is y and name in _COMMUTATIVE - {"addi", "muli"}:
+    if x is y and reorders and name not in ("addi", "muli"):
         return x
     if (bits := constant_bits(y)) is None:
-        swap = name in _COMMUTATIVE and constant_bits(x) is not None
+        swap = reorders and constant_bits(x) is not None
         return copied(op, [y, x], [x.type], b).result if swap else None
     # Eight-bit arithmetic saturates, so it changes an infinity.
-    if name in _NEUTRAL and bits == arith.to_bits(_NEUTRAL[name], y.type):
+    if op.identity is not None and bits == arith.to_bits(op.identity, y.type):
         return None if is_float(x) and bits_of(x) == 8 else x
-    if name in _DECIDING and constant_int(y) == _DECIDING[name][0]:
-        return b.constant(_DECIDING[name][1], x.type)
+    if constant_int(y) == op.ABSORBING:
+        return b.from_bits(bits, x.type)
+    if name in ("remsi", "remui") and constant_int(y) == 1:
+        return b.constant(0, x.type)
     inner = x.owner
-    if name not in _COMMUTATIVE or not isinstance(inner, type(op)) or inner.attributes:
+    if not reorders or not isinstance(inner, type(op)) or inner.attributes:
         return None
     if constant_bits(inner.rhs) is None:
         return None
@@ -147,7 +139,7 @@ def cast_twice(op: arith.CastOp, b: Builder) -> Replacement:
         return op.source
     if not isinstance(inner, arith.CastOp) or inner.attributes:
         return None
-    first, second = inner.name.split(".")[1], op.name.split(".")[1]
+    first, second = inner.mnemonic, op.mnemonic
     if first in ("extsi", "extui") and second in (first, "trunci"):
         return b.resize(inner.source, element_of(op.result), is_signed=first == "extsi")
     undone = first == second == "bitcast" or (first, second) == ("extf", "truncf")

@@ -20,11 +20,8 @@ from ...dialects.types import (
     FLOAT_TYPES,
     bf16,
     bits_of,
-    e4m3,
-    e5m2,
     element_of,
     encoding_of,
-    f16,
     f32,
     f64,
     i8,
@@ -38,18 +35,7 @@ from ..rewriting import Replacement, Rules
 from .tiles import laid_out
 
 _RULES = Rules()
-_TYPES: dict[str, Attribute] = {
-    "f64": f64,
-    "f32": f32,
-    "f16": f16,
-    "bf16": bf16,
-    "e4m3": e4m3,
-    "e5m2": e5m2,
-    "e4m3fnuz": FLOAT_TYPES[formats.E4M3_FNUZ],
-    "e5m2fnuz": FLOAT_TYPES[formats.E5M2_FNUZ],
-    "i32": i32,
-    "s8": i8,
-}
+_TYPES = {fmt.short: element for fmt, element in FLOAT_TYPES.items()} | {"i32": i32, "s8": i8}
 _NAMES = {element: name for name, element in _TYPES.items()}
 _TYPES["tf32"] = f32
 #: For each precision: the type that the engine multiplies, and how many of those make one f32.

@@ -54,7 +54,7 @@ def refuse_effects(op: tt.CombiningOp | tt.MapElementwiseOp, b: Builder) -> Repl
     for inner in op.walk():
         if isinstance(inner, Op) and inner.effects & (Effect.WRITE | Effect.ORDER):
             message = (
-                f"the function given to {op.name.removeprefix('tt.')} cannot have a store, "
+                f"the function given to {op.mnemonic} cannot have a store, "
                 "an atomic, a volatile load or a barrier"
             )
             raise error_at(inner, UnsupportedError, message, "do that on the whole tile")

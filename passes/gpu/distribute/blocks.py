@@ -14,12 +14,12 @@ from .lanes import Lanes, assemble, lower
 _PREFETCH_ROW_BYTES, _PREFETCH_ROWS = 64, 32
 
 
-def _surface(lanes: Lanes, op: plan.WindowOp) -> xe.Surface:
+def _surface(lanes: Lanes, op: plan.BlockOp) -> xe.Surface:
     return xe.Surface(*(lanes[value] for value in op.operands[:4]))
 
 
 def _corners(
-    lanes: Lanes, op: plan.WindowOp, layout: Layout, block: Layout, widening: int = 1
+    lanes: Lanes, op: plan.BlockOp, layout: Layout, block: Layout, widening: int = 1
 ) -> Iterator[tuple[int, SSAValue, SSAValue]]:
     """The offset, x and y of each of this warp's blocks. `widening` elements count as one in x."""
     b, (row, column) = lanes.b, op.axes
@@ -32,7 +32,7 @@ def _corners(
 
 
 def _blocks(
-    lanes: Lanes, op: plan.WindowOp, tile: SSAValue
+    lanes: Lanes, op: plan.BlockOp, tile: SSAValue
 ) -> Iterator[tuple[Message, list[int], SSAValue, SSAValue]]:
     layout, message = lanes.layout(tile), best_message(tile, op.axes, isinstance(op, plan.StoreOp))
     block = message and placed(message, layout, op.axes)

@@ -8,7 +8,6 @@ from ....dialects import arith, tt, xe
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, span
 from ....dialects.types import bits_of, is_float
-from ..running_sums import kind_of
 from .exchange import shuffle
 from .lanes import Lanes
 
@@ -21,9 +20,10 @@ class Combiner:
         simple = arith.ElementwiseOp | arith.ConstantOp | tt.RegionReturnOp
         self.is_elementwise = all(isinstance(inner, simple) for inner in self.block.ops)
         has_type = bits_of(op.sources[0]) >= (32 if is_float(op.sources[0]) else 8)
+        name = op.only_op and op.only_op.mnemonic
         #: The reduction that the hardware has for it, if any.
-        self.kind = kind_of(op) if has_type and kind_of(op) in xe.WarpReduceOp.KINDS else None
-        self.commutes = kind_of(op) in (*xe.WarpReduceOp.KINDS, "maximumf", "minimumf")
+        self.kind = name if has_type and name in xe.WarpReduceOp.KINDS else None
+        self.commutes = name is not None
 
     def __call__(self, earlier: Values, later: Values) -> Values:
         b, arguments = self.b, [*earlier, *later]

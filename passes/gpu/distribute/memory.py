@@ -113,7 +113,6 @@ def _(op: tt.StoreOp, lanes: Lanes) -> None:
 @lower.register
 def _(op: tt.AtomicOp, lanes: Lanes) -> Values:
     b, layout = lanes.b, lanes.layout(op.pointer)
-    kind = op.kind if isinstance(op, tt.AtomicRmwOp) else op.name.removeprefix("tt.atomic_")
     value, expected = getattr(op, "value", None), getattr(op, "expected", None)
     olds, order = list[SSAValue](), list[int]()
     for message in _messages(lanes, op, layout):
@@ -121,7 +120,7 @@ def _(op: tt.AtomicOp, lanes: Lanes) -> Values:
         new = lanes.part(value, at) if value else b.constant(0, element_of(op.results[0]))
         compared = expected and lanes.part(expected, at)
         olds.append(
-            b.value(xe.AtomicOp(kind, *place, new, op.sem, op.scope, message.mask, compared))
+            b.value(xe.AtomicOp(op.kind, *place, new, op.sem, op.scope, message.mask, compared))
         )
         order += at
     old = assemble(b, olds, order, layout)
