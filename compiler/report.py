@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ..core.errors import Span
 from ..core.options import Options
 from ..core.targets import Target, find_target
 from ..dialects import module as settings
+from ..dialects.hints import remark_of
 from ..dialects.locations import spans_of
 from ..dialects.text import print_lines
 from ..dialects.tt import kernel_of
@@ -25,7 +26,6 @@ from .source import IRSource, Source
 
 __all__ = ["Remark", "Report", "report_of"]
 
-_REMARK = "xe.remark"
 _LIBRARY = str(Path(__file__).parents[1] / "language")
 
 
@@ -121,11 +121,11 @@ def _origin(op: Operation | None) -> Span | None:
 
 def _remarks(module: ModuleOp, sources: _Sources) -> Iterator[Remark]:
     for op in module.walk():
-        if isinstance(remark := op.attributes.get(_REMARK), StringAttr):
+        if text := remark_of(op):
             at = _origin(op) or Span("<unknown>", 0, 0)
             kind = next((kind for kind in ("load", "store") if kind in op.name), "dot")
             source = "".join(sources.lines_of(at.file)[max(at.line - 1, 0) : at.line]).strip()
-            yield Remark(at.file, at.line, at.column, kind, remark.data, source)
+            yield Remark(at.file, at.line, at.column, kind, text, source)
 
 
 def _listing(module: ModuleOp) -> list[Line]:

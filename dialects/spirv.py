@@ -45,10 +45,6 @@ from .traits import Effect
 
 Literals = tuple[int | str, ...]
 
-#: Hints in lane-level IR, as units in an op's attributes.
-ROLLED = "xe.rolled"  # the driver should not unroll this `scf.for`
-KEPT = "xe.kept"  # this `xe.pick` is a shuffle of its own, and merges with no later one
-
 _HOISTED = ["Constant", "Variable", "Undef", "BuiltIn", "Text", "FunctionCall"]
 _TERMINATORS = {"Branch", "BranchConditional", "Return", "ReturnValue"}
 

@@ -17,7 +17,7 @@ import numpy as np
 from ..core.errors import UnsupportedError
 from ..core.formats import FloatFormat
 from ..core.libdevice import fused_multiply_add, round_away
-from ..dialects import arith, tt
+from ..dialects import arith, tt, xe
 from ..dialects.locations import error_at
 from ..dialects.types import bits_of, bytes_of, format_of, pointee_of
 from .values import Array, DType, dtype_of, narrow, signed, unsigned, widen, wrapped
@@ -269,6 +269,8 @@ def function_of(op: arith.ElementwiseOp) -> Function:
             return np.where
         case tt.ClampFOp() if fmt:
             return _clamp(fmt, bool(op.propagate_nan))
+        case xe.WidenE4M3Op() if fmt:
+            return lambda x: (widen(x, fmt) / op.FACTOR).astype(np.float16)
         case tt.AddPtrOp():
             size = bytes_of(pointee_of(op.pointer))
             return lambda address, offset: address + signed(offset).astype(np.int64) * size

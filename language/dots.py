@@ -17,10 +17,9 @@ from .tensors import Shape, cast, checked_dtype, describe, emit, static, tensor,
 PRECISION_VARIABLE = "TRITON_F32_DEFAULT"
 _PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 #: For each format of `dot_scaled`, the dtype that holds it. Integers of that width do too.
-_CONTAINERS = {
+_CONTAINERS = {"e2m1": dtypes.uint8} | {
     name: dtypes.SCALARS[fmt.triton] for name, fmt in SCALED_FORMATS.items() if fmt.triton
 }
-_CONTAINERS["e2m1"] = dtypes.uint8
 
 
 def _matrices(a: Any, b: Any) -> tuple[tensor, tensor]:

@@ -42,7 +42,7 @@ from ..dialects.types import (
 from .rewriting import Replacement, Rules
 from .switches import lower_switches
 from .tile.parameters import flatten_parameters
-from .tile.tiles import laid_out
+from .tiles import laid_out
 
 _PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}

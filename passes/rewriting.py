@@ -1,6 +1,8 @@
 """How passes are written: named rules found by op type, and the clean-up that follows them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from inspect import signature
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -10,7 +12,7 @@ from ..dialects.builder import Builder
 
 #: The values that stand for the op's results, or None to leave the op as it is.
 Replacement = SSAValue | Sequence[SSAValue] | None
-RuleT = TypeVar("RuleT", bound=Callable[[Any, Builder], Replacement])
+RuleT = TypeVar("RuleT", bound=Callable[..., Replacement])
 
 
 class Rules:
@@ -30,6 +32,14 @@ class Rules:
         self._rules.append((get_args(matched) or (matched,), function))
         self._by_type.clear()
         return function
+
+    def given(self, **values: object) -> "Rules":
+        """These rules, with values for the further parameters that some of them have."""
+        bound = Rules()
+        for kinds, rule in self._rules:
+            wanted = values.keys() & signature(rule).parameters
+            bound._rules.append((kinds, partial(rule, **{name: values[name] for name in wanted})))
+        return bound
 
     def apply(self, root: Operation) -> bool:
         """Rewrites all that `root` contains, in order. Returns whether anything changed."""
@@ -83,3 +93,22 @@ def remove_dead(root: Operation) -> None:
 def is_inside(value: SSAValue, op: Operation) -> bool:
     """Whether `value` is defined in one of the regions of `op`."""
     return value.owner is not op and op.is_ancestor(value.owner)
+
+
+def after(value: SSAValue) -> Builder:
+    """A builder at the first place where `value` is defined."""
+    owner = value.owner
+    if isinstance(owner, Block):
+        parent = owner.parent_op()
+        assert parent is not None
+        return Builder(owner, owner.first_op, parent.location)
+    assert owner.parent is not None
+    return Builder(owner.parent, owner.next_op, owner.location)
+
+
+def follow(value: SSAValue, change: Callable[[Builder, SSAValue], SSAValue]) -> None:
+    """Gives the users of a value what `change` builds from it, right after its definition."""
+    uses = list(value.uses)
+    changed = change(after(value), value)
+    for use in uses:
+        use.operation.operands[use.index] = changed

@@ -11,6 +11,8 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from ...core.formats import E4M3, F16
+from ..arith import ElementwiseOp
 from ..base import SEGMENTS, Op
 from ..constraints import (
     FLOAT,
@@ -25,12 +27,15 @@ from ..properties import flag_prop, int_prop, ints_prop, str_prop
 from ..traits import Effect
 from ..types import (
     bits_of,
+    e4m3,
     element_of,
+    f16,
     i8,
     i32,
     length_of,
     shape_of,
     vector,
+    with_element,
 )
 
 # ---- Registers ----
@@ -130,6 +135,26 @@ class UnpackFp4Op(Op):
         need_type(
             self.result, vector(2 * length_of(self.source), element_of(self.result)), "result"
         )
+
+
+@irdl_op_definition
+class WidenE4M3Op(ElementwiseOp):
+    """An e4m3 value divided by `FACTOR`, exactly: the f16 that has the same fields.
+
+    It also takes tiles. Stored `ttgir` may hold it, so its text must stay readable.
+    """
+
+    name = "xe.widen_e4m3"
+    FACTOR: ClassVar[float] = 2.0 ** (F16.bias - E4M3.bias)
+
+    source = operand_def()
+
+    def __init__(self, source: SSAValue) -> None:
+        self._init([source], [with_element(source, f16)])
+
+    def verify_(self) -> None:
+        need(element_of(self.source) == e4m3, "e4m3", self.source)
+        need_type(self.result, with_element(self.source, f16), "result")
 
 
 # ---- Lanes and warps ----

@@ -10,19 +10,17 @@ and intel-opencl-rt 2026.2 has miscompiled one, taking two i32 indices for a sin
 
 from collections.abc import Callable
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
 from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
+from ...dialects.hints import remark
 from ...dialects.types import bytes_of, element_of, i64, vector
 from .buffers import Buffer
 from .pieces import Piece
 from .positions import LANE, Position, lane_count, lane_places, replaced
 from .reach import Evaluate, Reach
 from .stretches import Stretches, Visit
-
-REMARK = "xe.remark"
 
 
 def load(
@@ -57,7 +55,7 @@ def load(
 
         def run(offset: SSAValue) -> SSAValue:
             made = b.insert(xe.LoadOp(address, offset, vector(length, element), size))
-            made.attributes[REMARK] = StringAttr(reach.remark)
+            remark(made, reach.remark)
             return made.result
 
         def halved(offset: SSAValue) -> SSAValue:
@@ -106,8 +104,7 @@ def store(
         piece.prefetch()
         runs, address, offsets = piece.runs()
         for offset, part in zip(offsets, runs.split(b, value, position), strict=True):
-            made = b.insert(xe.StoreOp(address, offset, part, size))
-            made.attributes[REMARK] = StringAttr(reach.remark)
+            remark(b.insert(xe.StoreOp(address, offset, part, size)), reach.remark)
 
     def in_parts() -> None:
         scratch = Buffer(b, element_of(value), _scratch_layout(piece))

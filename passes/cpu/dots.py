@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.passes import ModulePass
 
 from ...dialects import tt
 from ...dialects.arith import constant_bits
 from ...dialects.builder import Builder, Values
+from ...dialects.hints import remark
 from ...dialects.types import (
     bits_of,
     bytes_of,
@@ -24,7 +25,6 @@ from ...dialects.types import (
     vector,
 )
 from ..rewriting import Replacement, Rules
-from .accesses import REMARK
 from .positions import LANE, Position, counted, log2, places_by_dimension, rolled_loop
 from .tiles import Tiles
 
@@ -72,8 +72,7 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
     right = tiles.allocate(op.b, element, _panels(op.b, len(lanes)))
     tiles.fill(right, op.b, partial(_widen, b, element, op.b_unsigned))
     set_result = tiles.define(op.result)
-    remark = f"FMA on {min(height, _ROWS)}x{columns} sums in registers"
-    right.allocation.attributes[REMARK] = StringAttr(remark)
+    remark(right.allocation, f"FMA on {min(height, _ROWS)}x{columns} sums in registers")
 
     def block(matrix: Position, panel: Position, count: int, top: SSAValue) -> None:
         rows = [counted(b.add(top, n), log2(height)) + matrix for n in range(count)]

@@ -13,13 +13,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from ...dialects import scf, xe
 from ...dialects.arith import constant_int
 from ...dialects.builder import Builder, Values
-from ...dialects.spirv import KEPT, ROLLED
+from ...dialects.hints import Hint
 from ...dialects.types import Typed, bytes_of, i64, length_of, shape_of
 
 
@@ -129,7 +128,7 @@ def rolled_loop(
     if first is not None and end is not None and first + step >= end:
         return (body(lower, *inits) or ()) if first < end else inits
     loop = b.insert(scf.ForOp(lower, upper, stride, inits))
-    loop.attributes[ROLLED] = UnitAttr()
+    Hint.NO_UNROLL.set_on(loop)
     with b.inside(loop.body.block):
         b.insert(scf.YieldOp(*(body(*loop.body.block.args) or ())))
     return loop.results
@@ -210,5 +209,5 @@ def _transpose(
 def shuffle(b: Builder, sources: Values, lanes: Sequence[int]) -> SSAValue:
     """A pick that stays one instruction, where others are merged with those before them."""
     pick = b.insert(xe.PickOp(sources, lanes))
-    pick.attributes[KEPT] = UnitAttr()
+    Hint.NO_FOLD.set_on(pick)
     return pick.result

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from ...dialects import xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i1, i32, i64, integer, length_of
-from ..spirv.registers import pieces
+from ..spirv import pieces
 from .library import Library
 
 _MISALIGNED = "an address is not aligned as the compiler was told or had worked out"

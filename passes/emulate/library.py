@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...core.errors import UnsupportedError
 from ...core.targets import Feature
-from ...dialects import spirv, tt, xe
+from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
+from ...dialects.hints import Hint
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of, target_of
 from ...dialects.types import i32
-from ..spirv.failures import Failures, record_failure
+from ..spirv import Failures, record_failure
 
 #: Builds whether a rule holds in this lane, from the values that it is about.
 Rule = Callable[[Builder, Values], SSAValue]
@@ -91,5 +92,5 @@ def rolled(b: Builder, trips: int, inits: Values, body: Callable[..., Values | N
     results = b.loop(0, trips, 1, inits, body)
     loop = b.anchor.prev_op if b.anchor else b.block.last_op
     assert loop is not None
-    loop.attributes[spirv.ROLLED] = UnitAttr()
+    Hint.NO_UNROLL.set_on(loop)
     return results

@@ -12,6 +12,7 @@ from .prefetch import Prefetch
 from .propagate import PropagateLayouts
 from .registers import ChooseRegisters
 from .running_sums import DeferSums
+from .scaled_extremes import ScaleAfterReducing
 from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
 
@@ -27,6 +28,7 @@ PLANNING: tuple[ModulePass, ...] = (
     VersionFullTiles(),
     OrderAccesses(),
     PlanAccesses(),
+    ScaleAfterReducing(),
     Licm(),
     Prefetch(),
     Cse(),

@@ -18,7 +18,7 @@ from ..analysis.guards import Emitter, can_test, swept_inside
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Poly, Sample
 from ..rewriting import remove_dead, replace
-from ..tile.tiles import inherit
+from ..tiles import inherit
 from .coalesce import is_blocked
 from .select_dpas import DotOp
 from .versions import Plain, keep_copy

@@ -2,33 +2,30 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder, Values
+from ...dialects.hints import Hint, is_in_fallback, remark
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import lanes_of, target_of
-from ...dialects.spirv import ROLLED
 from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from ..rewriting import remove_dead, replace
+from ..tiles import laid_out
 from . import anchors
 from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, is_blocked
-from .scaled_extremes import scale_after_reducing
 from .ties import formulas_in
 from .versions import Plain, keep_copy
 from .windows import NoWindow, axes_of, emit_window, matrix_of
-
-REMARK = "xe.remark"
 
 
 class _Plan(NamedTuple):
@@ -84,11 +81,7 @@ def _version(anchor: Operation, plans: list[_Plan]) -> None:
     moved = [cast(Operation, stored.owner), anchor] if stored and sunk else [anchor]
     guard = b.all(*(each.guard for each in plans))
     assert guard is not None
-    branch = keep_copy(moved, guard, b)
-    for op in branch.else_region.walk():
-        op.attributes.pop(REMARK, None)
-    b = Builder.before(branch)
-    branch.operands[0] = reduce(b.and_, scale_after_reducing(anchor, b), guard)
+    Hint.GUARD.set_on(keep_copy(moved, guard, b))
     for each in plans:
         _rewrite(each, "the access itself" if anchor is each.access else "the loop")
 
@@ -97,32 +90,31 @@ def _rewrite(planned: _Plan, guarded: str) -> None:
     op, window, axes, _, encoding = planned
     b, results = Builder.before(op), list[SSAValue]()
     if isinstance(op, tt.StoreOp):
-        new: Operation = b.insert(
-            plan.StoreOp(window, axes, anchors.converted(b, op.value, encoding))
-        )
+        new: Operation = b.insert(plan.StoreOp(window, axes, laid_out(op.value, encoding, b)))
     else:
         new = b.insert(plan.LoadOp(window, axes, with_encoding(op.result, encoding)))
-        results = [anchors.converted(b, new.results[0], encoding_of(op.result))]
+        results = [laid_out(new.results[0], encoding_of(op.result), b)]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
-    new.attributes[REMARK] = StringAttr(
+    remark(
+        new,
         f"2D block IO, if a test before {guarded} finds a pitch that is a multiple of 16 bytes and "
-        "rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane"
+        "rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane",
     )
     replace(op, results)
 
 
-def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue]) -> None:
-    """Plans an access that has no window. One without a remark is in a fallback."""
-    why_not, text = op.attributes.get(REMARK), "lane by lane"
+def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue], why_not: str) -> None:
+    """Plans an access that has no 2D block IO."""
+    is_fallback, text = is_in_fallback(op), "lane by lane"
     free = formulas.issuperset(filter(None, [op.pointer, op.mask]))
     if free and not is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
             encoding, text = coalesced(op, access), "coalesced and then through local memory"
             anchors.anchor(op, [encoding] * len(op.operands), encoding)
-        elif why_not is None:
-            op.attributes[ROLLED] = UnitAttr()
-    if isinstance(why_not, StringAttr):
+        elif is_fallback:
+            Hint.NO_UNROLL.set_on(op)
+    if not is_fallback:
         text += f", up to {access.widest(MESSAGE_BYTES) * access.element_bytes} bytes at a time"
         if access.contiguous_dim is None:
             text += " (no dimension is known to be contiguous)"
@@ -130,8 +122,8 @@ def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue]) -> None:
             MESSAGE_BYTES // access.element_bytes, access.shape[access.contiguous_dim]
         ):
             text += " (the addresses or the mask's edge are not known to be multiples of 16)"
-        because = f"; no 2D block IO, because {why_not.data}" if why_not.data else ""
-        op.attributes[REMARK] = StringAttr(text + because)
+        because = f"; no 2D block IO, because {why_not}" if why_not else ""
+        remark(op, text + because)
 
 
 @dataclass(frozen=True)
@@ -145,13 +137,14 @@ class PlanAccesses(ModulePass):
             return  # planned before, so the plain accesses that are left include the fallbacks
         analysis = IndexAnalysis(op)
         plans: dict[Operation, list[_Plan]] = defaultdict(list)
+        reasons: dict[Operation, str] = {}
         for inner in list(op.walk()):
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
                 try:
                     anchor, planned = _plan(inner, access_of(analysis, inner.pointer, inner.mask))
                     plans[anchor].append(planned)
                 except NoWindow as refusal:
-                    inner.attributes[REMARK] = StringAttr(str(refusal))
+                    reasons[inner] = str(refusal)
         # The later first: a window may name a loop's result, and versioning mends only real uses.
         for anchor in list(op.walk(reverse=True)):
             if anchor in plans:
@@ -162,4 +155,4 @@ class PlanAccesses(ModulePass):
             inner for inner in op.walk() if isinstance(inner, Plain) and is_tensor(inner.pointer)
         ]
         for inner, access in [(a, access_of(analysis, a.pointer, a.mask)) for a in rest]:
-            _lane_by_lane(inner, access, formulas)
+            _lane_by_lane(inner, access, formulas, reasons.get(inner, ""))

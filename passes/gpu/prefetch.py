@@ -11,8 +11,7 @@ from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.module import NUM_STAGES, setting
 from ...dialects.types import bytes_of, shape_of
-from ..rewriting import is_inside
-from .anchors import after
+from ..rewriting import after, is_inside
 
 _MAX_DISTANCE = 8
 

@@ -32,8 +32,8 @@ from ...dialects.types import (
     shape_of,
     with_encoding,
 )
-from ..rewriting import remove_dead, replace
-from .anchors import after, define_in, retype
+from ..rewriting import after, remove_dead, replace
+from .anchors import define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
 from .select_dpas import DotOp
 from .ties import SAME, Tie, formulas_in, tie_of

@@ -12,9 +12,9 @@ from ...dialects import scf, tt
 from ...dialects.builder import Builder, Values
 from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import bits_of, encoding_of, is_tensor, length_of, shape_of, with_shape
-from ..rewriting import replace
-from ..tile.variables import carry
-from .anchors import follow
+from ..analysis.float_bounds import is_at_most_one
+from ..iter_args import carry
+from ..rewriting import follow, replace
 
 #: How many partial sums a lane may hold for one variable.
 _SHARES = 16
@@ -29,23 +29,11 @@ def _other(op: Operation, operand: SSAValue) -> SSAValue:
     return op.operands[op.operands[0] is operand]
 
 
-def _is_at_most_one(factor: SSAValue) -> bool:
-    """Whether it is `exp(a - max(a, b))`. A larger factor could overflow shares that cancel."""
-    op = factor.owner
-    if isinstance(op, Block) or op.name not in ("math.exp", "math.exp2"):
-        return False
-    gap = op.operands[0].owner
-    if isinstance(gap, Block) or gap.name != "arith.subf":
-        return False
-    old, peak = gap.operands[0], gap.operands[1].owner
-    maxima = ("arith.maxnumf", "arith.maximumf")
-    return isinstance(peak, Operation) and peak.name in maxima and old in peak.operands
-
-
 def _defer(loop: scf.ForOp, position: int) -> None:
     variable = loop.carried[position]
     scaling = _only_user(variable, "arith.mulf")
-    if scaling is not None and not _is_at_most_one(_other(scaling, variable)):
+    # A larger factor could overflow partial sums that cancel in the whole.
+    if scaling is not None and not is_at_most_one(_other(scaling, variable)):
         return
     scaled = scaling.results[0] if scaling else variable
     addition = _only_user(scaled, "arith.addf")

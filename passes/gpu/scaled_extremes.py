@@ -1,15 +1,19 @@
 """`max(x * c)` is `max(x) * c` if c is positive and finite, which a loop's guard can test."""
 
 import math
-from functools import partial
+from dataclasses import dataclass
+from functools import partial, reduce
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
 
-from ...dialects import arith, tt, ttg
+from ...dialects import arith, scf, tt, ttg
 from ...dialects.builder import Builder
-from ..rewriting import is_inside
-from ..tile.tiles import is_uniform, scalar_of
-from .anchors import follow
+from ...dialects.hints import Hint
+from ..rewriting import follow, is_inside, replace
+from ..tiles import is_uniform, scalar_of
 
 _EXTREMES = ("maxnumf", "minnumf", "maximumf", "minimumf")
 
@@ -18,13 +22,10 @@ def _times(scale: SSAValue, b: Builder, value: SSAValue) -> SSAValue:
     return b.mul(value, scale)
 
 
-def scale_after_reducing(loop: Operation, b: Builder) -> list[SSAValue]:
-    """Rewrites the loop, and gives the tests, built by `b` before it, under which that is exact.
-
-    The products are then left to their other users, where they fuse with an addition.
-    """
-    tests: list[SSAValue] = []
-    for op in list(loop.walk()):
+def _scale_after_reducing(guard: scf.IfOp) -> None:
+    """The products are left to their other users, where they fuse with an addition."""
+    b, tests = Builder.before(guard), list[SSAValue]()
+    for op in list(guard.then_region.walk()):
         if (
             not isinstance(op, tt.ReduceOp)
             or not op.only_op
@@ -35,7 +36,7 @@ def scale_after_reducing(loop: Operation, b: Builder) -> list[SSAValue]:
         if not isinstance(product, arith.BinaryOp) or product.name != "arith.mulf":
             continue
         factor, tile = sorted(product.operands, key=lambda value: not is_uniform(value))
-        if is_uniform(factor) and not is_inside(factor, loop):
+        if is_uniform(factor) and not is_inside(factor, guard):
             scale, result = scalar_of(factor, b), op.results[0]
             tests += [b.compare("ogt", scale, 0.0), b.compare("olt", scale, math.inf)]
             op.operands[0] = tile
@@ -43,4 +44,18 @@ def scale_after_reducing(loop: Operation, b: Builder) -> list[SSAValue]:
             user = result.get_user_of_unique_use()
             result = user.results[0] if isinstance(user, ttg.ConvertLayoutOp) else result
             follow(result, partial(_times, scale))
-    return tests
+            if not product.result.first_use:
+                replace(product, [tile])
+    guard.operands[0] = reduce(b.and_, dict.fromkeys(tests), guard.condition)
+
+
+@dataclass(frozen=True)
+class ScaleAfterReducing(ModulePass):
+    """Takes a factor out of `max(x * c)` in a guarded loop, whose guard then tests the factor."""
+
+    name = "scale-after-reducing"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in list(op.walk()):
+            if isinstance(inner, scf.IfOp) and Hint.GUARD in inner.attributes:
+                _scale_after_reducing(inner)

@@ -4,24 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from ...core.engines import Engine
-from ...dialects import arith, scf, tt, ttg
+from ...dialects import arith, scf, tt, ttg, xe
 from ...dialects.encodings import Blocked, BlockedAttr, DotOperand, DotOperandAttr, Dpas, DpasAttr
+from ...dialects.hints import remark
 from ...dialects.layouts import layout_for, linear_encoding, whole_k_layout
 from ...dialects.linear import Layout, dim_bits
 from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import Shape, bits_of, encoding_of, shape_of
-from ..tile.dots import engine_of
+from ..tile import engine_of
 from .anchors import anchor, has_layout
 
 DotOp = tt.DotOp | tt.DotScaledOp
 #: Rows and 32-bit words of K in one instruction.
 ROWS, DEPTH = 8, 8
-_FP4_COST = 6  # instructions to pick out a value and decode it
+#: The further instructions that it takes to pick out a packed value and decode it.
+_DECODING: dict[type[Operation], int] = {ttg.Fp4ToFpOp: 6, xe.WidenE4M3Op: 1}
 
 
 def scale_layout(result: Layout, index: int, groups: int) -> Layout:
@@ -60,7 +62,7 @@ def _cost(operand: SSAValue) -> int:
         encoding = encoding_of(op.result) if isinstance(op, tt.LoadOp) else None
         is_transposed = isinstance(encoding, BlockedAttr) and encoding.data.order[0] < rank - 1
         cost += is_transposed or isinstance(op, arith.ElementwiseOp | tt.TransOp)
-        cost += _FP4_COST * isinstance(op, ttg.Fp4ToFpOp)
+        cost += _DECODING.get(type(op), 0)
     return cost
 
 
@@ -97,7 +99,7 @@ def _select(dot: DotOp, engine: Engine, by_rows: bool) -> None:
         layout = scale_layout(layout_for(result, shape), index, shape_of(scale)[-1])
         operands.append(linear_encoding(layout))
     anchor(dot, operands, result)
-    dot.attributes["xe.remark"] = StringAttr(f"DPAS on {' x '.join(engine.formats)}")
+    remark(dot, f"DPAS on {' x '.join(engine.formats)}")
 
 
 def _select_fma(dot: DotOp) -> None:
@@ -114,7 +116,7 @@ def _select_fma(dot: DotOp) -> None:
     result = BlockedAttr(Blocked(per_thread, tuple(shares[1]), tuple(shares[2]), order))
     anchor(dot, [result if n == 2 else None for n in range(len(dot.operands))], result)
     why = "the matrix engine takes neither these types, nor so short a K, on this target"
-    dot.attributes["xe.remark"] = StringAttr(f"FMA through local memory: {why}")
+    remark(dot, f"FMA through local memory: {why}")
 
 
 @dataclass(frozen=True)

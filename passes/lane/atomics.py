@@ -2,10 +2,9 @@
 
 from xdsl.ir import SSAValue
 
-from ...core.targets import Feature
+from ...core.targets import Feature, Target
 from ...dialects import xe
 from ...dialects.builder import Builder, Values
-from ...dialects.module import target_of
 from ...dialects.types import bits_of, f16, i32, i64, is_float
 from ..rewriting import Replacement, Rules
 from .bits import as_integer
@@ -42,11 +41,11 @@ def extreme_of_floats(op: xe.AtomicOp, b: Builder) -> Replacement:
 
 
 @RULES.rule
-def part_of_a_word(op: xe.AtomicOp, b: Builder) -> Replacement:
+def part_of_a_word(op: xe.AtomicOp, b: Builder, target: Target) -> Replacement:
     """A compare-exchange loop on the enclosing word, which writes the neighbours back unchanged."""
     if bits_of(op.value) >= 32:
         return None
-    if op.kind == "fadd" and op.value.type == f16 and target_of(op).has(Feature.F16_ATOMIC_ADD):
+    if op.kind == "fadd" and op.value.type == f16 and target.has(Feature.F16_ATOMIC_ADD):
         return None
     zero = b.from_bits(0, op.value.type)
     return b.branch(op.mask, lambda: [_update_word(b, op)], lambda: [zero])

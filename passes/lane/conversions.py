@@ -10,7 +10,6 @@ from ...core.formats import BF16, E2M1, E4M3, E5M2, F16, F32, F64, FloatFormat, 
 from ...core.targets import Feature, Target
 from ...dialects import arith, tt, xe
 from ...dialects.builder import Builder
-from ...dialects.module import target_of
 from ...dialects.types import (
     FLOAT_TYPES,
     bits_of,
@@ -31,11 +30,11 @@ RULES = Rules()
 
 
 @RULES.rule
-def float_to_float(op: arith.CastOp | tt.FpToFpOp, b: Builder) -> Replacement:
+def float_to_float(op: arith.CastOp | tt.FpToFpOp, b: Builder, target: Target) -> Replacement:
     """Leaves only the conversions that the target has as one instruction."""
     if op.name not in ("arith.extf", "arith.truncf", "tt.fp_to_fp"):
         return None
-    source, result, target = _format(op.source), _format(op.result), target_of(op)
+    source, result = _format(op.source), _format(op.result)
     toward_zero = isinstance(op, tt.FpToFpOp) and op.rounding == "rtz"
     if source is result:
         return op.source
@@ -132,8 +131,8 @@ def _widen_fnuz(b: Builder, byte: SSAValue, fmt: FloatFormat) -> SSAValue:
 
 
 @RULES.rule
-def unpack_fp4(op: xe.UnpackFp4Op, b: Builder) -> Replacement:
-    element, target = element_of(op.result), target_of(op)
+def unpack_fp4(op: xe.UnpackFp4Op, b: Builder, target: Target) -> Replacement:
+    element = element_of(op.result)
     found = _widen_by_fields(b, op.source, E2M1, f16 if element == f16 else f32, target)
     if _format(element) is BF16:
         return _exactly_to_bf16(b, found, target)

@@ -1,22 +1,18 @@
 """Widens e4m3 four values at a time, where no multiplication has to follow."""
 
-from ...dialects import arith
+from ...dialects import xe
 from ...dialects.builder import Builder
 from ...dialects.types import f16, i32, length_of
 from ..rewriting import Replacement, Rules
-from ..tile.fp8_bias import FACTOR, widened_e4m3
 from .bits import as_integer
 
 RULES = Rules()
 
 
 @RULES.rule
-def widen_without_bias(op: arith.BinaryOp, b: Builder) -> Replacement:
-    """An e4m3 value divided by 256 is an f16 with the same fields."""
-    if op.name != "arith.mulf" or (source := widened_e4m3(op.lhs)) is None:
-        return None
-    if arith.constant_bits(op.rhs) != arith.to_bits(1 / FACTOR, f16) or length_of(source) % 4:
-        return None
+def widen_without_bias(op: xe.WidenE4M3Op, b: Builder) -> Replacement:
+    if length_of(source := op.source) % 4:
+        return b.mul(b.convert(source, f16), 1 / op.FACTOR)
     words = b.repack(as_integer(b, source), i32)
     magnitudes = b.and_(words, 0x7F7F7F7F)
     # NaN is all ones, which carry into the fifth exponent bit.

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...core.formats import F64
 from ...core.targets import Feature
 from ...dialects.locations import error_at
-from ...dialects.module import TARGET, target_of
+from ...dialects.module import target_of
 from ...dialects.types import format_of
 from ..rewriting import Rules, remove_dead
 from . import (
@@ -64,7 +64,7 @@ class LowerAtomics(ModulePass):
     name = "lane-lower-atomics"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        atomics.RULES.apply(op)
+        atomics.RULES.given(target=target_of(op)).apply(op)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class LowerConversions(ModulePass):
     name = "lane-lower-conversions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        conversions.RULES.apply(op)
+        conversions.RULES.given(target=target_of(op)).apply(op)
         remove_dead(op)
 
 
@@ -95,8 +95,5 @@ class MakePortable(ModulePass):
     name = "lane-make-portable"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
-        lacking = Feature.FP8_CONVERSION, Feature.F16_ATOMIC_ADD
-        op.attributes[TARGET] = StringAttr(target.without(*lacking).spec)
-        _PORTABLE.apply(op)
-        op.attributes[TARGET] = StringAttr(target.spec)
+        target = target_of(op).without(Feature.FP8_CONVERSION, Feature.F16_ATOMIC_ADD)
+        _PORTABLE.given(target=target).apply(op)

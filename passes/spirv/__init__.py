@@ -3,12 +3,13 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from .failures import RecordAsserts, failures_of
+from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
 from .predication import TieAddressesToMasks, check_predication
+from .registers import pieces
 from .vectorizer import HideVectors, check_vectors
 
-__all__ = ["PIPELINE", "check_igc_rules", "failures_of"]
+__all__ = ["PIPELINE", "Failures", "check_igc_rules", "failures_of", "pieces", "record_failure"]
 
 #: The stage's passes, in the order in which they run.
 PIPELINE: tuple[ModulePass, ...] = (

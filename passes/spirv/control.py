@@ -7,6 +7,7 @@ from xdsl.ir import OpResult, Region, SSAValue
 
 from ...dialects import scf, spirv, tt, xe
 from ...dialects.arith import constant_int
+from ...dialects.hints import Hint
 from ...dialects.types import is_float, is_pointer
 from .code import Code, lower, type_of
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
@@ -180,7 +181,7 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
         advance = _stepper(op, code)
         code.jump(header, [lower_bound, *inits])
         code.start(header)
-        if spirv.ROLLED in op.attributes:
+        if Hint.NO_UNROLL in op.attributes:
             code.effect("LoopMerge", VOID, literals=("DontUnroll",))
             code.jump(body := BasicBlock())
             code.start(body)

@@ -3,7 +3,8 @@
 from functools import partial
 
 from ...core import formats
-from ...dialects import arith, spirv, tt, xe
+from ...dialects import arith, tt, xe
+from ...dialects.hints import Hint
 from ...dialects.spirv_grammar import OPENCL
 from ...dialects.types import format_of
 from .code import Code, lower, type_of, unlowered
@@ -235,7 +236,7 @@ def _convert(op: tt.FpToFpOp | arith.CastOp, code: Code, toward_zero: bool) -> R
 def pick(op: xe.PickOp, code: Code) -> Registers:
     registers = [register for source in op.operands for register in code.values[source]]
     chosen = [registers[index] for index in op.indices]
-    if spirv.KEPT not in op.attributes:
+    if Hint.NO_FOLD not in op.attributes:
         return chosen
     element = type_of(op.result)
     parts = [chosen[piece] for piece in pieces(len(chosen), code.longest)]

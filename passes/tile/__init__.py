@@ -5,14 +5,14 @@ from xdsl.passes import ModulePass
 from .blocks import LowerBlocks
 from .calls import Inline
 from .canonicalize import Canonicalize
-from .dots import LegalizeDots
+from .dots import LegalizeDots, engine_of
 from .expand import Expand
 from .fp8_bias import DeferFp8Bias
 from .induction import CarryOffsets
 from .local import PromoteBuffers
 from .redundancy import Cse, Dce, Licm
 
-__all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm"]
+__all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm", "engine_of"]
 
 #: These come first, and need no target.
 CLEAN_UP: tuple[ModulePass, ...] = (Inline(), Canonicalize(), Licm(), Cse())

@@ -30,10 +30,10 @@ from ...dialects.types import (
     shape_of,
 )
 from ...interpreter.accesses import atomic_kind
+from ..iter_args import control_flow, operand_at, redefine, refill
 from ..rewriting import Replacement, Rules, remove_dead
+from ..tiles import filled, inherit, laid_out, zero_of
 from .parameters import block_of, flatten_parameters, scalar_types
-from .tiles import filled, inherit, laid_out, zero_of
-from .variables import control_flow, operand_at, redefine, refill
 
 
 @irdl_op_definition

@@ -15,7 +15,7 @@ from ...core.limits import MAX_IR_NESTING
 from ...dialects import cf
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
-from .tiles import copied
+from ..tiles import copied
 
 
 def _end(block: Block) -> Operation:

@@ -11,8 +11,8 @@ from ...core.limits import MAX_CALL_DEPTH, MAX_INLINED_OPS
 from ...dialects import tt
 from ...dialects.locations import error_at
 from ..rewriting import replace
+from ..tiles import spliced
 from .branches import structure
-from .tiles import spliced
 
 
 def _calls_in(func: tt.FuncOp) -> list[tt.CallOp]:

@@ -24,10 +24,10 @@ from ...dialects.types import (
 )
 from ...interpreter.elementwise import function_of
 from ...interpreter.values import from_bits, is_held, unsigned
+from ..iter_args import Variable, control_flow, drop, operand_at
 from ..rewriting import Replacement, Rules, is_inside
+from ..tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
 from .redundancy import remove_unneeded
-from .tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
-from .variables import Variable, control_flow, drop, operand_at
 
 HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 

@@ -32,7 +32,7 @@ from ...dialects.types import (
     tensor,
 )
 from ..rewriting import Replacement, Rules
-from .tiles import laid_out
+from ..tiles import laid_out
 
 _RULES = Rules()
 _TYPES = {fmt.short: element for fmt, element in FLOAT_TYPES.items()} | {"i32": i32, "s8": i8}

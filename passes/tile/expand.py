@@ -15,7 +15,7 @@ from ...dialects.locations import error_at
 from ...dialects.traits import Effect
 from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
 from ..rewriting import Replacement, Rules
-from .tiles import all_of, inherit, laid_out, zero_of
+from ..tiles import all_of, inherit, laid_out, zero_of
 
 expand = Rules()
 

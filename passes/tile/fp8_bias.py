@@ -9,27 +9,22 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 
-from ...core.formats import E4M3, F16
 from ...core.targets import Feature
-from ...dialects import scf, tt
+from ...dialects import scf, tt, xe
 from ...dialects.arith import constant_bits
 from ...dialects.builder import Builder
 from ...dialects.module import target_of
 from ...dialects.types import e4m3, element_of, f16, f32
+from ..rewriting import follow, replace
 
-FACTOR = 2.0 ** (F16.bias - E4M3.bias)
 
-
-def widened_e4m3(value: SSAValue) -> SSAValue | None:
-    """The e4m3 value that a GPU converts to this f16 one in software, if any."""
+def _widens_e4m3(value: SSAValue) -> bool:
     op = value.owner
-    if not isinstance(op, tt.FpToFpOp) or (element_of(op.source), element_of(value)) != (e4m3, f16):
-        return None
-    target = target_of(op)
-    return op.source if target.is_gpu and not target.has(Feature.FP8_CONVERSION) else None
+    is_conversion = isinstance(op, tt.FpToFpOp) and element_of(op.source) == e4m3
+    return is_conversion and element_of(value) == f16 and value.has_one_use()
 
 
 def _whole_sum(dot: tt.DotOp) -> SSAValue | None:
@@ -47,16 +42,17 @@ def _whole_sum(dot: tt.DotOp) -> SSAValue | None:
 
 
 def _defer(dot: tt.DotOp) -> None:
-    sides = [n for n in (0, 1) if widened_e4m3(dot.operands[n]) and dot.operands[n].has_one_use()]
-    if not sides or element_of(dot.c) != f32 or (total := _whole_sum(dot)) is None:
+    conversions = [cast(tt.FpToFpOp, x.owner) for x in (dot.a, dot.b) if _widens_e4m3(x)]
+    if not conversions or element_of(dot.c) != f32 or (total := _whole_sum(dot)) is None:
         return
-    for side in sides:
-        dot.operands[side] = Builder.before(dot).mul(dot.operands[side], 1 / FACTOR)
-    maker, users = cast(Operation, total.owner), list(total.uses)
-    after = Builder(cast(Block, maker.parent), maker.next_op, dot.location)
-    restored = after.mul(total, FACTOR ** len(sides))
-    for use in users:
-        use.operation.operands[use.index] = restored
+    for conversion in conversions:
+        replace(conversion, [Builder.before(dot).value(xe.WidenE4M3Op(conversion.source))])
+
+    def restored(b: Builder, value: SSAValue) -> SSAValue:
+        b.location = dot.location
+        return b.mul(value, xe.WidenE4M3Op.FACTOR ** len(conversions))
+
+    follow(total, restored)
 
 
 @dataclass(frozen=True)
@@ -66,5 +62,6 @@ class DeferFp8Bias(ModulePass):
     name = "defer-fp8-bias"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for dot in [inner for inner in op.walk() if isinstance(inner, tt.DotOp)]:
-            _defer(dot)
+        if (target := target_of(op)).is_gpu and not target.has(Feature.FP8_CONVERSION):
+            for dot in [inner for inner in op.walk() if isinstance(inner, tt.DotOp)]:
+                _defer(dot)

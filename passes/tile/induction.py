@@ -16,10 +16,10 @@ from xdsl.passes import ModulePass
 from ...dialects import arith, scf, tt
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bits_of, integer, is_integer, is_pointer, is_tensor
+from ..iter_args import Variable, control_flow, operand_at, redefine, refill
 from ..rewriting import is_inside, remove_dead
+from ..tiles import is_uniform, scalar_of
 from .redundancy import hoist_invariants
-from .tiles import is_uniform, scalar_of
-from .variables import Variable, control_flow, operand_at, redefine, refill
 
 
 class _Step(NamedTuple):

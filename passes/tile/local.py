@@ -16,9 +16,9 @@ from ...dialects import scf, tt, ttg
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.types import MemDescType, Shape, encoding_of, shape_of, tensor
+from ..iter_args import carry
 from ..rewriting import blocks_of, remove_dead, replace
-from .tiles import laid_out
-from .variables import carry
+from ..tiles import laid_out
 
 _Contents = dict[SSAValue, SSAValue]
 

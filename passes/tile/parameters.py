@@ -22,7 +22,7 @@ from ...dialects.types import (
     shape_of,
     type_of,
 )
-from .variables import redefine
+from ..iter_args import redefine
 
 
 def block_of(item: Typed) -> Attribute | None:

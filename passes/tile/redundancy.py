@@ -12,8 +12,8 @@ from xdsl.passes import ModulePass
 from ...dialects import scf, tt
 from ...dialects.base import Op, effects_of
 from ...dialects.traits import Effect
+from ..iter_args import Slot, Variable, control_flow, drop, operand_at
 from ..rewriting import blocks_of, is_inside, replace
-from .variables import Slot, Variable, control_flow, drop, operand_at
 
 
 def merge_duplicates(root: Operation, known: dict[Hashable, Operation] | None = None) -> None:

@@ -156,9 +156,7 @@ def test_windows_are_padded_and_clipped():
     b = Builder(block)
 
     def window(pointer, x, y):  # three rows of five, eight apart
-        return plan.Window(
-            b.value(tt.PtrToIntOp(pointer, i64)), *map(b.constant, (20, 3, 32, x, y))
-        )
+        return (b.value(tt.PtrToIntOp(pointer, i64)), *map(b.constant, (20, 3, 32, x, y)))
 
     turned = b.value(plan.LoadOp(window(block.args[0], 3, -1), (1, 0), tensor((4, 4), i32)))
     b.insert(plan.StoreOp(window(block.args[1], 2, 0), (0, 1), turned))

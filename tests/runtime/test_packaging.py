@@ -66,6 +66,13 @@ def test_a_folder_imports_only_from_those_before_it():
     assert not wrong
 
 
+def test_a_stage_takes_only_what_another_exports():
+    stages = "tile|gpu|cpu|lane|emulate|spirv"
+    paths = [path for path in SOURCES if re.match(f"passes/({stages})/", path.as_posix())]
+    private = re.compile(rf"from \.\.+({stages})\.")
+    assert paths and not [path for path in paths if private.search((ROOT / path).read_text())]
+
+
 def test_the_public_names_exist_and_are_typed():
     imports = re.search(r"(?s)if TYPE_CHECKING:(.*?)\n\n", (ROOT / "__init__.py").read_text())[0]
     typed = {node.name for node in ast.walk(ast.parse(imports)) if isinstance(node, ast.alias)}

@@ -5,10 +5,10 @@ import re
 import pytest
 from lanes import GPUS, Kernel
 from test_emulation import PRODUCTS, loads_kernel, products_kernel
-from xdsl.dialects.builtin import UnitAttr
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.core.errors import DeviceError, InternalError
 from xdsl_xpu.dialects import spirv, tt, xe
+from xdsl_xpu.dialects.hints import Hint
 from xdsl_xpu.dialects.module import NO_FP_FUSION, set_setting
 from xdsl_xpu.dialects.types import bf16, e4m3, f16, f32, i16, i32, vector
 
@@ -76,7 +76,7 @@ def test_a_rolled_loop_over_registers_needs_no_memory():
         (full,) = b.loop(0, 256, 1, [b.constant(0, vector(256, f16))], fill)
         b.loop(0, 256, 1, [], drain)
         for loop in (full.owner, b.block.last_op):
-            loop.attributes[spirv.ROLLED] = UnitAttr()
+            Hint.NO_UNROLL.set_on(loop)
 
     build = Kernel(body, [None, i32], "pvc", registers=256).build()
     assert build.spills == 0

@@ -25,7 +25,7 @@ from ....dialects.types import (
     length_of,
     shape_of,
 )
-from ...tile.dots import engine_of
+from ...tile import engine_of
 from ..select_dpas import DEPTH, ROWS, DotOp, scale_layout
 from .exchange import Scratch, exchange
 from .lanes import Lanes, assemble, lower

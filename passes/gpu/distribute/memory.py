@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from ....dialects import scf, tt, xe
 from ....dialects.builder import Values
+from ....dialects.hints import Hint
 from ....dialects.linear import Layout, dim_bits, span, unflatten
-from ....dialects.spirv import ROLLED
 from ....dialects.types import bytes_of, element_of, vector
 from ...analysis.accesses import access_of
 from ...analysis.guards import Emitter
@@ -94,7 +93,7 @@ def _store(
 @lower.register
 def _(op: tt.StoreOp, lanes: Lanes) -> None:
     b, layout, value = lanes.b, lanes.layout(op.value), lanes[op.value]
-    if ROLLED not in op.attributes:
+    if Hint.NO_UNROLL not in op.attributes:
         return _store(lanes, op, value, layout)
     # A loop for each piece, since indexing all of a large tile at run time makes it spill.
     inner, outer = layout.registers[:_ROLLED_BITS], layout.registers[_ROLLED_BITS:]
@@ -106,7 +105,7 @@ def _(op: tt.StoreOp, lanes: Lanes) -> None:
 
     for first in span(outer):
         loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(inner)), b.constant(1)))
-        loop.attributes[ROLLED] = UnitAttr()
+        Hint.NO_UNROLL.set_on(loop)
         b.fill(loop.body.block, partial(trip, first))
 
 

@@ -2,7 +2,7 @@
 
 // A sum from zero is scaled back once, after its loop. One from elsewhere is left alone.
 // CHECK:     scf.for
-// CHECK:     %[[SMALL:.*]] = arith.mulf %wide
+// CHECK:     %[[SMALL:.*]] = xe.widen_e4m3 %a
 // CHECK:     tt.dot %[[SMALL]], %b, %sum
 // CHECK:     scf.yield
 // CHECK:     %[[TOTAL:.*]] = arith.mulf %total

@@ -5,9 +5,9 @@ from typing import cast
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 
-from ...dialects import scf
-from ...dialects.builder import Builder, Values
-from ..rewriting import blocks_of
+from ..dialects import scf
+from ..dialects.builder import Builder, Values
+from .rewriting import blocks_of
 
 Slot = tuple[Operation, int]
 #: As `scf.flows` gives it. Changing one moves those after it, so change the last one first.

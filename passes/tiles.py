@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...dialects import arith, tt, ttg
-from ...dialects.builder import Builder
-from ...dialects.types import (
+from ..dialects import arith, tt, ttg
+from ..dialects.builder import Builder
+from ..dialects.types import (
     element_of,
     encoding_of,
     i1,

@@ -1,0 +1,37 @@
+"""The attributes by which one pass tells a later one something, and remarks for the user."""
+
+from enum import StrEnum
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Operation
+
+_REMARK = "xe.remark"
+
+
+class Hint(StrEnum):
+    """A unit attribute. Test for it with `hint in op.attributes`."""
+
+    GUARD = "xe.guard"  # the else region of this `scf.if` is a slow fallback that seldom runs
+    NO_UNROLL = "xe.no_unroll"  # on an `scf.for`, or on a `tt.store` that is to become such loops
+    NO_FOLD = "xe.no_fold"  # this `xe.pick` is a shuffle of its own, and merges with no later one
+
+    def set_on(self, op: Operation) -> None:
+        op.attributes[self.value] = UnitAttr()
+
+
+def is_in_fallback(op: Operation) -> bool:
+    if (parent := op.parent_op()) is None:
+        return False
+    is_here = Hint.GUARD in parent.attributes and op.parent_region() is parent.regions[-1]
+    return is_here or is_in_fallback(parent)
+
+
+def remark(op: Operation, text: str) -> None:
+    """Says how a load, a store or a dot was lowered."""
+    op.attributes[_REMARK] = StringAttr(text)
+
+
+def remark_of(op: Operation) -> str | None:
+    """For reports. No pass may ask: a binary is the same without remarks."""
+    found = op.attributes.get(_REMARK)
+    return found.data if isinstance(found, StringAttr) else None
