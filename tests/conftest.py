@@ -5,7 +5,7 @@ import pytest
 import xdsl_xpu
 from xdsl_xpu.compiler import cache, driver
 
-DEVICES = ("interpret", "cpu", "emulate:pvc", "gpu")
+DEVICES = ("interpret", "cpu", "simulate:pvc", "gpu")
 
 
 def pytest_addoption(parser):
@@ -15,7 +15,11 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "wide: runs only with --wide")
-    config.addinivalue_line("markers", "devices(*names): where the `device` fixture runs a test")
+    config.addinivalue_line(
+        "markers",
+        "devices(*names, exact=False): where the `device` fixture runs a test. One that names a "
+        "simulated target also runs emulated with --wide and, unless exact, on any --device target",
+    )
     for name in ("XPU_DEVICE", "XPU_DUMP_DIR", "TRITON_INTERPRET", "TRITON_DEBUG"):
         os.environ.pop(name, None)
     # Apart from the user's cache, so that every entry was verified when it was made.
@@ -40,11 +44,32 @@ def pytest_generate_tests(metafunc):
         return
     marker = metafunc.definition.get_closest_marker("devices")
     names = marker.args if marker else DEVICES  # names, or pytest.param of one
+    cases = {name_of(case): case for case in names}
+    simulated = [name for name in cases if name.startswith("simulate:")]
+    for twin in (name.replace("simulate", "emulate") for name in simulated):
+        cases.setdefault(twin, pytest.param(twin, marks=pytest.mark.wide))
     if only := metafunc.config.getoption("--device"):
-        names = [name for name in only if not marker or name in names]
+        portable = simulated and not (marker and marker.kwargs.get("exact"))
+        others = [name for name in only if portable and name.startswith(("simulate:", "emulate:"))]
+        cases = {name: name for name in only if not marker or name in [*cases, *others]}
     elif "gpu:0" not in xdsl_xpu.list_devices():
-        names = [name for name in names if name != "gpu"]
-    metafunc.parametrize("device", names, indirect=True)
+        cases.pop("gpu", None)
+    metafunc.parametrize("device", list(cases.values()), indirect=True)
+
+
+def name_of(case):
+    return case if isinstance(case, str) else case.values[0]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A test that needs f64 does not apply to a device that refuses it."""
+    try:
+        return (yield)
+    except xdsl_xpu.UnsupportedError as error:
+        if "has no float64" in error.message and not xdsl_xpu.get_device().target.has("f64"):
+            pytest.skip(error.message)
+        raise
 
 
 def skip_unless_in_ci(reason):
@@ -76,7 +101,7 @@ def ocloc():
     from xdsl_xpu.compiler import ocloc
 
     if not ocloc.available():
-        skip_unless_in_ci("ocloc and spirv-val are not on PATH (see scripts/xe-toolchain)")
+        skip_unless_in_ci("ocloc and spirv-val are not on PATH (run xpu-toolchain)")
     return ocloc
 
 
@@ -106,5 +131,5 @@ def check_binary(module, target):
         )
     elif not cache.load(key := cache.digest("builds", target.name, spirv)):
         ocloc.validate(spirv)
-        ocloc.build(spirv, target)
+        ocloc.zebin_of(spirv, target)
         cache.store(key, b"yes")

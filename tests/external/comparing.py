@@ -5,7 +5,7 @@ import torch
 
 on_devices = [
     pytest.mark.usefixtures("device"),
-    pytest.mark.devices("interpret", "cpu", pytest.param("emulate:pvc", marks=pytest.mark.wide)),
+    pytest.mark.devices("interpret", "cpu", pytest.param("simulate:pvc", marks=pytest.mark.wide)),
 ]
 
 #: The error that an element may have, as a share of the reference's largest magnitude.

@@ -11,7 +11,7 @@ from xdsl_xpu.dialects import tt
 from xdsl_xpu.dialects.builder import Builder
 from xdsl_xpu.passes.gpu import full_tiles, plan_accesses, versions
 
-emulated = pytest.mark.devices("emulate:pvc")
+simulated = pytest.mark.devices("simulate:pvc")
 
 
 def integers(shape, dtype):
@@ -94,7 +94,7 @@ def edges(x, out, n, far):
     tl.store(out + 512 + i, tl.load(x + i, i <= n - 1, other=-1), i + far >= far)
 
 
-@emulated
+@simulated
 def test_a_tile_that_is_full_but_for_one_element_or_a_wrap(device):
     x, i = np.arange(512, dtype=np.int32), np.arange(512, dtype=np.int32)
     for n, far in [(511, 3), (513, 3), (513, 2**31 - 511)]:
@@ -119,7 +119,7 @@ def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
     tl.store(c + i * 16 + j[None, :], total)
 
 
-@emulated
+@simulated
 @pytest.mark.parametrize(
     "change",
     [
@@ -167,7 +167,7 @@ def stored_where_the_loop_says(a, c, trips):
     tl.store(c + rows * 16 + i.T, total, rows < 18)
 
 
-@emulated
+@simulated
 def test_a_window_that_starts_at_the_result_of_a_loop_with_windows(device):
     a, c = integers((2, 16, 32), np.float16), np.zeros((20, 16), np.float32)
     stored_where_the_loop_says[1,](a, c, 2, num_warps=1)
@@ -197,7 +197,7 @@ def exact_and_quick(x, out):
     tl.store(out + at, exact + tl.dot(a, a.T, input_precision="tf32"))
 
 
-@emulated
+@simulated
 def test_a_tile_that_feeds_both_the_engine_and_multiply_adds(device):
     x, out = integers((16, 16), np.float32), np.zeros((16, 16), np.float32)
     exact_and_quick[1,](x, out, num_warps=1)
@@ -234,7 +234,7 @@ def no_fallback(monkeypatch, tmp_path):
     return lambda kernel: xdsl_xpu.jit(kernel.fn)
 
 
-@emulated
+@simulated
 def test_aligned_arrays_take_the_path_whose_instructions_are_counted(device, no_fallback):
     n, tile = 64, {"BM": 16, "BN": 16, "BK": 32, "num_warps": 1}
     a, b, c = (integers((n, n), np.float16) for _ in range(3))
@@ -248,7 +248,7 @@ def test_aligned_arrays_take_the_path_whose_instructions_are_counted(device, no_
         xdsl_xpu.get_device(device).synchronize()
 
 
-@emulated
+@simulated
 @pytest.mark.wide
 def test_so_do_the_other_counted_kernels(device, no_fallback):
     n, tile = 512, {"BM": 16, "BN": 16, "BK": 64, "num_warps": 1}
@@ -270,7 +270,7 @@ def gathered_product(a, b, c, rows):
     tl.store(c + i * 32 + j, tl.dot(x, tl.load(b + i * 32 + j)))
 
 
-@emulated
+@simulated
 def test_gathered_rows_reach_a_dot_in_wide_loads(device):
     a, b = integers((50, 32), np.float16), integers((32, 32), np.float16)
     rows = np.random.default_rng(0).permutation(50)[:32].astype(np.int32)

@@ -7,7 +7,7 @@ import pytest
 import xdsl_xpu
 from xdsl_xpu.dialects.linear import powers, unflatten
 
-pytestmark = pytest.mark.devices("emulate:pvc")
+pytestmark = pytest.mark.devices("simulate:pvc")
 
 MODULE = """
 #a = {a}

@@ -231,7 +231,7 @@ def test_descriptor_extremes_follow_the_type(device, dtype):
     assert most.tobytes() == ascending[np.maximum(stored, given)].tobytes()
 
 
-@pytest.mark.devices("cpu", "emulate:pvc")
+@pytest.mark.devices("cpu", "simulate:pvc")
 def test_a_poll_with_a_timeout_is_refused_at_the_call(device):
     @triton.jit
     def kernel(x):
@@ -257,7 +257,7 @@ def test_a_bad_type_or_order_is_refused_at_the_call(device, dtype, sem, expected
     assert "tl.atomic_add" in caught.value.spans[0].excerpt()[0]
 
 
-@pytest.mark.devices("cpu", "emulate:pvc")
+@pytest.mark.devices("cpu", "simulate:pvc")
 @pytest.mark.parametrize("user", ["map_elementwise", "reduce", "scan"])
 def test_an_atomic_in_a_function_of_elements_is_refused(device, user):
     """A GPU would run it in one lane only, as it does any scalar atomic."""

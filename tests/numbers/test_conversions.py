@@ -12,7 +12,7 @@ NARROW = [np.float16, BF16, *BYTES]
 FLOATS = [np.float64, np.float32, *NARROW]
 
 pytestmark = [
-    pytest.mark.devices("interpret", "cpu", "emulate:pvc", "emulate:cri"),
+    pytest.mark.devices("interpret", "cpu", "simulate:pvc", "simulate:cri"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
 ]
 
@@ -104,7 +104,7 @@ def test_rounding_toward_zero(device, source):
         assert_same(found, toward_zero(values, dtype), values)
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:pvc")
+@pytest.mark.devices("interpret", "cpu", "simulate:pvc")
 @pytest.mark.parametrize("source", [np.int32, np.uint32, np.int64, np.uint64])
 def test_integers_round_once(device, source):
     """Each value is a tie between two bf16 values, or one off it, which f32 would not notice."""
@@ -123,7 +123,7 @@ def test_integers_round_once(device, source):
         assert_same(found, to_nearest(values, found.dtype), values)
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:pvc")
+@pytest.mark.devices("interpret", "cpu", "simulate:pvc")
 @pytest.mark.parametrize("source", [np.float64, np.float32, np.float16, BF16, E5M2])
 def test_floats_to_integers_saturate(device, source):
     edges = [0.0, 0.75, 1.5, 127.0, 128.0, 256.0, 4e4, 2.0**31, 2.0**32, 2.0**63, 2.0**64, np.inf]

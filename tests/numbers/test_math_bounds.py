@@ -76,7 +76,7 @@ def test_exponentials(device):
     np.testing.assert_array_equal(binary[np.isin(y, [0, 1, -1])], 2 ** y[np.isin(y, [0, 1, -1])])
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:pvc", "emulate:dg2")
+@pytest.mark.devices("interpret", "cpu", "simulate:pvc", "simulate:dg2")
 def test_precise_division_and_root_are_correctly_rounded(device):
     @triton.jit
     def function(x, y):
@@ -164,7 +164,7 @@ def argument(random, kind, function, count=512):
 def library_cases(size=24):
     for start in range(0, len(FUNCTIONS), size):
         functions = FUNCTIONS[start : start + size]
-        for device in ("cpu", "emulate:pvc"):
+        for device in ("cpu", "simulate:pvc"):
             is_double = all("fp64" in (*each.arguments, each.result) for each in functions)
             marks = pytest.mark.wide if device != "cpu" and is_double else ()
             yield pytest.param(device, functions, marks=marks, id=f"{device}-{functions[0].stem}")
@@ -218,7 +218,7 @@ def test_quotients_rounded_down_and_up(device, tmp_path):
     np.testing.assert_array_equal((x, y), expected)
 
 
-@pytest.mark.devices("emulate:dg2")
+@pytest.mark.devices("simulate:dg2", exact=True)
 def test_f64_is_refused_where_the_target_lacks_it(device):
     @triton.jit
     def kernel(x):
@@ -229,7 +229,7 @@ def test_f64_is_refused_where_the_target_lacks_it(device):
     assert "tl.float64" in caught.value.spans[0].excerpt()[0]
 
 
-@pytest.mark.devices("cpu", "emulate:pvc")
+@pytest.mark.devices("cpu", "simulate:pvc", "emulate:pvc")
 def test_printed_values_are_exact_and_the_prefix_is_text(device, capfd):
     @triton.jit
     def kernel(signed, unsigned, small, real):

@@ -28,7 +28,7 @@ MORE_PAIRS = [
     (ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2fnuz, F32),
 ]
 
-everywhere = pytest.mark.devices("interpret", "cpu", "emulate:dg2", "emulate:pvc", "emulate:cri")
+everywhere = pytest.mark.devices("interpret", "cpu", "simulate:dg2", "simulate:pvc", "simulate:cri")
 
 
 @triton.jit
@@ -86,7 +86,7 @@ def test_narrow_types(device, pairs):
     check_products(pairs, 8, 16, 32)
 
 
-@pytest.mark.devices("emulate:pvc", pytest.param("emulate:dg2", marks=pytest.mark.wide))
+@pytest.mark.devices("simulate:pvc", pytest.param("simulate:dg2", marks=pytest.mark.wide))
 def test_every_e4m3_value_on_either_side(device):
     """In a sum from zero, whether a loop carries it or not, the widening takes another way."""
 
@@ -114,13 +114,13 @@ def test_f32_precisions(device, precision):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("emulate:dg2", "emulate:cri")
+@pytest.mark.devices("simulate:dg2", "simulate:cri")
 @pytest.mark.parametrize("precision", PRODUCT_ERRORS)
 def test_f32_precisions_on_other_generations(device, precision):
     check_products([(F32, F32, F32)], 16, 16, 16, precision=precision)
 
 
-@pytest.mark.devices("emulate:pvc")
+@pytest.mark.devices("simulate:pvc")
 @pytest.mark.parametrize("precision", ["tf32x3", "bf16x3", "bf16x6"])
 def test_split_products_keep_huge_and_infinite_values(device, precision):
     a, b, c = (np.zeros((16, 16), F32) for _ in range(3))
@@ -132,7 +132,7 @@ def test_split_products_keep_huge_and_infinite_values(device, precision):
 
 
 @pytest.mark.devices(
-    "interpret", "cpu", "emulate:pvc", "gpu", pytest.param("emulate:cri", marks=pytest.mark.wide)
+    "interpret", "cpu", "simulate:pvc", "gpu", pytest.param("simulate:cri", marks=pytest.mark.wide)
 )
 def test_f64(device):
     check_products([(np.float64,) * 3], 16, 16, 16)

@@ -26,7 +26,7 @@ def test_example(device, name, capsys):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("emulate:pvc")
+@pytest.mark.devices("simulate:pvc")
 @pytest.mark.parametrize("name", ENDINGS)
 def test_example_under_emulation(device, name, capsys):
     check_example(name, capsys)

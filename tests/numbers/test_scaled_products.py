@@ -18,9 +18,9 @@ DTYPES = {
 }
 SCALINGS = [(True, True), (True, False), (False, True), (False, False)]
 
-EMULATED = ["emulate:dg2", "emulate:pvc", "emulate:cri"]
+SIMULATED = ["simulate:dg2", "simulate:pvc", "simulate:cri"]
 
-pytestmark = pytest.mark.devices("interpret", "cpu", *EMULATED)
+pytestmark = pytest.mark.devices("interpret", "cpu", *SIMULATED)
 
 
 @triton.jit
@@ -94,13 +94,15 @@ def check_pair(formats, scaling=(True, True), shape=(8, 16, 32), k_pack=(True, T
 
 
 def pair_cases():
-    """Each pair has one choice of scales, and one emulated target outside the wide run."""
+    """Each pair has one choice of scales, and one simulated target outside the wide run."""
     for row, a in enumerate(DTYPES):
         for column, b in enumerate(DTYPES):
             is_native = a == b or {a, b} == {"e4m3", "e5m2"}
-            quick = "emulate:cri" if is_native else "emulate:dg2" if row > column else "emulate:pvc"
-            for name in ["interpret", "cpu", *EMULATED]:
-                is_quick = name not in EMULATED or (
+            quick = (
+                "simulate:cri" if is_native else "simulate:dg2" if row > column else "simulate:pvc"
+            )
+            for name in ["interpret", "cpu", *SIMULATED]:
+                is_quick = name not in SIMULATED or (
                     name == quick and (is_native or (row + column) % 2)
                 )
                 marks = () if is_quick else pytest.mark.wide
@@ -112,23 +114,23 @@ def pair_cases():
 def test_every_pair(name, formats, scaling):
     k = 64 if formats == ("e2m1", "e2m1") else 32
     with triton.use_device(name):
-        check_pair(formats, scaling, (8, 8 if name == "emulate:dg2" else 16, k), num_warps=1)
+        check_pair(formats, scaling, (8, 8 if name == "simulate:dg2" else 16, k), num_warps=1)
 
 
 @pytest.mark.wide
-@pytest.mark.devices("interpret", "cpu", "emulate:cri")
+@pytest.mark.devices("interpret", "cpu", "simulate:cri")
 @pytest.mark.parametrize("scaling", SCALINGS[1:])
 @pytest.mark.parametrize("name", DTYPES)
 def test_a_native_pair_without_one_scale_or_both(device, name, scaling):
     check_pair((name, name), scaling, (8, 16, 64), num_warps=1)
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:cri")
+@pytest.mark.devices("interpret", "cpu", "simulate:cri")
 def test_packed_across_k(device):
     check_pair(("e2m1", "e2m1"), (False, True), (8, 16, 64), (False, False), num_warps=1)
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:cri")
+@pytest.mark.devices("interpret", "cpu", "simulate:cri")
 def test_batched(device):
     check_pair(("e4m3", "e5m2"), shape=(2, 8, 16, 32))
 
@@ -159,7 +161,7 @@ def test_groups_of_16_with_e4m3_scales(device):
     np.testing.assert_array_equal(found, a.exact @ b.exact.T)
 
 
-@pytest.mark.devices("interpret", "cpu", "emulate:pvc")
+@pytest.mark.devices("interpret", "cpu", "simulate:pvc")
 def test_every_e2m1_value_under_every_scale(device):
     """Scale 0 is 2**-127, not zero, and 255 is NaN, not infinity."""
     values = np.zeros((16, 32))
@@ -176,8 +178,8 @@ def test_every_e2m1_value_under_every_scale(device):
 @pytest.mark.devices(
     "interpret",
     "cpu",
-    "emulate:cri",
-    *[pytest.param(name, marks=pytest.mark.wide) for name in EMULATED[:2]],
+    "simulate:cri",
+    *[pytest.param(name, marks=pytest.mark.wide) for name in SIMULATED[:2]],
 )
 def test_scales_of_0_and_255_on_both_sides(device):
     """2**-127 and 2**127 cancel, and a NaN spoils only its own row or column, even of zeros."""

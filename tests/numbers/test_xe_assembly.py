@@ -200,7 +200,7 @@ DOTS = {
 
 @pytest.mark.parametrize("feature", Feature)
 def test_each_feature_can_be_switched_off(feature):
-    with triton.use_device(f"emulate:cri:no_{feature}"):
+    with triton.use_device(f"simulate:cri:no_{feature}"):
         if feature in DOTS:
             check_products([DOTS[feature]], 8, 16, 32, precision="tf32")
         elif feature is Feature.DPAS_SCALED:

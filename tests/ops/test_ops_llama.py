@@ -46,7 +46,7 @@ def test_greedy_tokens_equal_those_of_transformers(device, tiny):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("emulate:pvc")
+@pytest.mark.devices("simulate:pvc")
 def test_greedy_tokens_with_arrays_on_the_device(device, tiny):
     check_tokens(*tiny)
 

@@ -68,7 +68,7 @@ def test_scaled_matmul(device, left, right, size):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("cpu", "emulate:pvc", "gpu")
+@pytest.mark.devices("cpu", "simulate:pvc", "gpu")
 @pytest.mark.parametrize("rows", [1, 37])
 @pytest.mark.parametrize(("left", "right", "size"), [*PRODUCTS, ("mxfp8", "mxfp4", None)])
 def test_scaled_matmul_everywhere(device, rows, left, right, size):
@@ -76,7 +76,7 @@ def test_scaled_matmul_everywhere(device, rows, left, right, size):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("emulate:pvc")
+@pytest.mark.devices("simulate:pvc")
 def test_integer_formats_under_emulation(device):
     test_int4_is_within_half_a_step(device)
     test_the_peak_becomes_the_largest_code(device, "int8", None)

@@ -3,7 +3,7 @@ import torch
 from ops_cases import CASES, assert_near, in_f64, is_float
 
 #: One of each kernel and each loader. Emulation is slow to build, so the rest are wide.
-EMULATED = {
+SIMULATED = {
     "swiglu": torch.bfloat16,
     "layer_norm": torch.float32,
     "rope_neox": torch.float16,
@@ -57,14 +57,14 @@ def test_compiled_gradients(device, name):
     check_gradients(name, torch.float32)
 
 
-@pytest.mark.devices("cpu", "emulate:pvc", "gpu")
-@pytest.mark.parametrize("name", EMULATED)
+@pytest.mark.devices("cpu", "simulate:pvc", "gpu")
+@pytest.mark.parametrize("name", SIMULATED)
 def test_each_kernel(device, name):
-    check_values(name, EMULATED[name])
+    check_values(name, SIMULATED[name])
 
 
 @pytest.mark.wide
-@pytest.mark.devices("cpu", "emulate:pvc", "gpu")
+@pytest.mark.devices("cpu", "simulate:pvc", "gpu")
 @pytest.mark.parametrize("dtype", [torch.float32, *NARROW], ids=["f32", "f16", "bf16"])
 @pytest.mark.parametrize("name", CASES)
 def test_all_types(device, name, dtype):
@@ -72,7 +72,7 @@ def test_all_types(device, name, dtype):
 
 
 @pytest.mark.wide
-@pytest.mark.devices("cpu", "emulate:pvc", "gpu")
+@pytest.mark.devices("cpu", "simulate:pvc", "gpu")
 @pytest.mark.parametrize("dtype", [torch.float32, *NARROW], ids=["f32", "f16", "bf16"])
 @pytest.mark.parametrize("name", [name for name in CASES if CASES[name].order])
 def test_all_gradients(device, name, dtype):

@@ -82,7 +82,7 @@ def test_an_unsigned_loop_crosses_the_sign_bit(device, width):
     assert out[0] == (3 + sum(range(middle - 5, middle + 7, 3))) % (1 << width)
 
 
-@pytest.mark.devices("emulate:pvc")
+@pytest.mark.devices("simulate:pvc")
 def test_stated_layouts_need_not_follow_from_each_other(device):
     """The module states no lanes or warps either."""
     text = """
