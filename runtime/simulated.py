@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -60,7 +60,8 @@ def _buffer(
 
     before, after = start % _WORD, -stop % _WORD
     data = host_bytes(start - before, stop + after, owner)
-    return Buffer(address - before, data, name, writable, (before, after))
+    aliases = [start - before] * (address != start)  # for a table of pointers that the host made
+    return Buffer(address - before, data, name, writable, (before, after), aliases)
 
 
 class _SimulatedLauncher(Launcher):
@@ -150,5 +151,5 @@ class _SimulatedLauncher(Launcher):
             )
         return addresses, buffers
 
-    def _named(self, positions: Any) -> str:
+    def _named(self, positions: Iterable[int]) -> str:
         return " and ".join(repr(self.names[at]) for at in sorted(positions))

@@ -11,6 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ..core.formats import E4M3, E5M2
 from . import floats
 from .floats import Exact
 from .instructions import FLOATS, Instruction, unknown
@@ -127,7 +128,7 @@ class _Operation:
         if self.to == "tf32":
             return floats.to_tf32(exact.value)
         if self.i.saturates and self.dtype.itemsize == 1:  # to the largest value, if it is finite
-            top, value = float(ml_dtypes.finfo(self.dtype).max), exact.value
+            top, value = (E4M3 if self.to == "hf8" else E5M2).largest, exact.value
             exact = Exact(np.where(np.isinf(value), value, np.clip(value, -top, top)))
         mode = self.threads.rounding() if self.to in ("hf", "f", "df") else 0
         value = floats.rounded(exact, self.dtype, mode)
@@ -252,8 +253,8 @@ def _select(op: _Operation) -> Step:
             first = op.threads.predicate(i)
         elif op.on_floats and i.condition in ("lt", "ge"):  # min and max
             # They pass over a NaN, and take -0 to be less than +0.
-            zeros = np.signbit(a) == (i.condition == "lt")
-            first = np.where(a == b, zeros, op.compare(a, b) | (b != b) & (a == a))
+            ordered = op.compare(a, b) | np.isnan(b) & ~np.isnan(a)
+            first = np.where(np.equal(a, b), np.signbit(a) ^ (i.condition == "ge"), ordered)
         else:
             first = op.compare(a, b)
         value = np.where(first, a, b)

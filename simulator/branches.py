@@ -34,10 +34,10 @@ def decode(i: Instruction, threads: Threads, following: int) -> Step:
 
     def backward() -> None:
         staying = taken() & enabled
-        repeats = staying.any(1)
-        leaving = enabled & ~staying & repeats[:, None]
+        repeats = np.any(staying, axis=1, keepdims=True)
+        leaving = enabled & ~staying & repeats
         resume[leaving], enabled[leaving] = following, False
-        threads.ip[repeats] = reconverge
+        threads.ip[repeats.ravel()] = reconverge
 
     if i.opcode in ("jmpi", "join"):
         return jump if i.opcode == "jmpi" else join

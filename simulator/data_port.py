@@ -1,37 +1,64 @@
 """Carries out the accesses of messages, counts their bytes and shows them to the race detector."""
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .instructions import Instruction, unknown
+from .conflicts import Access
+from .instructions import Fault, Instruction, unknown
 from .memory import Buffer, GlobalMemory, PartitionedMemory, Space
 from .payload import Payload
-from .races import Access, RaceDetector
+from .races import RaceDetector
 from .threads import Array, Threads
 
-_Update = Callable[..., Any]
 _LONGEST_FILL = 512  # bytes
-
-
-def _compare_and_swap(old: Any, expected: Any, new: Any) -> Any:
-    return new if old == expected else old
-
-
 #: For each atomic: the kind of number, how many operands it has, and the new value.
-_ATOMICS: dict[str, tuple[str, int, _Update]] = {
-    **{"load": ("u", 0, operator.pos), "store": ("u", 1, lambda old, new: new)},
-    **{"iinc": ("u", 0, lambda old: old + 1), "idec": ("u", 0, lambda old: old - 1)},
-    **{"iadd": ("u", 1, operator.add), "isub": ("u", 1, operator.sub)},
-    **{"fadd": ("f", 1, operator.add), "fsub": ("f", 1, operator.sub)},
-    **{"smin": ("i", 1, min), "umin": ("u", 1, min), "fmin": ("f", 1, np.fmin)},
-    **{"smax": ("i", 1, max), "umax": ("u", 1, max), "fmax": ("f", 1, np.fmax)},
-    **{"and": ("u", 1, operator.and_), "or": ("u", 1, operator.or_), "xor": ("u", 1, operator.xor)},
-    **{"icas": ("u", 2, _compare_and_swap), "fcas": ("f", 2, _compare_and_swap)},
+_ATOMICS: dict[str, tuple[str, int, Callable[[Any, Any], Any]]] = {
+    "load": ("u", 0, lambda old, _: old),
+    "store": ("u", 1, lambda old, given: given[0]),
+    "iinc": ("u", 0, lambda old, _: old + 1),
+    "idec": ("u", 0, lambda old, _: old - 1),
+    "iadd": ("u", 1, lambda old, given: old + given[0]),
+    "isub": ("u", 1, lambda old, given: old - given[0]),
+    "fadd": ("f", 1, lambda old, given: old + given[0]),
+    "fsub": ("f", 1, lambda old, given: old - given[0]),
+    "smin": ("i", 1, lambda old, given: min(old, given[0])),
+    "smax": ("i", 1, lambda old, given: max(old, given[0])),
+    "umin": ("u", 1, lambda old, given: min(old, given[0])),
+    "umax": ("u", 1, lambda old, given: max(old, given[0])),
+    "fmin": ("f", 1, lambda old, given: np.fmin(old, given[0])),
+    "fmax": ("f", 1, lambda old, given: np.fmax(old, given[0])),
+    "and": ("u", 1, lambda old, given: old & given[0]),
+    "or": ("u", 1, lambda old, given: old | given[0]),
+    "xor": ("u", 1, lambda old, given: old ^ given[0]),
+    "icas": ("u", 2, lambda old, given: given[1] if old == given[0] else old),
+    "fcas": ("f", 2, lambda old, given: given[1] if old == given[0] else old),
 }
+
+
+def _in_turn(name: str, cells: Array, indices: Array, operands: Array) -> tuple[Array, Array]:
+    """What the cells hold after the updates at these indices, and what each update found."""
+    if name == "icas":
+        return _compare_and_swap(cells, indices, *operands.T)
+    values, found, update = list(cells), list[Any](), _ATOMICS[name][2]
+    for index, given in zip(indices.tolist(), operands, strict=True):
+        found.append(values[index])
+        values[index] = update(values[index], given)
+    return np.array(values, cells.dtype), np.array(found, cells.dtype)
+
+
+def _compare_and_swap(
+    cells: Array, indices: Array, expected: Array, new: Array
+) -> tuple[Array, Array]:
+    """In bulk, since loops of retries make many. Those that would change nothing go first."""
+    after, found = cells.copy(), cells[indices]
+    rivals = np.flatnonzero((expected == found) & (new != found))
+    winners = rivals[np.unique(indices[rivals], return_index=True)[1]]
+    after[indices[winners]] = new[winners]
+    found[rivals], found[winners] = after[indices[rivals]], expected[winners]
+    return after, found
 
 
 def atomic_operands(name: str) -> int:
@@ -56,7 +83,8 @@ class DataPort:
         ]
         self.races = RaceDetector(threads, self.local)
         self.traffic = Counter[str]()  # bytes, by kind of message
-        #: How many messages may have changed global memory, and how many atomics changed nothing.
+        #: How many messages may have changed global memory, and how many only looked at it
+        #: as a thread that spins does: uncached loads, and atomics that changed nothing.
         self.changes = self.polls = 0
         self._unshared = {*payload.buffers, *(each.buffer for each in self.scratch)}
 
@@ -70,6 +98,7 @@ class DataPort:
 
     def load(self, i: Instruction, space: Space, threads: Array, at: Array, size: int) -> Array:
         data = np.empty(at.size, f"V{size}")
+        self.polls += ".uc" in i.message
         for buffer, chosen, offsets in space.locate(threads, at, size, "load"):
             data[chosen] = buffer.elements(size)[offsets]
             self._record(buffer, Access(i, threads[chosen], offsets, size, writes=False))
@@ -79,6 +108,7 @@ class DataPort:
         data = np.ascontiguousarray(data).view(np.uint8).reshape(at.size, -1)
         size = data.shape[1]
         for buffer, chosen, offsets in space.locate(threads, at, size, "store"):
+            _check_writable(buffer, threads[chosen])
             buffer.elements(size)[offsets] = data[chosen].view(f"V{size}")[:, 0]
             self._record(buffer, Access(i, threads[chosen], offsets, size, True, data[chosen]))
         self.changes += space is self.memory
@@ -87,24 +117,23 @@ class DataPort:
         self, i: Instruction, name: str, space: Space, threads: Array, at: Array, operands: Array
     ) -> Array:
         """`operands` has a row of unsigned integers for each access. Gives the old values."""
-        kind, _, update = _ATOMICS[name]
-        size = operands.itemsize
-        dtype, old = f"{kind}{size}", np.empty(at.size, operands.dtype)
+        size, old = operands.itemsize, np.empty(at.size, operands.dtype)
+        dtype = f"{_ATOMICS[name][0]}{size}"
         for buffer, chosen, offsets in space.locate(threads, at, size, "atomic"):
             places, indices = np.unique(offsets, return_inverse=True)
             before = buffer.elements(size)[places].view(dtype)
-            cells, seen = list(before), list[Any]()
-            for index, *given in zip(
-                indices.tolist(), *operands[chosen].view(dtype).T, strict=True
-            ):
-                seen.append(cells[index])
-                cells[index] = update(cells[index], *given)
-            after, old[chosen] = np.array(cells, dtype), np.array(seen, dtype).view(old.dtype)
-            changed = after.tobytes() != before.tobytes()
-            buffer.elements(size)[places] = after.view(f"V{size}")
+            after, found = _in_turn(name, before, indices, operands[chosen].view(dtype))
+            old[chosen] = found.view(old.dtype)
+            if changed := after.tobytes() != before.tobytes():
+                _check_writable(buffer, threads[chosen])
+                buffer.elements(size)[places] = after.view(f"V{size}")
             self.changes += changed and space is self.memory
             self.polls += not changed
-            self._record(
-                buffer, Access(i, threads[chosen], offsets, size, name != "load", None, True)
-            )
+            writes = name != "load" and (name != "or" or bool(operands.any()))  # IGC's atomic load
+            self._record(buffer, Access(i, threads[chosen], offsets, size, writes, atomic=True))
         return old
+
+
+def _check_writable(buffer: Buffer, threads: Array) -> None:
+    if not buffer.writable:
+        raise Fault(f"a write reaches {buffer.name}, which the kernel only reads", int(threads[0]))

@@ -22,6 +22,7 @@ class Buffer:
     writable: bool = True
     #: Bytes at each end of `data` that only fill a word, for an atomic on a narrower element.
     padding: tuple[int, int] = (0, 0)
+    aliases: Sequence[int] = ()  # further addresses of `data`
 
     def elements(self, size: int) -> Array:
         """The `size` bytes that start at each offset."""
@@ -49,8 +50,13 @@ def signed(address: int) -> int:
 
 class GlobalMemory:
     def __init__(self, buffers: Sequence[Buffer]) -> None:
-        self._buffers = sorted(buffers, key=lambda each: signed(each.address) + each.padding[0])
-        self._starts = [signed(each.address) + each.padding[0] for each in self._buffers]
+        mapped = [
+            (signed(address) + each.padding[0], each)
+            for each in buffers
+            for address in (each.address, *each.aliases)
+        ]
+        mapped.sort(key=lambda pair: pair[0])
+        self._starts, self._buffers = [start for start, _ in mapped], [each for _, each in mapped]
 
     def locate(self, threads: Array, at: Array, size: int, action: str) -> Iterator[Part]:
         # An atomic's word belongs to the buffer that has its last byte, or ends just before it.
@@ -59,17 +65,14 @@ class GlobalMemory:
         numbers = None if first == last else np.searchsorted(self._starts, at + reach, "right")
         for number in [first] if numbers is None else np.unique(numbers).tolist():
             chosen = slice(None) if numbers is None else numbers == number
-            buffer = self._buffers[max(number - 1, 0)]
-            offsets = at[chosen] - signed(buffer.address)
+            buffer = self._buffers[number - 1]
+            offsets = at[chosen] - (self._starts[number - 1] - buffer.padding[0])
             before, after = (0, 0) if action == "atomic" else buffer.padding
             outside = (offsets < before) | (offsets > buffer.data.size - after - size)
             if outside.any():
                 where = self._describe(int(at[chosen][k := outside.argmax()]))
                 problem = f"{_a(action)} of {size} bytes is outside every array: {where}"
                 raise Fault(problem, int(threads[chosen][k]))
-            if action != "load" and not buffer.writable:
-                problem = f"{_a(action)} reaches {buffer.name}, which the kernel only reads"
-                raise Fault(problem, int(threads[chosen][0]))
             yield Part(buffer, chosen, offsets)
 
     def _describe(self, address: int) -> str:

@@ -51,7 +51,7 @@ def decode(i: Instruction, threads: Threads, port: DataPort) -> Step | None:
 
 
 def _senders(i: Instruction, threads: Threads) -> Array:
-    return np.broadcast_to(threads.mask(i), (threads.count, i.size)).any(1)
+    return np.logical_or.reduce(np.broadcast_to(threads.mask(i), (threads.count, i.size)), 1)
 
 
 def _gather(i: Instruction, threads: Threads) -> Step:

@@ -54,7 +54,7 @@ class Payload:
         self.surfaces: dict[int, int] = {
             each["bti_value"]: int.from_bytes(given, "little")
             for each in info.get("binding_table_indices", [])
-            if isinstance(given := arguments[each["arg_index"]], bytes)
+            if isinstance(given := arguments[int(each["arg_index"])], bytes)
         }
 
     def _allocate(self, data: Array) -> Buffer:
@@ -65,7 +65,7 @@ class Payload:
         x, y, z = self._grid
         match field["arg_type"]:
             case "arg_byvalue" | "arg_bypointer" | "buffer_address":
-                if isinstance(given := arguments[field["arg_index"]], bytes):
+                if isinstance(given := arguments[int(field["arg_index"])], bytes):
                     return given[field.get("source_offset", 0) :]
                 start = self.local_bytes + -self.local_bytes % field["slm_alignment"]
                 self.local_bytes = start + given.size
@@ -95,7 +95,7 @@ class Payload:
             if field["arg_type"] != "local_id":
                 raise unknown(f"the implicit argument {field['arg_type']}")
             table = np.zeros((self.threads_per_group, field["size"] // 2), np.uint16)
-            table[:, : self._simd].flat = np.arange(self.threads_per_group * self._simd)
+            table[:, : self._simd] = np.arange(len(table) * self._simd).reshape(len(table), -1)
             tables += table.tobytes()
         return tables
 

@@ -7,41 +7,15 @@ read of that address and another fence establish, as in C++.
 """
 
 from collections import defaultdict
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
-from .instructions import Fault, Instruction
+from .conflicts import Access, Clocks, Entry, Race, first_race
+from .instructions import Fault
 from .memory import Buffer, PartitionedMemory
 from .threads import Array, Threads
 
 _SEARCH_AFTER = 1 << 20  # logged accesses
-
-
-class Access(NamedTuple):
-    """Those of one message to one buffer."""
-
-    instruction: Instruction
-    threads: Array
-    offsets: Array
-    size: int
-    writes: bool
-    data: Array | None = None  # of a store
-    atomic: bool = False
-
-
-class _Clocks(NamedTuple):
-    """By thread. The log refers to these arrays, so they are replaced and never changed."""
-
-    arrivals: Array  # at barriers
-    departures: Array
-    fences: Array
-    #: For each thread of its group, how many of that one's fences this one is ordered after.
-    known: Array
-
-
-_Entry = tuple[Access, _Clocks]
 
 
 class RaceDetector:
@@ -52,8 +26,8 @@ class RaceDetector:
     def start(self) -> None:
         zeros = np.zeros(self._threads.count, np.int64)
         known = np.zeros((self._threads.count, self._threads.per_group), np.int32)
-        self.clocks = _Clocks(zeros, zeros, zeros, known)
-        self._log: dict[Buffer, list[_Entry]] = defaultdict(list)
+        self.clocks = Clocks(zeros, zeros, zeros, known)
+        self._log: dict[Buffer, list[Entry]] = defaultdict(list)
         self._logged, self._limit = 0, _SEARCH_AFTER
         self._releasing = np.zeros(self._threads.count, bool)  # has fenced in this epoch
         self._released: dict[tuple[Buffer, int, int], Array] = {}  # by group and offset
@@ -97,124 +71,27 @@ class RaceDetector:
 
     def search(self) -> None:
         """Raises the first race in the log, and forgets what no later access can race with."""
-        log, self._log, self._logged = self._log, defaultdict(list), 0
+        log, self._logged = dict(self._log), 0
+        self._log.clear()
         passed = self.clocks.departures.reshape(-1, self._threads.per_group).min(1)
         oldest = passed[self._threads.group]
         for buffer, entries in log.items():
-            if any(access.writes for access, _ in entries):
-                self._search(buffer, entries)
+            if race := first_race(entries, buffer.data.size, self._threads.per_group):
+                raise self._fault(buffer, race)
             for access, clocks in entries:
                 if (clocks.arrivals >= oldest)[access.threads].any():
                     self._log[buffer].append((access, clocks))
                     self._logged += access.threads.size
         self._limit = max(_SEARCH_AFTER, 2 * self._logged)
 
-    def _search(self, buffer: Buffer, entries: list[_Entry]) -> None:
-        accesses = [access for access, _ in entries]
-        counts = [access.threads.size for access in accesses]
-        entry = np.repeat(np.arange(len(entries)), counts)
-        channel = np.arange(entry.size) - np.repeat(np.cumsum(counts) - counts, counts)
-        thread = np.concatenate([access.threads for access in accesses])
-        offset = np.concatenate([access.offsets for access in accesses])
-        first = np.concatenate([clocks.departures[access.threads] for access, clocks in entries])
-        last = np.concatenate([clocks.arrivals[access.threads] for access, clocks in entries])
-        size, writes, atomic = np.array([(a.size, a.writes, a.atomic) for a in accesses]).T
-
-        def conflicting(rows: Array, starts: Array) -> Array:
-            """For each run of rows, whether two threads meet in it, one writing, not all atomic."""
-            who, what = thread[rows], entry[rows]
-            shared = np.minimum.reduceat(who, starts) != np.maximum.reduceat(who, starts)
-            written = np.maximum.reduceat(writes[what], starts) > 0
-            return shared & written & (np.minimum.reduceat(atomic[what], starts) == 0)
-
-        # An access between a barrier's two halves belongs to the epochs on both sides.
-        rows = np.concatenate([np.arange(entry.size), np.flatnonzero(last != first)])
-        epoch = np.concatenate([first, last[last != first]]) - first.min()
-        slot = epoch * self._threads.count + self._threads.group[thread[rows]]
-        slots = np.unique(slot, return_inverse=True)[1]
-        key = slots * (buffer.data.size + -buffer.data.size % 8) + offset[rows]
-
-        # First whole accesses, in runs that overlap. Nearly always, none of them conflicts.
-        order = np.argsort(key, kind="stable")
-        rows, key = rows[order], key[order]
-        reach = np.maximum.accumulate(key + size[entry[rows]])
-        starts = np.flatnonzero(np.append(True, key[1:] >= reach[:-1]))
-        suspect = np.repeat(conflicting(rows, starts), np.diff(starts, append=key.size))
-        if not suspect.any():
-            return
-
-        # Then the pieces that no access divides, each with its threads' accesses in their order.
-        rows, key = rows[suspect], key[suspect]
-        unit = int(np.gcd.reduce(np.concatenate([key, size[entry[rows]], [8]])))
-        pieces = size[entry[rows]] // unit
-        within = (np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)) * unit
-        rows, key = np.repeat(rows, pieces), np.repeat(key, pieces) + within
-        order = np.lexsort((entry[rows], thread[rows], key))
-        rows, key, within = rows[order], key[order], within[order]
-        starts = np.flatnonzero(np.diff(key, prepend=-1))
-        stored = [np.zeros(0, "u1") if a.data is None else a.data.ravel() for a in accesses]
-        begins = np.cumsum([0, *(data.size for data in stored)])[entry[rows]]
-        is_store = (writes > atomic)[entry[rows]]
-        at = (begins + channel[rows] * size[entry[rows]] + within)[is_store]
-        value = np.zeros(rows.size, f"u{unit}")
-        value[is_store] = np.concatenate(stored)[at[:, None] + np.arange(unit)].view(value.dtype)[
-            :, 0
-        ]
-
-        # Replicas store one value, and may each read it back.
-        leads = np.diff(thread[rows], prepend=-1) | np.diff(key, prepend=-1) != 0
-        lengths = np.diff(starts, append=key.size)
-        differs = is_store & (value != np.repeat(value[starts], lengths))
-        unlike = differs | (leads & ~is_store) | (atomic[entry[rows]] > 0)
-        doubtful = conflicting(rows, starts) & np.logical_or.reduceat(unlike, starts)
-        for start, length in zip(starts[doubtful], lengths[doubtful], strict=True):
-            touches = [
-                _Touch(*entries[entry[rows[k]]], int(thread[rows[k]]), int(value[k]))
-                for k in range(start, start + length)
-            ]
-            if race := self._first_race(touches):
-                raise self._fault(buffer, int(offset[rows[start]] + within[start]), *race)
-
-    def _first_race(self, touches: list["_Touch"]) -> tuple["_Touch", "_Touch"] | None:
-        members = self._threads.member
-
-        def precedes(a: _Touch, b: _Touch) -> bool:
-            by_atomics = b.clocks.known[b.thread, members[a.thread]] > a.clocks.fences[a.thread]
-            return by_atomics or b.clocks.departures[b.thread] > a.clocks.arrivals[a.thread]
-
-        own: dict[int, int | None] = {}  # what each thread stored last
-        values: list[int | None] = []  # stored, or expected by a load
-        for access, _, thread, value in touches:
-            if access.writes:
-                own[thread] = None if access.atomic else value
-            values.append(own.get(thread))
-        for (a, x), (b, y) in combinations(zip(touches, values, strict=True), 2):
-            writes, atomic = a.access.writes or b.access.writes, a.access.atomic and b.access.atomic
-            conflict = a.thread != b.thread and writes and not atomic and (x is None or x != y)
-            if conflict and not precedes(a, b) and not precedes(b, a):
-                return (a, b) if a.access.writes else (b, a)
-        return None
-
-    def _fault(self, buffer: Buffer, offset: int, writer: "_Touch", other: "_Touch") -> Fault:
-        byte = (
-            offset % self._local.size
-            if buffer is self._local.buffer
-            else offset - buffer.padding[0]
-        )
+    def _fault(self, buffer: Buffer, race: Race) -> Fault:
+        is_local = buffer is self._local.buffer
+        byte = race.offset % self._local.size if is_local else race.offset - buffer.padding[0]
         where = f"byte {byte} of {buffer.name or f'the array at {buffer.address:#x}'}"
-        fault = Fault(f"a race on {where}: no barrier or atomic orders two threads", writer.thread)
-        for access, _, thread, _ in (writer, other):
-            verb = "updates" if access.atomic else "writes" if access.writes else "reads"
-            fault.culprits.append(
-                (access.instruction, f"thread {self._threads.member[thread]} {verb} it")
-            )
+        problem = f"a race on {where}: no barrier or atomic orders two threads' accesses"
+        fault = Fault(problem, race.writer.thread)
+        for access, _, thread, _ in (race.writer, race.other):
+            verb = "reads" if not access.writes else "updates" if access.atomic else "writes"
+            action = f"thread {self._threads.member[thread]} {verb} it"
+            fault.culprits.append((access.instruction, action))
         return fault
-
-
-class _Touch(NamedTuple):
-    """One thread's access to one piece of memory."""
-
-    access: Access
-    clocks: _Clocks
-    thread: int
-    value: int
