@@ -67,7 +67,8 @@ class _Table(NamedTuple):
 
 def _counting_up(lengths: Array) -> Array:
     """0 to length - 1, for each length."""
-    return np.subtract(np.arange(lengths.sum()), np.repeat(lengths.cumsum() - lengths, lengths))
+    ends: Array = lengths.cumsum()
+    return np.subtract(np.arange(ends[-1]), np.repeat(ends - lengths, lengths))
 
 
 def first_race(log: Sequence[Entry], buffer_size: int, per_group: int) -> Race | None:
