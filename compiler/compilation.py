@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterator, Mapping
 
+from ..core.collecting import not_collecting
 from ..core.errors import CompilationError
 from ..core.options import Options
 from ..core.targets import Target
 from . import cache
-from .collecting import not_collecting
 from .metadata import Binary
 from .source import Source
 

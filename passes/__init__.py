@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 #: Another package adds a pass by naming its `ModulePass` class in this group of entry points.
 ENTRY_POINTS = "xdsl_xpu.passes"
 
-_HOMES = ("configure", "legalize", "tile", "gpu", "lane", "cpu", "spirv", "emulate")
+#: Each lists its passes in `PASSES`.
+_HOMES = (
+    *("configure", "switches", "legalize", "tile", "gpu"),
+    *("lane", "cpu", "spirv", "emulate", "legality"),
+)
 
 _PLANNING = (
     "legalize,lower-blocks,coalesce{keep-stated},select-dpas{keep-stated},"
@@ -39,13 +43,6 @@ UPSTREAM = {
 }
 
 
-def _below(base: "type[ModulePass]") -> "Iterator[type[ModulePass]]":
-    for kind in base.__subclasses__():
-        if "name" in vars(kind) and kind.__module__.startswith(f"{__name__}."):
-            yield kind
-        yield from _below(kind)
-
-
 def all_passes() -> "Iterator[type[ModulePass]]":
     """Ours, stage by stage, and then those of other packages. Stopping early saves imports."""
     from importlib.metadata import entry_points
@@ -56,10 +53,10 @@ def all_passes() -> "Iterator[type[ModulePass]]":
 
     seen: set[type[ModulePass]] = set()
     for home in _HOMES:
-        import_module(f".{home}", __name__)
-        found = [kind for kind in _below(ModulePass) if kind not in seen]
-        seen.update(found)
-        yield from found
+        for kind in map(type, import_module(f".{home}", __name__).PASSES):
+            if kind not in seen:
+                seen.add(kind)
+                yield kind
     for entry in entry_points(group=ENTRY_POINTS):
         try:
             kind = entry.load()
@@ -68,10 +65,6 @@ def all_passes() -> "Iterator[type[ModulePass]]":
         if not (isinstance(kind, type) and issubclass(kind, ModulePass)):
             raise TritonError(f"the entry point {entry.value} is not a ModulePass class")
         yield kind
-
-
-def is_in_stage(step: "ModulePass", *homes: str) -> bool:
-    return type(step).__module__.startswith(tuple(f"{__name__}.{home}" for home in homes))
 
 
 def find_pass(name: str) -> "type[ModulePass] | None":

@@ -4,20 +4,21 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.passes import ModulePass
 
 from ..core.errors import OutOfResources
 from ..core.targets import find_target
 from ..dialects import module
 from ..dialects.locations import error_at
 from ..dialects.module import set_setting, setting
+from .manager import Pass
 
 
 @dataclass(frozen=True)
-class Configure(ModulePass):
+class Configure(Pass):
     """Names the target and the options. A module that states its warps and lanes keeps them."""
 
     name = "configure"
+    requires = ("adopt-program-size",)
     target: str = "pvc"
     num_warps: int = 4
     num_stages: int = 2
@@ -40,3 +41,6 @@ class Configure(ModulePass):
             set_setting(op, module.REGISTERS, self.registers)
         if not self.fp_fusion:
             set_setting(op, module.NO_FP_FUSION, 1)
+
+
+PASSES = (Configure(),)

@@ -4,7 +4,6 @@ Reading accepts more than can be compiled, so that any of upstream's IR can be l
 """
 
 import math
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -16,7 +15,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ..core.errors import CompilationError, UnsupportedError
@@ -39,8 +37,9 @@ from ..dialects.types import (
     shape_of,
     with_element,
 )
+from .manager import Pass
 from .rewriting import Replacement, Rules
-from .switches import lower_switches
+from .switches import LowerSwitches
 from .tile.parameters import flatten_parameters
 from .tiles import laid_out
 
@@ -50,8 +49,7 @@ _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values()
 rules = Rules()
 
 
-@dataclass(frozen=True)
-class Legalize(ModulePass):
+class Legalize(Pass):
     """Rewrites input-only ops and types, and refuses what cannot be compiled."""
 
     name = "legalize"
@@ -59,7 +57,7 @@ class Legalize(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if module.setting(op, "ttg.num-ctas", 1) != 1:
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
-        lower_switches(op)
+        LowerSwitches().apply(ctx, op)
         plain: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():
             if not isinstance(inner, Op) or isinstance(inner, input_only.ReadOnlyOp):
@@ -114,11 +112,18 @@ def _plain(kind: Attribute) -> Attribute:
     return with_element(kind, i64) if isinstance(element, IndexType) else kind
 
 
-def adopt_program_size(root: Operation) -> None:
-    """A module that does not state its lanes and warps gets those of its layouts."""
-    for op in root.walk():
-        for value in defined_by(op):
-            _adopt(op, value.type)
+class AdoptProgramSize(Pass):
+    """Gives a module that does not state its lanes and warps those of its layouts."""
+
+    name = "adopt-program-size"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in op.walk():
+            for value in defined_by(inner):
+                _adopt(inner, value.type)
+
+
+PASSES = (Legalize(), AdoptProgramSize())
 
 
 def _adopt(op: Operation, kind: Attribute) -> None:

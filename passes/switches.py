@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import cast
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..core.errors import UnsupportedError
@@ -11,28 +13,38 @@ from ..dialects.builder import Builder
 from ..dialects.input_only import SwitchOp, UnreachableOp
 from ..dialects.locations import error_at
 from ..dialects.scf import ExecuteRegionOp, IndexSwitchOp
+from .manager import Pass
 from .rewriting import replace
 from .tile.branches import structure
+from .tiles import spliced
 
 Cases = Sequence[tuple[int, cf.Jump]]  # by the bits of their numbers
 
 
-def lower_switches(root: Operation) -> None:
-    for op in list(root.walk(region_first=True)):
-        match op:
-            case SwitchOp():
-                default, *jumps = op.jumps
-                cases = list(zip(op.cases, jumps, strict=True))
-                _dispatch(op.flag, cases, default, Builder.before(op))
-                replace(op)
-            case UnreachableOp():
-                _leave(op)
-            case IndexSwitchOp():
-                _inline(_as_region(op))
-            case ExecuteRegionOp():
-                _inline(op)
-            case _:
-                pass
+class LowerSwitches(Pass):
+    """Turns switches and inline regions into branches and `scf.if`."""
+
+    name = "lower-switches"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in list(op.walk(region_first=True)):
+            match inner:
+                case SwitchOp():
+                    default, *jumps = inner.jumps
+                    cases = list(zip(inner.cases, jumps, strict=True))
+                    _dispatch(inner.flag, cases, default, Builder.before(inner))
+                    replace(inner)
+                case UnreachableOp():
+                    _leave(inner)
+                case IndexSwitchOp():
+                    _inline(_as_region(inner))
+                case ExecuteRegionOp():
+                    _inline(inner)
+                case _:
+                    pass
+
+
+PASSES = (LowerSwitches(),)
 
 
 def _dispatch(flag: SSAValue, cases: Cases, default: cf.Jump, b: Builder) -> None:
@@ -80,8 +92,4 @@ def _as_region(op: IndexSwitchOp) -> ExecuteRegionOp:
 
 def _inline(op: ExecuteRegionOp) -> None:
     structure(op)
-    *ops, end = op.body.block.ops
-    b = Builder.before(op)
-    for moved in ops:
-        b.insert(op.body.block.detach_op(moved))
-    replace(op, list(end.operands))
+    replace(op, spliced(op.body.block, (), op))

@@ -24,7 +24,6 @@ def pytest_configure(config):
         os.environ.pop(name, None)
     # Apart from the user's cache, so that every entry was verified when it was made.
     os.environ["XPU_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "kernels")
-    driver.verifying = True
     driver.lower = also_for_the_real_gpu(driver.lower)
 
 
@@ -106,13 +105,13 @@ def ocloc():
 
 
 def also_for_the_real_gpu(lower):
-    """Where emulation forks from a GPU's pipeline, finishes the real binary and has it built."""
+    """Verifies each pass. Where emulation forks, also finishes the real binary and has it built."""
 
     def checked(module, target, options, emulated=False):
-        for stage in lower(module, target, options, emulated):
+        for stage in lower(module, target, options, emulated, verify=True):
             if emulated and stage == "xe":
                 *_, last = driver.stages(target, options)
-                driver.run_passes(real := module.clone(), last.passes)
+                driver.run_stage(real := module.clone(), last, verify=True)
                 check_binary(real, target)
             yield stage
 

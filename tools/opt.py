@@ -7,21 +7,19 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..core.errors import CompilationError, InternalError, TritonError, UnsupportedError
+from ..core.errors import InternalError, TritonError, UnsupportedError
 from ..dialects.text import parse_module, print_module
-from ..dialects.verify import verify
-from ..passes import is_in_stage
-from ..passes.legalize import Legalize, adopt_program_size
-from ..passes.switches import lower_switches
+from ..passes.legalize import Legalize
+from ..passes.manager import LayoutPass, TilePass, run_passes, verifying
 from .command import UsageError, command, read_input, show, write_output
 from .diagnostics import mismatches
-from .pipeline import descriptions, make_passes, parse_pipeline, pipeline_text
+from .pipeline import descriptions, make_passes, parse_pipeline, pipeline_text, with_requirements
 
 __all__ = ["main"]
 
@@ -111,60 +109,49 @@ def _parts(text: str) -> Iterator[tuple[str, int]]:
 class _Run:
     def __init__(self, options: argparse.Namespace, passes: list[ModulePass]) -> None:
         self.options, self.passes = options, passes
-        self.seconds = defaultdict[str, float](float)
+        self.seconds, self._started = defaultdict[str, float](float), 0.0
         self._watched = {
             when: {step.name for step in parse_pipeline(getattr(options, f"print_ir_{when}"))}
             for when in ("before", "after")
         }
 
     def transform(self, text: str, name: str, first_line: int) -> str:
-        options, started = self.options, time.perf_counter()
+        options, self._started = self.options, time.perf_counter()
+        verify, foreign = not options.disable_verify, options.allow_unregistered_dialect
 
         def read() -> ModuleOp:
-            module = parse_module(
-                text,
-                name,
-                first_line=first_line,
-                verify=not options.disable_verify,
-                allow_unregistered=options.allow_unregistered_dialect,
+            return parse_module(
+                text, name, first_line=first_line, verify=verify, allow_unregistered=foreign
             )
-            if any(is_in_stage(step, "configure", "gpu") for step in self.passes):
-                adopt_program_size(module)
-            if any(is_in_stage(step, "tile", "gpu", "cpu") for step in self.passes):
-                lower_switches(module)
-            return module
 
         module = read()
-        started = self._timed("(read)", started)
+        self._lap("(read)")
         for index, step in enumerate(self.passes):
-            self._dump("before", step, module, None)
-            before = self._print(module) if options.print_ir_after_change else None
-            started = time.perf_counter()
             try:
-                step.apply(Context(), module)
-                started = self._timed(step.name, started)
-                self._dump("after", step, module, before)
-                self._verify(step, module)
-            except Exception as error:
-                if isinstance(error, TritonError) and not isinstance(error, InternalError):
-                    raise
+                run_passes(module, [step], [*[verifying] * verify, self._printing, self._timing])
+            except InternalError as error:
                 raise self._crash(error, read(), index) from error
-            started = self._timed("(verify)", started)
+            self._lap("(verify)")
         printed = self._print(module)
-        self._timed("(print)", started)
+        self._lap("(print)")
         return printed
 
-    def _timed(self, name: str, started: float) -> float:
-        now = time.perf_counter()
-        self.seconds[name] += now - started
-        return now
+    def _lap(self, name: str) -> None:
+        started, self._started = self._started, time.perf_counter()
+        self.seconds[name] += self._started - started
 
-    def _verify(self, step: ModulePass, module: ModuleOp) -> None:
-        try:
-            if not self.options.disable_verify:
-                verify(module)
-        except CompilationError as error:
-            raise InternalError(f"it left invalid IR: {error.message}", error.spans) from error
+    @contextmanager
+    def _timing(self, step: ModulePass, module: ModuleOp) -> Generator[None]:
+        self._started = time.perf_counter()
+        yield
+        self._lap(step.name)
+
+    @contextmanager
+    def _printing(self, step: ModulePass, module: ModuleOp) -> Generator[None]:
+        self._dump("before", step, module, None)
+        before = self._print(module) if self.options.print_ir_after_change else None
+        yield
+        self._dump("after", step, module, before)
 
     def _print(self, module: ModuleOp) -> str:
         options = self.options
@@ -177,42 +164,29 @@ class _Run:
             print(f"// -----// IR Dump {when.title()} {step.name} //----- //", file=sys.stderr)
             print(text, file=sys.stderr)
 
-    def _crash(self, error: Exception, fresh: ModuleOp, index: int) -> TritonError:
+    def _crash(self, error: InternalError, fresh: ModuleOp, index: int) -> TritonError:
         """Saves the input of the pass that crashed. The passes before it run again to make that."""
-        for step in self.passes[:index]:
-            step.apply(Context(), fresh)
+        run_passes(fresh, self.passes[:index])
         culprit, path = self.passes[index], self.options.reproducer
-        if is_in_stage(culprit, "tile", "gpu") and (refusal := _refusal(fresh)):
+        if isinstance(culprit, TilePass | LayoutPass) and (unsupported := _unsupported(fresh)):
             note = f"the pass {culprit.name} cannot work on such IR"
-            return UnsupportedError(refusal.message, refusal.spans, [note])
+            return UnsupportedError(unsupported.message, unsupported.spans, [note])
         if path is None:
             handle, path = tempfile.mkstemp(".mlir", f"xpu-opt-{culprit.name}-")
             os.close(handle)
-        notes = [f"to repeat it: xpu-opt --run-reproducer {path}"]
+        note, header = f"to repeat it: xpu-opt --run-reproducer {path}", pipeline_text([culprit])
         try:
-            write_output(
-                path, f"// pipeline: {pipeline_text([culprit])}\n{print_module(fresh, True)}"
-            )
-        except UsageError as refusal:
-            notes = [refusal.message]
-        if isinstance(error, InternalError):
-            return InternalError(
-                f"the pass {culprit.name} failed: {error.message}", error.spans, notes
-            )
-        frame = error.__traceback__
-        while frame and frame.tb_next:
-            frame = frame.tb_next
-        if frame:
-            notes.insert(0, f"raised at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}")
-        message = f"the pass {culprit.name} failed with {type(error).__name__}: {error}"
-        return InternalError(message, notes=notes)
+            write_output(path, f"// pipeline: {header}\n{print_module(fresh, True)}")
+        except UsageError as failure:
+            note = failure.message
+        return InternalError(error.message, error.spans, [*error.notes, note])
 
 
-def _refusal(module: ModuleOp) -> UnsupportedError | None:
+def _unsupported(module: ModuleOp) -> UnsupportedError | None:
     """What the module holds that is only ever read."""
     try:
-        Legalize().apply(Context(), module.clone())
-    except Exception as error:
+        run_passes(module.clone(), [Legalize()])
+    except TritonError as error:
         return error if isinstance(error, UnsupportedError) else None
 
 
@@ -227,6 +201,9 @@ def main(arguments: list[str]) -> int:
         if (found := _REPRODUCER.search(text)) is None:
             raise UsageError(f"{name} is not a reproducer: it has no '// pipeline:' line")
         passes += parse_pipeline(found[1] or found[2] or "")
+    passes = with_requirements(passes)
+    if options.disable_verify:
+        passes = [step for step in passes if step.name != "verify-stage"]
     if options.dump_pass_pipeline:
         print(f"builtin.module({pipeline_text(passes)})", file=sys.stderr)
     run = _Run(options, passes)

@@ -75,14 +75,24 @@ def make_passes(name: str, options: str) -> list[ModulePass]:
     return [_configured(name, kind, given)]
 
 
+def with_requirements(passes: list[ModulePass]) -> list[ModulePass]:
+    """Starts with the passes that these require, unless one of them runs in time anyway."""
+    missing, done = dict[str, None](), set[str]()
+    for step in passes:
+        missing |= {name: None for name in getattr(step, "requires", ()) if name not in done}
+        done.add(step.name)
+    return [*parse_pipeline(",".join(missing)), *passes]
+
+
 def _stages_up_to(last: str, choices: _Choices) -> list[ModulePass]:
     from ..compiler.options import parse_options
     from ..compiler.pipelines import stages
+    from ..passes.legality import VerifyStage
 
     options = parse_options({k: v for k, v in vars(choices).items() if k in _OPTIONS})
     passes = make_passes("legalize", "")
     for stage in stages(find_target(choices.target), options, choices.emulated):
-        passes += stage.passes
+        passes += [*stage.passes, VerifyStage(stage.name)]
         if stage.name == last:
             return passes
     raise UsageError(f"the target {choices.target} has no stage {last!r}")
@@ -97,7 +107,7 @@ def _to_layouts(given: dict[str, str]) -> list[ModulePass]:
 
     if given.get("target") == "xpu":
         del given["target"]
-    given.pop("enable_source_remat", None)  # formulas are always built again
+    given.pop("enable_source_remat", None)  # we always rematerialize
     lanes, groups = given.pop("threads_per_warp", None), given.pop("num_ctas", "1")
     configure = _configured("convert-triton-to-tritongpu", Configure, given)
     own = str(find_target(configure.target).lanes)
@@ -147,20 +157,20 @@ def _dashed(key: str) -> str:
 
 
 def _options_text(values: Mapping[str, Any]) -> str:
-    def spelled(value: Any) -> str:
+    def shown(value: Any) -> str:
         text = "..." if value is MISSING else str(value)
         return text.lower() if isinstance(value, bool) else f"'{text}'" if " " in text else text
 
-    return " ".join(f"{_dashed(key)}={spelled(value)}" for key, value in values.items())
+    return " ".join(f"{_dashed(key)}={shown(value)}" for key, value in values.items())
 
 
 def pipeline_text(passes: Iterable[ModulePass]) -> str:
-    def spelled(step: ModulePass) -> str:
+    def shown(step: ModulePass) -> str:
         defaults = _defaults(type(step))
         changed = {k: getattr(step, k) for k, v in defaults.items() if getattr(step, k) != v}
         return step.name + (f"{{{_options_text(changed)}}}" if changed else "")
 
-    return ",".join(map(spelled, passes))
+    return ",".join(map(shown, passes))
 
 
 def descriptions() -> Iterator[tuple[str, str]]:

@@ -1,10 +1,8 @@
 """From tiles to loops over vectors, one work-item to a program."""
 
-from xdsl.passes import ModulePass
-
 from .buffers import ShareBuffers
 from .dots import ThinDotsToSums
 from .lowering import LowerToLoops
 
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = (ThinDotsToSums(), LowerToLoops(), ShareBuffers())
+PASSES = PIPELINE = (ThinDotsToSums(), LowerToLoops(), ShareBuffers())

@@ -7,11 +7,11 @@ from typing import NamedTuple, cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import xe
 from ...dialects.builder import Builder
 from ...dialects.types import bytes_of, i1, i8, vector
+from ..manager import TilePass
 from ..rewriting import replace
 from .positions import LANE, Places, Position, arrange, lane_places, lane_steps, number
 
@@ -110,8 +110,7 @@ class Buffer:
 _SHARED_FROM = 512
 
 
-@dataclass(frozen=True)
-class ShareBuffers(ModulePass):
+class ShareBuffers(TilePass):
     """Gives private buffers that are never live together the same bytes."""
 
     name = "cpu-share-buffers"

@@ -1,12 +1,8 @@
 """Matrix products: a block of sums stays in registers while it runs along K."""
 
-from dataclasses import dataclass
 from functools import partial
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import tt
 from ...dialects.arith import constant_bits
@@ -24,6 +20,7 @@ from ...dialects.types import (
     shape_of,
     vector,
 )
+from ..manager import TilePass
 from ..rewriting import Replacement, Rules
 from .positions import LANE, Position, counted, log2, places_by_dimension, rolled_loop
 from .tiles import Tiles
@@ -142,11 +139,8 @@ def _thin_dot(op: tt.DotOp, b: Builder) -> Replacement:
     return _add_to(b, sums, op.c)
 
 
-@dataclass(frozen=True)
-class ThinDotsToSums(ModulePass):
+class ThinDotsToSums(TilePass):
     """Turns a product with a single row or column into a sum, which fuses with its loads."""
 
     name = "cpu-thin-dots"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _thin.apply(op)
+    rules = _thin

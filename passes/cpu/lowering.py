@@ -1,18 +1,17 @@
 """Walks a kernel, and builds a loop nest for each op that is not fused into another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import arith, scf, tt, ttig
 from ...dialects.builder import Builder, Values
 from ...dialects.types import i64, is_pointer, is_tensor
 from ..elementwise import lane_element
+from ..manager import TilePass
 from ..rewriting import remove_dead
 from . import elements
 from .buffers import Buffer
@@ -26,8 +25,7 @@ from .stores import lower_store
 from .tiles import Tiles
 
 
-@dataclass(frozen=True)
-class LowerToLoops(ModulePass):
+class LowerToLoops(TilePass):
     """Turns tiles into fused loops over vectors, for one work-item to run the whole program."""
 
     name = "cpu-lower"

@@ -3,10 +3,8 @@
 It shares no layout code with the compiler, so that a mistake there cannot cancel one here.
 """
 
-from xdsl.passes import ModulePass
-
 from ..lane import PORTABLE
 from .emulation import Emulate
 
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = (Emulate(), *PORTABLE)
+PASSES = PIPELINE = (Emulate(), *PORTABLE)

@@ -1,12 +1,10 @@
 """The pass that swaps each hardware operation for software."""
 
 import math
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
 from ...dialects import tt, xe
@@ -14,6 +12,7 @@ from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, SHARED, set_setting, setting, target_of
 from ...dialects.types import i32
+from ..manager import Pass
 from ..rewriting import replace
 from .accesses import emulate_access
 from .blocks import emulate_block
@@ -35,8 +34,7 @@ def _skipping_nans(op: xe.WarpReduceOp, b: Builder) -> SSAValue:
     return b.select(any_number, extreme, math.nan)
 
 
-@dataclass(frozen=True)
-class Emulate(ModulePass):
+class Emulate(Pass):
     """Replaces DPAS and block IO by functions that also check the hardware's rules."""
 
     name = "emulate"

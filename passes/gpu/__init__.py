@@ -1,7 +1,5 @@
 """From tiles to the lanes of an Xe GPU."""
 
-from xdsl.passes import ModulePass
-
 from ..tile import Cse, Licm
 from .barriers import AllocateLocalMemory, OrderAccesses
 from .coalesce import Coalesce
@@ -17,13 +15,13 @@ from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
 
 #: IR that states layouts keeps them.
-LAYOUTS: tuple[ModulePass, ...] = (
+LAYOUTS = (
     DeferSums(),
     Coalesce(keep_stated=True),
     SelectDpas(keep_stated=True),
     PropagateLayouts(keep_stated=True),
 )
-PLANNING: tuple[ModulePass, ...] = (
+PLANNING = (
     ChooseRegisters(),
     VersionFullTiles(),
     OrderAccesses(),
@@ -33,4 +31,5 @@ PLANNING: tuple[ModulePass, ...] = (
     Prefetch(),
     Cse(),
 )
-DISTRIBUTION: tuple[ModulePass, ...] = (Distribute(), SinkLocalLoads(), AllocateLocalMemory())
+DISTRIBUTION = (Distribute(), SinkLocalLoads(), AllocateLocalMemory())
+PASSES = (*LAYOUTS, *PLANNING, *DISTRIBUTION)

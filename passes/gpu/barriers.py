@@ -1,14 +1,12 @@
 """Barriers where one warp could otherwise overtake another's access to the same memory."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
-from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
 from ...dialects import scf, tt, xe
@@ -20,6 +18,7 @@ from ...dialects.module import SHARED, set_setting, target_of
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor, pointee_of
 from ..analysis.roots import roots_of
+from ..manager import LayoutPass
 from ..rewriting import blocks_of
 from .coalesce import MemoryOp, is_blocked
 
@@ -64,8 +63,7 @@ def _is_shared_operand(op: MemoryOp) -> bool:
     return not is_blocked(op) and 0 in layout_of(op.pointer).warps
 
 
-@dataclass(frozen=True)
-class OrderAccesses(ModulePass):
+class OrderAccesses(LayoutPass):
     """Makes an atomic's order bind all warps, and a program see its own accesses in order."""
 
     name = "order-accesses"
@@ -109,8 +107,7 @@ class OrderAccesses(ModulePass):
         _sweep(op, frozenset[MemoryOp](), step)
 
 
-@dataclass(frozen=True)
-class AllocateLocalMemory(ModulePass):
+class AllocateLocalMemory(LayoutPass):
     """Places the local buffers, and puts a barrier before one whose bytes may still be being read.
 
     Each buffer is dead by the time that the next is made.

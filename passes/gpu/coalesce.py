@@ -7,7 +7,6 @@ from math import prod
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.passes import ModulePass
 
 from ...dialects import tt, ttig
 from ...dialects.encodings import Blocked, BlockedAttr
@@ -15,6 +14,7 @@ from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import Shape, bytes_of, encoding_of, is_tensor, shape_of
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
+from ..manager import LayoutPass
 from .anchors import anchor, has_layout
 
 #: The most that one lane moves in one message.
@@ -73,7 +73,7 @@ def _along_rows(op: DescriptorOp) -> BlockedAttr:
 
 
 @dataclass(frozen=True)
-class Coalesce(ModulePass):
+class Coalesce(LayoutPass):
     """Gives each load, store and atomic the blocked layout that suits its addresses."""
 
     name = "coalesce"

@@ -1,12 +1,10 @@
 """A second version of straight-line code, without masks, for tiles that lie wholly inside."""
 
-from dataclasses import dataclass
 from itertools import groupby
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import scf, tt
 from ...dialects.base import effects_of
@@ -17,6 +15,7 @@ from ..analysis.accesses import bounds_of
 from ..analysis.guards import Emitter, can_test, swept_inside
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Poly, Sample
+from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
 from ..tiles import inherit
 from .coalesce import is_blocked
@@ -85,8 +84,7 @@ def _plan(
     return list(moved), list(tests), guard
 
 
-@dataclass(frozen=True)
-class VersionFullTiles(ModulePass):
+class VersionFullTiles(LayoutPass):
     """Drops the masks of straight-line code where one test shows that they are all true."""
 
     name = "version-full-tiles"

@@ -1,13 +1,11 @@
 """Moves accesses to 2D block IO, behind a guard that stands outside as many loops as it can."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
 from ...dialects import arith, plan, scf, tt
@@ -18,6 +16,7 @@ from ...dialects.module import lanes_of, target_of
 from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
+from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
 from ..tiles import laid_out
 from . import anchors
@@ -126,8 +125,7 @@ def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue], why_not: s
         remark(op, text + because)
 
 
-@dataclass(frozen=True)
-class PlanAccesses(ModulePass):
+class PlanAccesses(LayoutPass):
     """Turns accesses to matrices into 2D block IO, with a fallback chosen before the loop."""
 
     name = "plan-accesses"

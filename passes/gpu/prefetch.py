@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.module import NUM_STAGES, setting
 from ...dialects.types import bytes_of, shape_of
+from ..manager import LayoutPass
 from ..rewriting import after, is_inside
 
 _MAX_DISTANCE = 8
@@ -63,7 +63,7 @@ def _waits_for_others(loop: scf.ForOp) -> bool:
 
 
 @dataclass(frozen=True)
-class Prefetch(ModulePass):
+class Prefetch(LayoutPass):
     """Prefetches each 2D block load of a loop, `num_stages - 1` trips ahead."""
 
     name = "prefetch"

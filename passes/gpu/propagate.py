@@ -14,7 +14,6 @@ from typing import NamedTuple, TypeGuard
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from ...dialects import arith, scf, tt, ttg, ttig
@@ -32,6 +31,7 @@ from ...dialects.types import (
     shape_of,
     with_encoding,
 )
+from ..manager import LayoutPass
 from ..rewriting import after, remove_dead, replace
 from .anchors import define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
@@ -332,7 +332,7 @@ def _lane_dim(encoding: Attribute, shape: Shape) -> int | None:
 
 
 @dataclass(frozen=True)
-class PropagateLayouts(ModulePass):
+class PropagateLayouts(LayoutPass):
     """Spreads the layouts of dots and accesses to all tiles, and converts only where they meet."""
 
     name = "propagate-layouts"

@@ -1,11 +1,8 @@
 """Chooses between 128 registers for each thread, and 256 with half as many threads."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import OutOfResources
 from ...core.limits import MAX_LANE_ELEMENTS
@@ -14,6 +11,7 @@ from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
 from ...dialects.module import REGISTERS, lanes_of, set_setting, setting, target_of, warps_of
 from ...dialects.types import bytes_of, is_tensor
+from ..manager import LayoutPass
 from .ties import formulas_in
 
 _SMALL, _LARGE = 128, 256
@@ -30,8 +28,7 @@ def _held(op: Operation, formulas: set[SSAValue]) -> int:
     return sum(length * bytes_of(tile) for tile, length in tiles.items() if tile not in formulas)
 
 
-@dataclass(frozen=True)
-class ChooseRegisters(ModulePass):
+class ChooseRegisters(LayoutPass):
     """Asks for 256 registers where one op's tiles would fill most of 128, unless the user chose."""
 
     name = "choose-registers"

@@ -1,12 +1,10 @@
 """Moves the meeting of lanes out of loops that only add to a sum."""
 
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import scf, tt
 from ...dialects.builder import Builder, Values
@@ -14,6 +12,7 @@ from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import bits_of, encoding_of, is_tensor, length_of, shape_of, with_shape
 from ..analysis.float_bounds import is_at_most_one
 from ..iter_args import carry
+from ..manager import LayoutPass
 from ..rewriting import follow, replace
 
 #: How many partial sums a lane may hold for one variable.
@@ -75,8 +74,7 @@ def _defer(loop: scf.ForOp, position: int) -> None:
     cast(Block, total.parent).erase_op(total)
 
 
-@dataclass(frozen=True)
-class DeferSums(ModulePass):
+class DeferSums(LayoutPass):
     """Turns a loop's `t += sum(x)` into partial sums that are added up after the loop.
 
     So too for `t = t * f + sum(x)`, where f is the decay of an online softmax.

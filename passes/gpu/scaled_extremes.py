@@ -1,17 +1,16 @@
 """`max(x * c)` is `max(x) * c` if c is positive and finite, which a loop's guard can test."""
 
 import math
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import arith, scf, tt, ttg
 from ...dialects.builder import Builder
 from ...dialects.hints import Hint
+from ..manager import LayoutPass
 from ..rewriting import follow, is_inside, replace
 from ..tiles import is_uniform, scalar_of
 
@@ -49,8 +48,7 @@ def _scale_after_reducing(guard: scf.IfOp) -> None:
     guard.operands[0] = reduce(b.and_, dict.fromkeys(tests), guard.condition)
 
 
-@dataclass(frozen=True)
-class ScaleAfterReducing(ModulePass):
+class ScaleAfterReducing(LayoutPass):
     """Takes a factor out of `max(x * c)` in a guarded loop, whose guard then tests the factor."""
 
     name = "scale-after-reducing"

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.engines import Engine
 from ...dialects import arith, scf, tt, ttg, xe
@@ -16,6 +15,7 @@ from ...dialects.layouts import layout_for, linear_encoding, whole_k_layout
 from ...dialects.linear import Layout, dim_bits
 from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import Shape, bits_of, encoding_of, shape_of
+from ..manager import LayoutPass
 from ..tile import engine_of
 from .anchors import anchor, has_layout
 
@@ -120,7 +120,7 @@ def _select_fma(dot: DotOp) -> None:
 
 
 @dataclass(frozen=True)
-class SelectDpas(ModulePass):
+class SelectDpas(LayoutPass):
     """Gives each dot that the matrix engine takes the DPAS layout, and the others one for FMA."""
 
     name = "select-dpas"

@@ -1,15 +1,13 @@
 """Shortens the life of registers that are read from local memory."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
-from xdsl.passes import ModulePass
 
 from ...dialects import xe
 from ...dialects.base import effects_of
 from ...dialects.traits import Effect
+from ..manager import LayoutPass
 
 
 def _sinks(op: Operation) -> bool:
@@ -41,8 +39,7 @@ def _sink_in(block: Block) -> None:
                 place(owner, op)
 
 
-@dataclass(frozen=True)
-class SinkLocalLoads(ModulePass):
+class SinkLocalLoads(LayoutPass):
     """Moves each read of local memory down to its first use, to keep operands from spilling."""
 
     name = "sink-local-loads"

@@ -1,11 +1,9 @@
 """Lane-level rewrites that both back ends want: number formats, math, atomics, output."""
 
-from xdsl.passes import ModulePass
-
 from .passes import CheckTypes, LowerAtomics, LowerConversions, LowerMath, LowerPrints, MakePortable
 
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = (
+PIPELINE = (
     CheckTypes(),
     LowerPrints(),
     LowerAtomics(),
@@ -13,4 +11,5 @@ PIPELINE: tuple[ModulePass, ...] = (
     LowerConversions(),
 )
 #: For emulation, after the stage.
-PORTABLE: tuple[ModulePass, ...] = (MakePortable(),)
+PORTABLE = (MakePortable(),)
+PASSES = (*PIPELINE, *PORTABLE)

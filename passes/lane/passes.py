@@ -1,10 +1,7 @@
 """The stage's rules as passes."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...core.formats import F64
@@ -12,6 +9,7 @@ from ...core.targets import Feature
 from ...dialects.locations import error_at
 from ...dialects.module import target_of
 from ...dialects.types import format_of
+from ..manager import Pass
 from ..rewriting import Rules, remove_dead
 from . import (
     arithmetic,
@@ -31,8 +29,7 @@ _MATH = Rules(
 _PORTABLE = Rules(atomics.RULES, arithmetic.RULES, conversions.RULES)
 
 
-@dataclass(frozen=True)
-class CheckTypes(ModulePass):
+class CheckTypes(Pass):
     """Refuses f64 on a target that lacks it."""
 
     name = "lane-check-types"
@@ -47,18 +44,14 @@ class CheckTypes(ModulePass):
                 )
 
 
-@dataclass(frozen=True)
-class LowerPrints(ModulePass):
+class LowerPrints(Pass):
     """Gives each print its C format."""
 
     name = "lane-lower-prints"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        printing.RULES.apply(op)
+    rules = printing.RULES
 
 
-@dataclass(frozen=True)
-class LowerAtomics(ModulePass):
+class LowerAtomics(Pass):
     """Builds the atomics that the target lacks from those that it has."""
 
     name = "lane-lower-atomics"
@@ -67,18 +60,14 @@ class LowerAtomics(ModulePass):
         atomics.RULES.given(target=target_of(op)).apply(op)
 
 
-@dataclass(frozen=True)
-class LowerMath(ModulePass):
+class LowerMath(Pass):
     """Expands narrow arithmetic, math functions and the device library."""
 
     name = "lane-lower-math"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _MATH.apply(op)
+    rules = _MATH
 
 
-@dataclass(frozen=True)
-class LowerConversions(ModulePass):
+class LowerConversions(Pass):
     """Expands the conversions that the target lacks."""
 
     name = "lane-lower-conversions"
@@ -88,8 +77,7 @@ class LowerConversions(ModulePass):
         remove_dead(op)
 
 
-@dataclass(frozen=True)
-class MakePortable(ModulePass):
+class MakePortable(Pass):
     """Replaces the conversions and atomics of a GPU that the CPU device cannot match."""
 
     name = "lane-make-portable"

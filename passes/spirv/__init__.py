@@ -1,7 +1,6 @@
 """From lane-level IR to the spirv dialect."""
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
@@ -12,7 +11,7 @@ from .vectorizer import HideVectors, check_vectors
 __all__ = ["PIPELINE", "Failures", "check_igc_rules", "failures_of", "pieces", "record_failure"]
 
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = (
+PASSES = PIPELINE = (
     RecordAsserts(),
     LowerToSpirv(),
     TieAddressesToMasks(),

@@ -5,19 +5,18 @@ from 1, then the program's x, y and z. The module lists each number's message an
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import Span
 from ...dialects import tt, xe
 from ...dialects.builder import Builder
 from ...dialects.locations import spans_of
 from ...dialects.types import PointerType, i32, i64
+from ..manager import Pass
 
 FAILURES = "xe.failures"
 _Entries = ArrayAttr[ArrayAttr[Attribute]]
@@ -67,8 +66,7 @@ def record_failure(b: Builder, status: SSAValue, number: SSAValue) -> None:
     b.insert(xe.StoreOp(status, b.constant(4), program, 4, first))
 
 
-@dataclass(frozen=True)
-class RecordAsserts(ModulePass):
+class RecordAsserts(Pass):
     """Has each `tt.assert` note its failure in the status buffer before it stops the program."""
 
     name = "record-asserts"

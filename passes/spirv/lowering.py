@@ -1,18 +1,15 @@
 """The pass that turns each function of lane-level IR into one of the spirv dialect."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from ...dialects import tt
+from ..manager import Pass
 from . import warps as warps  # it registers its lowerings, and those of the files it imports
 from .control import lower_function
 
 
-@dataclass(frozen=True)
-class LowerToSpirv(ModulePass):
+class LowerToSpirv(Pass):
     """Cuts vectors into SPIR-V's, and writes each live register's instruction once."""
 
     name = "lower-to-spirv"

@@ -6,23 +6,21 @@ lanes, or the mask itself chooses it and the default is a constant.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.types import bits_of, i64, length_of
+from ..manager import Pass
 from .editing import constant, emit, functions_for_igc
 from .samples import Samples
 
 
-@dataclass(frozen=True)
-class TieAddressesToMasks(ModulePass):
+class TieAddressesToMasks(Pass):
     """Gives a null address to the lanes that are masked off. A uniform mask keeps it uniform."""
 
     name = "tie-addresses-to-masks"

@@ -10,19 +10,18 @@ costs one instruction, and the vectorizer stops there.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of
 from ...dialects.types import bits_of, element_of, f16, f64, i1, i32, i64, integer, length_of
+from ..manager import Pass
 from .editing import constant, emit, functions_for_igc
 from .graph import I64, attribute_of
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
@@ -38,8 +37,7 @@ class Seed(NamedTuple):
     position: int  # among their operands
 
 
-@dataclass(frozen=True)
-class HideVectors(ModulePass):
+class HideVectors(Pass):
     """Hides each vector that IGC's vectorizer could take for another, or would narrow from f64."""
 
     name = "hide-vectors"

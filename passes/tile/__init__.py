@@ -1,7 +1,5 @@
 """Rewrites of tiles that both back ends want."""
 
-from xdsl.passes import ModulePass
-
 from .blocks import LowerBlocks
 from .calls import Inline
 from .canonicalize import Canonicalize
@@ -15,9 +13,9 @@ from .redundancy import Cse, Dce, Licm
 __all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm", "engine_of"]
 
 #: These come first, and need no target.
-CLEAN_UP: tuple[ModulePass, ...] = (Inline(), Canonicalize(), Licm(), Cse())
+CLEAN_UP = (Inline(), Canonicalize(), Licm(), Cse())
 #: The stage's passes, in the order in which they run.
-PIPELINE: tuple[ModulePass, ...] = (
+PIPELINE = (
     PromoteBuffers(),
     LowerBlocks(),
     Expand(),
@@ -29,3 +27,4 @@ PIPELINE: tuple[ModulePass, ...] = (
     Licm(),
     Cse(),
 )
+PASSES = (*CLEAN_UP, *PIPELINE, Dce())

@@ -1,7 +1,6 @@
 """Block pointers and descriptors become masked tiles of pointers, so that all spellings are one."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from math import nan
 from typing import NamedTuple, cast
@@ -10,7 +9,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, var_operand_def, var_result_def
-from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...dialects import arith, cf, scf, tt, ttig
@@ -31,6 +29,7 @@ from ...dialects.types import (
 )
 from ...interpreter.accesses import atomic_kind
 from ..iter_args import control_flow, operand_at, redefine, refill
+from ..manager import TilePass
 from ..rewriting import Replacement, Rules, remove_dead
 from ..tiles import filled, inherit, laid_out, zero_of
 from .parameters import block_of, flatten_parameters, scalar_types
@@ -247,8 +246,7 @@ def _flatten_variables(op: Operation) -> None:
                 redefine(value, types, lambda parts, b, whole=value: _joined(parts, whole.type, b))
 
 
-@dataclass(frozen=True)
-class LowerBlocks(ModulePass):
+class LowerBlocks(TilePass):
     """Turns block pointers and descriptors into scalars, and their accesses into masked ones."""
 
     name = "lower-blocks"

@@ -1,15 +1,13 @@
 """Inlines the calls that IR from a file may have."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
-from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...core.limits import MAX_CALL_DEPTH, MAX_INLINED_OPS
 from ...dialects import tt
 from ...dialects.locations import error_at
+from ..manager import TilePass
 from ..rewriting import replace
 from ..tiles import spliced
 from .branches import structure
@@ -52,8 +50,7 @@ class _Inliner:
         body.erase()
 
 
-@dataclass(frozen=True)
-class Inline(ModulePass):
+class Inline(TilePass):
     """Leaves only the kernels, each as one block with its callees and its branches nested in it."""
 
     name = "inline"

@@ -1,12 +1,9 @@
 """Simplifications that are always worth making."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import arith, scf, tt, ttg
 from ...dialects.arith import constant_bits, constant_int
@@ -25,6 +22,7 @@ from ...dialects.types import (
 from ...interpreter.elementwise import function_of
 from ...interpreter.values import from_bits, is_held, unsigned
 from ..iter_args import Variable, control_flow, drop, operand_at
+from ..manager import TilePass
 from ..rewriting import Replacement, Rules, is_inside
 from ..tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
 from .redundancy import remove_unneeded
@@ -293,8 +291,7 @@ def canonicalize(root: Operation) -> None:
     remove_unneeded(root)
 
 
-@dataclass(frozen=True)
-class Canonicalize(ModulePass):
+class Canonicalize(TilePass):
     """Folds constants and identities, computes uniform values once, and drops what is dead."""
 
     name = "canonicalize"

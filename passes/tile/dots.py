@@ -1,13 +1,9 @@
 """Leaves only the dots that the matrix engine, or a loop of FMAs, can run as they are."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core import formats
 from ...core.engines import SCALE_GROUP, Engine, common_format, engine_for
@@ -31,6 +27,7 @@ from ...dialects.types import (
     shape_of,
     tensor,
 )
+from ..manager import TilePass
 from ..rewriting import Replacement, Rules
 from ..tiles import laid_out
 
@@ -293,11 +290,8 @@ def _factors(b: Builder, scale: SSAValue) -> SSAValue:
     return b.math("fma", power, 0.0, power)  # makes NaN of infinity, and changes nothing else
 
 
-@dataclass(frozen=True)
-class LegalizeDots(ModulePass):
+class LegalizeDots(TilePass):
     """Widens, splits and decomposes dots into those that the target runs."""
 
     name = "legalize-dots"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _RULES.apply(op)
+    rules = _RULES

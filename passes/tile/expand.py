@@ -1,11 +1,6 @@
 """Ops that no back end needs to know, written with those that both do."""
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...dialects import cf, tt, ttig
@@ -14,6 +9,7 @@ from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.traits import Effect
 from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
+from ..manager import TilePass
 from ..rewriting import Replacement, Rules
 from ..tiles import all_of, inherit, laid_out, zero_of
 
@@ -84,11 +80,8 @@ def forget_assumption(op: tt.AssumeOp, b: Builder) -> Replacement:
     return ()
 
 
-@dataclass(frozen=True)
-class Expand(ModulePass):
+class Expand(TilePass):
     """Rewrites concatenations, polls and asserts with plainer ops, and drops assumptions."""
 
     name = "expand"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        expand.apply(op)
+    rules = expand

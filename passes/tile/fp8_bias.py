@@ -4,13 +4,11 @@ Moving an e4m3 value's fields into an f16 gives the value divided by 256, exactl
 values differs from the real one by a power of two, since no such product underflows in f32.
 """
 
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.targets import Feature
 from ...dialects import scf, tt, xe
@@ -18,6 +16,7 @@ from ...dialects.arith import constant_bits
 from ...dialects.builder import Builder
 from ...dialects.module import target_of
 from ...dialects.types import e4m3, element_of, f16, f32
+from ..manager import TilePass
 from ..rewriting import follow, replace
 
 
@@ -55,8 +54,7 @@ def _defer(dot: tt.DotOp) -> None:
     follow(total, restored)
 
 
-@dataclass(frozen=True)
-class DeferFp8Bias(ModulePass):
+class DeferFp8Bias(TilePass):
     """Has a GPU's dot multiply e4m3 values divided by 256, which are quicker to widen."""
 
     name = "defer-fp8-bias"

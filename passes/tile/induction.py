@@ -5,18 +5,17 @@ for tiles T from outside the loop. The scalars u and n are carried, in the width
 additions wrap: that of the integers, or 64 bits for pointers.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import arith, scf, tt
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bits_of, integer, is_integer, is_pointer, is_tensor
 from ..iter_args import Variable, control_flow, operand_at, redefine, refill
+from ..manager import TilePass
 from ..rewriting import is_inside, remove_dead
 from ..tiles import is_uniform, scalar_of
 from .redundancy import hoist_invariants
@@ -116,8 +115,7 @@ def _rewrite(op: Operation) -> None:
             _carry_scalars(op, [variables[index], *[v for v in back if start in v[1]]])
 
 
-@dataclass(frozen=True)
-class CarryOffsets(ModulePass):
+class CarryOffsets(TilePass):
     """Makes loops carry scalar offsets in place of the tiles that they advance."""
 
     name = "carry-offsets"

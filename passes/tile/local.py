@@ -3,13 +3,11 @@
 The GPU stage then decides for itself which changes of layout need local memory.
 """
 
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...core.errors import UnsupportedError
 from ...dialects import scf, tt, ttg
@@ -17,6 +15,7 @@ from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.types import MemDescType, Shape, encoding_of, shape_of, tensor
 from ..iter_args import carry
+from ..manager import TilePass
 from ..rewriting import blocks_of, remove_dead, replace
 from ..tiles import laid_out
 
@@ -114,8 +113,7 @@ def _check(op: Operation) -> None:
         around = around.parent_op()
 
 
-@dataclass(frozen=True)
-class PromoteBuffers(ModulePass):
+class PromoteBuffers(TilePass):
     """Replaces the buffers of `ttg.local_alloc` with the tiles that they hold."""
 
     name = "promote-buffers"

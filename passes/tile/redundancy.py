@@ -1,18 +1,17 @@
 """Common subexpressions, dead code and loop invariants, in tile-level and lane-level IR alike."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from ...dialects import scf, tt
 from ...dialects.base import Op, effects_of
 from ...dialects.traits import Effect
 from ..iter_args import Slot, Variable, control_flow, drop, operand_at
+from ..manager import TilePass
 from ..rewriting import blocks_of, is_inside, replace
 
 
@@ -122,8 +121,7 @@ def hoist_invariants(loop: Operation) -> None:
                 cast(Block, loop.parent).insert_op_before(op, loop)
 
 
-@dataclass(frozen=True)
-class Cse(ModulePass):
+class Cse(TilePass):
     """Merges equal ops that have no effects."""
 
     name = "cse"
@@ -132,8 +130,7 @@ class Cse(ModulePass):
         merge_duplicates(op)
 
 
-@dataclass(frozen=True)
-class Dce(ModulePass):
+class Dce(TilePass):
     """Removes the ops, loop variables and branch results that no effect depends on."""
 
     name = "dce"
@@ -142,8 +139,7 @@ class Dce(ModulePass):
         remove_unneeded(op)
 
 
-@dataclass(frozen=True)
-class Licm(ModulePass):
+class Licm(TilePass):
     """Moves ops without effects out of the loops that they do not depend on."""
 
     name = "licm"

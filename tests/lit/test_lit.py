@@ -85,7 +85,9 @@ def test_some_check_fails_without_the_pass(name, tmp_path):
         for line in run_lines(path):
             rest = [word for word in line if word.partition("=")[0] != f"--{name}"]
             failure = rest != line and first_failure(rest, path, tmp_path)
-            if failure and (failure.startswith("filecheck") or "was not produced" in failure):
+            if failure and (
+                failure.startswith(("filecheck", "not ")) or "was not produced" in failure
+            ):
                 return
     pytest.fail(f"no RUN line has --{name} and a check that needs it")
 

@@ -90,10 +90,22 @@ def test_dumps_and_timing(opt):
     def dumps(*arguments):
         return re.findall(r"IR Dump (\w+ \w+)", opt("--licm", "--cse", *arguments)[2])
 
-    assert dumps("--mlir-print-ir-before-all") == ["Before licm", "Before cse"]
+    assert dumps("--mlir-print-ir-before-all") == ["Before lower", "Before licm", "Before cse"]
     assert dumps("--print-ir-after=licm") == ["After licm"]
     assert dumps("--mlir-print-ir-after-change") == ["After cse"]
     assert re.search(r"ms  cse\n(.*\n)*.* ms  total", opt("--cse", "--mlir-timing")[2])
+
+
+def test_the_pipeline_shows_what_its_passes_require(opt):
+    def shown(*arguments):
+        return opt(*arguments, "--dump-pass-pipeline")[2].strip()
+
+    assert (
+        shown("--cse", "--coalesce")
+        == "builtin.module(lower-switches,adopt-program-size,cse,coalesce)"
+    )
+    assert shown("--lower-switches", "--cse") == "builtin.module(lower-switches,cse)"
+    assert shown("--lane-lower-math") == "builtin.module(lane-lower-math)"
 
 
 def test_a_failure_leaves_the_output_file_alone(opt, tmp_path):

@@ -1,14 +1,12 @@
 """Distribution: from a program on tiles with layouts to the program of one lane."""
 
-from dataclasses import dataclass
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
-from xdsl.passes import ModulePass
 
 from ....dialects import tt
 from ....dialects.types import i64, is_pointer
+from ...manager import LayoutPass
 from ...rewriting import remove_dead
 from . import blocks, dots, irregular, memory, reductions, scans, structure
 from .lanes import Lanes
@@ -17,8 +15,7 @@ from .lanes import Lanes
 LOWERINGS = (structure, memory, blocks, dots, reductions, scans, irregular)
 
 
-@dataclass(frozen=True)
-class Distribute(ModulePass):
+class Distribute(LayoutPass):
     """Turns each tile into the registers of one lane, and each op into what one lane does."""
 
     name = "distribute"
