@@ -83,9 +83,9 @@ class DataPort:
         ]
         self.races = RaceDetector(threads, self.local)
         self.traffic = Counter[str]()  # bytes, by kind of message
-        #: How many messages may have changed global memory, and how many only looked at it
-        #: as a thread that spins does: uncached loads, and atomics that changed nothing.
-        self.changes = self.polls = 0
+        self.changes = 0  # how many messages may have changed global memory
+        #: The last uncached load, or atomic that changed nothing: a thread that spins sends those.
+        self.poll: Instruction | None = None
         self._unshared = {*payload.buffers, *(each.buffer for each in self.scratch)}
 
     def clear(self) -> None:
@@ -98,7 +98,7 @@ class DataPort:
 
     def load(self, i: Instruction, space: Space, threads: Array, at: Array, size: int) -> Array:
         data = np.empty(at.size, f"V{size}")
-        self.polls += ".uc" in i.message
+        self.poll = i if ".uc" in i.message else self.poll
         for buffer, chosen, offsets in space.locate(threads, at, size, "load"):
             data[chosen] = buffer.elements(size)[offsets]
             self._record(buffer, Access(i, threads[chosen], offsets, size, writes=False))
@@ -128,7 +128,7 @@ class DataPort:
                 _check_writable(buffer, threads[chosen])
                 buffer.elements(size)[places] = after.view(f"V{size}")
             self.changes += changed and space is self.memory
-            self.polls += not changed
+            self.poll = self.poll if changed else i
             writes = name != "load" and (name != "or" or bool(operands.any()))  # IGC's atomic load
             self._record(buffer, Access(i, threads[chosen], offsets, size, writes, atomic=True))
         return old

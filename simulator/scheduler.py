@@ -17,7 +17,9 @@ _TURN = 256  # loop iterations after which a thread gives way
 
 
 class Deadlock(Fault):
-    pass
+    def __init__(self, why: str, thread: int, at: Instruction) -> None:
+        super().__init__(f"a deadlock: a thread {why}", thread)
+        self.culprits.append((at, ""))
 
 
 class Scheduler:
@@ -25,6 +27,7 @@ class Scheduler:
         self._program, self._threads, self._port = program, threads, port
         self._steps: dict[int, list[tuple[Instruction, Step]]] = {}
         self.visits = Counter[int]()  # by block, summed over threads
+        self._looping = 0, program.instructions[0]  # the last thread to repeat a loop, and where
 
     def run(self) -> None:
         self._port.clear()
@@ -48,9 +51,7 @@ class Scheduler:
             memories = (each.buffer.data for each in (port.local, *port.scratch))
             state = [threads.ip, threads.enabled, threads.flags, threads.registers, *memories]
             if saved and all(map(np.array_equal, state, saved)):
-                raise self._deadlock(
-                    threads.ip < ENDED, "loops on memory that no thread will change"
-                )
+                raise Deadlock("loops on memory that no thread will change", *self._looping)
             if idle_turns.bit_count() == 1:
                 saved = [array.copy() for array in state]
 
@@ -58,7 +59,7 @@ class Scheduler:
         """Runs until each thread has ended, waits at a barrier, or has given way."""
         threads, port = self._threads, self._port
         iterations, waiting = np.zeros(threads.count, int), np.zeros(threads.count, bool)
-        changes, polls = port.changes, port.polls
+        changes, port.poll = port.changes, None
         while True:
             if waiting.any():
                 waiting &= ~self._released()
@@ -75,25 +76,21 @@ class Scheduler:
             self._execute(address, running)
             jumps = block[-1].opcode in ("jmpi", "goto", "while")
             if jumps and (repeats := running & (threads.ip < following)).any():
-                spins = port.polls != polls and port.changes == changes
-                iterations[repeats] += _TURN if spins else 1
-                changes, polls = port.changes, port.polls
+                spin = port.poll if port.changes == changes else None
+                iterations[repeats] += _TURN if spin else 1
+                self._looping = int(repeats.argmax()), spin or block[-1]
+                changes, port.poll = port.changes, None
         live = (threads.ip < ENDED).reshape(-1, threads.per_group)
         stuck = waiting & (live == waiting.reshape(live.shape)).all(1)[threads.group]
         if stuck.any():
-            raise self._deadlock(stuck, "waits at a barrier that another thread never reaches")
+            block, _ = self._program.block_at(int(threads.ip[thread := int(stuck.argmax())]))
+            raise Deadlock("waits at a barrier that another thread never reaches", thread, block[0])
 
     def _released(self) -> Array:
         """The threads whose whole group has arrived at the barrier that they wait at."""
         clocks, threads = self._port.races.clocks, self._threads
         arrived = clocks.arrivals.reshape(-1, threads.per_group).min(1)
         return arrived[threads.group] > clocks.departures
-
-    def _deadlock(self, stuck: Array, why: str) -> Fault:
-        fault = Deadlock(f"a deadlock: a thread {why}", thread := int(stuck.argmax()))
-        block, _ = self._program.block_at(int(self._threads.ip[thread]))
-        fault.culprits.append((next((i for i in block if i.is_send), block[0]), ""))
-        return fault
 
     def _execute(self, address: int, running: Array) -> None:
         threads = self._threads

@@ -105,20 +105,22 @@ def ocloc():
 
 
 def also_for_the_real_gpu(lower):
-    """Verifies each pass. Where emulation forks, also finishes the real binary and has it built."""
+    """Verifies each pass and each GPU binary. Where emulation forks, also builds the real one."""
 
     def checked(module, target, options, emulated=False):
         for stage in lower(module, target, options, emulated, verify=True):
             if emulated and stage == "xe":
                 *_, last = driver.stages(target, options)
                 driver.run_stage(real := module.clone(), last, verify=True)
-                check_binary(real, target)
+                check_binary(real, target, build=True)
+            elif target.is_gpu and not emulated and stage == "spirv":
+                check_binary(module, target, build=False)
             yield stage
 
     return checked
 
 
-def check_binary(module, target):
+def check_binary(module, target, build):
     from xdsl_xpu.compiler import ocloc
     from xdsl_xpu.compiler.binary import write_binary
 
@@ -128,7 +130,8 @@ def check_binary(module, target):
         warnings.warn(
             "ocloc and spirv-val are not on PATH: GPU binaries go unchecked", stacklevel=1
         )
-    elif not cache.load(key := cache.digest("builds", target.name, spirv)):
+    elif not cache.load(key := cache.digest("valid", spirv)):
         ocloc.validate(spirv)
-        ocloc.zebin_of(spirv, target)
         cache.store(key, b"yes")
+    if build and ocloc.available():
+        ocloc.zebin_of(spirv, target)

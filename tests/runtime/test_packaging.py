@@ -61,6 +61,8 @@ def test_a_folder_imports_only_from_those_before_it():
                 for name in ([node.module] if getattr(node, "module", None) else names)
             }
             allowed = {*FOLDERS[: FOLDERS.index(path.parts[0]) + 1], "__version__"}
+            if path.parts[0] == "simulator":  # so that it shares no mistake with the passes
+                allowed = {"core", "simulator"}
             if "xdsl_xpu" in tops or (level == len(path.parts) and not tops <= allowed):
                 wrong.append(f"{path}:{node.lineno}")
     assert not wrong
