@@ -2,6 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from .divisions import HideDividends, check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
 from .predication import TieAddressesToMasks, check_predication
@@ -15,6 +16,7 @@ PASSES = PIPELINE = (
     RecordAsserts(),
     LowerToSpirv(),
     TieAddressesToMasks(),
+    HideDividends(),
     HideVectors(),
 )
 
@@ -22,4 +24,5 @@ PASSES = PIPELINE = (
 def check_igc_rules(module: ModuleOp) -> None:
     """Raises an InternalError for valid SPIR-V that IGC may miscompile: see docs/igc-faults.md."""
     check_predication(module)
+    check_divisions(module)
     check_vectors(module)

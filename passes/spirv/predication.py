@@ -9,14 +9,13 @@ from collections.abc import Iterator
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ...core.errors import InternalError
-from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.types import bits_of, i64, length_of
 from ..manager import Pass
-from .editing import constant, emit, functions_for_igc
+from .editing import constant, emit, functions_for_igc, made_by
 from .samples import Samples
 
 
@@ -37,10 +36,6 @@ def check_predication(module: ModuleOp) -> None:
         raise error_at(load, InternalError, message)
 
 
-def _made_by(value: SSAValue, kind: str) -> spirv.InstructionOp | None:
-    return op if isinstance(op := value.owner, spirv.InstructionOp) and op.kind == kind else None
-
-
 def _unsafe_loads(module: ModuleOp) -> Iterator[Operation]:
     for function in functions_for_igc(module):
         samples = Samples(function)
@@ -50,8 +45,8 @@ def _unsafe_loads(module: ModuleOp) -> Iterator[Operation]:
             pointer, mask, default = op.operands
             if bits_of(default) * length_of(default) >= 32 or samples.differs(pointer):
                 continue
-            choice = _made_by((_made_by(pointer, "Bitcast") or op).operands[0], "Select")
-            if not (choice and choice.operands[0] is mask and _made_by(default, "Constant")):
+            choice = made_by((made_by(pointer, "Bitcast") or op).operands[0], "Select")
+            if not (choice and choice.operands[0] is mask and made_by(default, "Constant")):
                 yield op
 
 
@@ -59,10 +54,10 @@ def _tie(load: Operation) -> None:
     pointer, mask, default = load.operands
     null = emit(load, "ConvertUToPtr", pointer.type, constant(load, 0, i64))
     chosen = emit(load, "Select", pointer.type, mask, pointer, null)
-    if (cast := _made_by(pointer, "Bitcast")) and cast.decoration:  # it holds the cache controls
+    if (cast := made_by(pointer, "Bitcast")) and cast.decoration:  # it holds the cache controls
         chosen = emit(load, "Bitcast", pointer.type, chosen, decoration=cast.decoration.data)
     load.operands[0] = chosen
-    if not _made_by(default, "Constant") and (after := load.next_op):
+    if not made_by(default, "Constant") and (after := load.next_op):
         load.operands[2] = constant(load, 0, default.type)
         merged = emit(after, "Select", default.type, mask, load.results[0], default)
         load.results[0].replace_uses_with_if(merged, lambda use: use.operation is not merged.op)

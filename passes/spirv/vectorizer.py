@@ -13,17 +13,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of
-from ...dialects.types import bits_of, element_of, f16, f64, i1, i32, i64, integer, length_of
+from ...dialects.types import bits_of, f16, f64, i1
 from ..manager import Pass
-from .editing import constant, emit, functions_for_igc
-from .graph import I64, attribute_of
+from .editing import functions_for_igc, opaque_copy, opaque_zero
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
 
 _FEWEST_LANES = 16  # with fewer, the vectorizer does not run
@@ -45,10 +44,10 @@ class HideVectors(Pass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in _vectorized_functions(op):
             if unsafe := list(_unsafe_seeds(function)):
-                zero = _opaque_zero(function)
+                zero = opaque_zero(function)
                 for _, users, position in unsafe:
                     for user in users:
-                        user.operands[position] = _hidden(user.operands[position], zero, user)
+                        user.operands[position] = opaque_copy(user.operands[position], zero, user)
 
 
 def check_vectors(module: ModuleOp) -> None:
@@ -174,31 +173,3 @@ def _folds_unevenly(row: Row) -> bool:
         len(set(operand)) > 1 and any(scalar.is_constant for scalar in operand)
         for operand in _operand_rows(row)
     )
-
-
-# ---- Hiding a seed ----
-
-
-def _opaque_zero(function: spirv.FunctionOp) -> SSAValue:
-    """An i32 that IGC cannot know: one less than the least of 1 and the grid's size."""
-    # Variables come first, among other declarations: the ops that have a result and no operand.
-    at = next(op for op in function.body.blocks[0].ops if op.operands or not op.results)
-    axes = I64.times(3)
-    pointer = emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literals=("NumWorkgroups",))
-    sizes = emit(at, "Load", attribute_of(axes), pointer)
-    size = emit(at, "UConvert", i32, emit(at, "CompositeExtract", i64, sizes, literals=(0,)))
-    one = constant(at, 1, i32)
-    return emit(at, "ISub", i32, emit(at, "CL.u_min", i32, size, one), one)
-
-
-def _hidden(value: SSAValue, zero: SSAValue, at: Operation) -> SSAValue:
-    element, bits = element_of(value), integer(bits_of(value))
-    if (length := length_of(value)) > 1:
-        each = [emit(at, "CompositeExtract", element, value, literals=(n,)) for n in range(length)]
-        return emit(at, "CompositeConstruct", value.type, _hidden(each[0], zero, at), *each[1:])
-    if element != bits:
-        return emit(at, "Bitcast", element, _hidden(emit(at, "Bitcast", bits, value), zero, at))
-    zero = zero if bits == i32 else emit(at, "UConvert", bits, zero)
-    copy = emit(at, "BitwiseXor", bits, value, zero)
-    copy.op.attributes[COPY] = UnitAttr()
-    return copy

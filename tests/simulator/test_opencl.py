@@ -13,7 +13,7 @@ SOURCE = r"""
 kernel void integers(global int *x, global int *y, global long *out) {
     int a = x[I], b = y[I];
     long wide = (long)a * b, results[] = {
-        a / b, a % b, (uint)a / (uint)b, mul_hi(a, b), mul_hi((uint)a, (uint)b), clz(a), ctz(a),
+        a / b, a % b, (uint)~a / (uint)b, mul_hi(a, b), mul_hi((uint)a, (uint)b), clz(a), ctz(a),
         popcount(a), rotate(a, b), add_sat(a, b), hadd(a, b), abs_diff(a, b), (a >> 7) & 0x1FF,
         wide, wide * wide, wide / (b | 1), (ulong)wide >> (b & 63), convert_uchar_sat(a >> 22)};
     for (int k = 0; k < 18; k++) out[k * get_global_size(0) + I] = results[k];
@@ -101,7 +101,13 @@ def test_integers(run):
     for a, b, found in zip(x.tolist(), y.tolist(), out.T.tolist(), strict=True):
         ua, ub, turn = a % 2**32, b % 2**32, b % 32
         assert found == [
-            *(toward_zero(a, b), a - b * toward_zero(a, b), ua // ub, a * b >> 32, ua * ub >> 32),
+            *(
+                toward_zero(a, b),
+                a - b * toward_zero(a, b),
+                (~a % 2**32) // ub,
+                a * b >> 32,
+                ua * ub >> 32,
+            ),
             *(32 - ua.bit_length(), (ua & -ua).bit_length() - 1 if a else 32, ua.bit_count()),
             *(wrapped(ua << turn | ua >> 32 - turn, 32), max(min(a + b, 2**31 - 1), -(2**31))),
             *(a + b >> 1, abs(a - b), a >> 7 & 0x1FF, a * b, wrapped((a * b) ** 2, 64)),
