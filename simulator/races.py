@@ -13,7 +13,7 @@ import numpy as np
 from .conflicts import Access, Clocks, Entry, Race, first_race
 from .instructions import Fault
 from .memory import Buffer, PartitionedMemory
-from .threads import Array, Threads
+from .threads import ENDED, Array, Threads
 
 _SEARCH_AFTER = 1 << 20  # logged accesses
 
@@ -27,6 +27,7 @@ class RaceDetector:
         zeros = np.zeros(self._threads.count, np.int64)
         known = np.zeros((self._threads.count, self._threads.per_group), np.int32)
         self.clocks = Clocks(zeros, zeros, zeros, known)
+        self.has_written = np.zeros(self._threads.count, bool)
         self._log: dict[Buffer, list[Entry]] = defaultdict(list)
         self._logged, self._limit = 0, _SEARCH_AFTER
         self._releasing = np.zeros(self._threads.count, bool)  # has fenced in this epoch
@@ -75,7 +76,11 @@ class RaceDetector:
         self._log.clear()
         passed = self.clocks.departures.reshape(-1, self._threads.per_group).min(1)
         oldest = passed[self._threads.group]
+        # A replica that leaves the store to another thread does nothing with what it has read.
+        idle = (self._threads.ip >= ENDED) & ~self.has_written
         for buffer, entries in log.items():
+            if idle.any():
+                entries = [entry for entry in (_without(idle, *each) for each in entries) if entry]
             if race := first_race(entries, buffer.data.size, self._threads.per_group):
                 raise self._fault(buffer, race)
             for access, clocks in entries:
@@ -95,3 +100,9 @@ class RaceDetector:
             action = f"thread {self._threads.member[thread]} {verb} it"
             fault.culprits.append((access.instruction, action))
         return fault
+
+
+def _without(idle: Array, access: Access, clocks: Clocks) -> Entry | None:
+    if not (kept := ~idle[access.threads]).any():
+        return None
+    return access._replace(threads=access.threads[kept], offsets=access.offsets[kept]), clocks
