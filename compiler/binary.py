@@ -121,11 +121,11 @@ class Writer:
 
     def type(self, given: Attribute | None) -> int:
         if (found := self.types.get(id(given))) is None:
-            name, *operands = self.spell_type(given)
+            name, *operands = self.type_words(given)
             found = self.types[id(given)] = self.declare(self.globals, f"Type{name}", *operands)
         return found
 
-    def spell_type(self, given: Attribute | None) -> Literals:
+    def type_words(self, given: Attribute | None) -> Literals:
         if given is None:
             return ("Void",)
         if isinstance(given, spirv.PointerType):

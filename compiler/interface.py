@@ -7,7 +7,7 @@ from ..core.errors import UnsupportedError
 from ..dialects import types
 from ..dialects.locations import error_at
 from ..dialects.tt.program import FuncOp, kernel_of
-from ..passes.analysis.roots import written_parameters
+from ..passes.analysis.underlying_objects import written_parameters
 from .metadata import Parameter
 
 

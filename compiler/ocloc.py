@@ -20,7 +20,7 @@ _TOOLS = ("ocloc", "spirv-val")
 
 @dataclass(frozen=True)
 class Counts:
-    """Of a stretch of assembly."""
+    """Of some lines of assembly."""
 
     instructions: int
     dpas: int

@@ -1,10 +1,12 @@
 """A report as one HTML page that needs nothing else. All text goes through `escape`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from html import escape
+from typing import NamedTuple
 
-from .report import Line, Report
+from ..core.errors import Span
 
 _CONTEXT = 3  # lines of source around those that the IR comes from
 _OPEN_AT_FIRST = ("source", "ttir", "planned")
@@ -57,16 +59,35 @@ for (const box of document.querySelectorAll("input")) box.addEventListener("chan
 Places = dict[tuple[str, int], int]
 
 
+@dataclass(frozen=True, order=True)
+class Remark:
+    """How one load, store or dot was lowered."""
+
+    file: str
+    line: int
+    column: int
+    kind: str  # "load", "store" or "dot"
+    text: str
+    source: str = ""  # the line, if it can be read
+
+
+class Line(NamedTuple):
+    text: str
+    origin: Span | None
+
+
 def _row(text: str, place: int | None, extra: str = "") -> str:
     link = "" if place is None else f' data-at="{place}"'
     return f"<div{link}{extra}>{escape(text.rstrip())}</div>"
 
 
-def _source_rows(report: Report, places: Places, read: Callable[[str], list[str]]) -> Iterator[str]:
+def _source_rows(
+    shown: Iterable[Remark], places: Places, read: Callable[[str], list[str]]
+) -> Iterator[str]:
     used, remarks = defaultdict[str, list[int]](list), defaultdict[tuple[str, int], list[str]](list)
     for file, line in places:
         used[file].append(line)
-    for remark in report.remarks:
+    for remark in shown:
         remarks[remark.file, remark.line].append(f"{remark.kind}: {remark.text}")
     for file, numbers in used.items():
         lines = dict(enumerate(read(file), 1))
@@ -80,7 +101,11 @@ def _source_rows(report: Report, places: Places, read: Callable[[str], list[str]
 
 
 def page_of(
-    report: Report, stages: Mapping[str, list[Line]], read: Callable[[str], list[str]]
+    title: str,
+    facts: Iterable[tuple[str, str]],
+    remarks: Iterable[Remark],
+    stages: Mapping[str, list[Line]],
+    read: Callable[[str], list[str]],
 ) -> str:
     places: Places = {}
     columns = {
@@ -90,9 +115,9 @@ def page_of(
         ]
         for name, lines in stages.items()
     }
-    columns = {"source": list(_source_rows(report, places, read)), **columns}
-    title = escape(f"{report.kernel} for {report.target}")
-    figures = "".join(f"<span><b>{name}:</b> {value}</span>" for name, value in report.figures())
+    columns = {"source": list(_source_rows(remarks, places, read)), **columns}
+    title = escape(title)
+    figures = "".join(f"<span><b>{name}:</b> {value}</span>" for name, value in facts)
     switches = sections = ""
     for name, rows in columns.items():
         checked, hidden = (" checked", "") if name in _OPEN_AT_FIRST else ("", " hidden")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -22,28 +22,12 @@ from ..dialects.tt import kernel_of
 from . import driver, ocloc
 from .binary import write_binary
 from .options import parse_options
+from .page import Line, Remark, page_of
 from .source import IRSource, Source
 
 __all__ = ["Remark", "Report", "report_of"]
 
 _LIBRARY = str(Path(__file__).parents[1] / "language")
-
-
-@dataclass(frozen=True, order=True)
-class Remark:
-    """How one load, store or dot was lowered."""
-
-    file: str
-    line: int
-    column: int
-    kind: str  # "load", "store" or "dot"
-    text: str
-    source: str = ""  # the line, if it can be read
-
-
-class Line(NamedTuple):
-    text: str
-    origin: Span | None
 
 
 @dataclass(frozen=True)
@@ -69,9 +53,13 @@ class Report:
 
     def to_html(self) -> str:
         """One page with the source and each stage's IR side by side."""
-        from .page import page_of
-
-        return page_of(self, self._stages, self._sources.lines_of)
+        return page_of(
+            f"{self.kernel} for {self.target}",
+            self.figures(),
+            self.remarks,
+            self._stages,
+            self._sources.lines_of,
+        )
 
     def figures(self) -> Iterator[tuple[str, str]]:
         yield "program", f"{self.num_warps} warps of {self.threads_per_warp} lanes"

@@ -289,7 +289,7 @@ class Builder:
         inits: Values,
         body: Callable[..., Values | None],
     ) -> Values:
-        """`body(counter, *carried)` builds one trip and gives the values to carry on."""
+        """`body(iv, *iter_args)` builds one iteration and gives the values to carry on."""
         typed = next((n.type for n in (lower, upper, step) if isinstance(n, SSAValue)), i32)
         bounds = [
             self.constant(n, typed) if isinstance(n, int) else n for n in (lower, upper, step)
@@ -316,13 +316,13 @@ class Builder:
         return self.insert(scf.IfOp(condition, types, *blocks)).results
 
     def repeat(self, inits: Values, body: Callable[..., tuple[SSAValue, Values]]) -> Values:
-        """A do-while: `body(*carried)` gives whether to go again, and the values to carry on."""
+        """A do-while: `body(*iter_args)` gives whether to go again, and the values to carry on."""
         before = Block(arg_types=[value.type for value in inits])
         with self.inside(before):
             again, values = body(*before.args)
             self.insert(scf.ConditionOp(again, *values))
         after = Block(arg_types=before.arg_types)
-        self.fill(after, lambda *carried: carried)
+        self.fill(after, lambda *iter_args: iter_args)
         return self.insert(scf.WhileOp(inits, before, after)).results
 
     def fill(self, block: Block, body: Callable[..., Values | None]) -> Values:

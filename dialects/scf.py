@@ -1,7 +1,7 @@
 """Structured control flow. Each region of a loop or an `if` has one block, with a terminator."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
@@ -54,9 +54,9 @@ class YieldOp(Op):
 
 @irdl_op_definition
 class ForOp(Op):
-    """Runs while the signed counter is below `upper`. The step is positive.
+    """Runs while the signed induction variable is below `upper`. The step is positive.
 
-    The counter never wraps: the loop ends where it would.
+    The induction variable never wraps: the loop ends where it would.
     """
 
     name = "scf.for"
@@ -77,11 +77,11 @@ class ForOp(Op):
         self._init([lower, upper, step, inits], types, [body])
 
     @property
-    def counter(self) -> BlockArgument:
+    def induction_var(self) -> BlockArgument:
         return self.body.block.args[0]
 
     @property
-    def carried(self) -> tuple[BlockArgument, ...]:
+    def iter_args(self) -> tuple[BlockArgument, ...]:
         return self.body.block.args[1:]
 
     def verify_(self) -> None:
@@ -201,28 +201,26 @@ def yielded(region: Region) -> tuple[SSAValue, ...]:
     return tuple(terminator(region).operands)
 
 
-Flow = tuple[list[tuple[Operation, int]], list[SSAValue]]
+Slot = tuple[Operation, int]  # an operand, as its op and its position there
 
 
-def flows(op: Operation) -> list[Flow]:
-    """For each variable of a control-flow op: the operands that set it, and the values it becomes.
+class CarriedValue(NamedTuple):
+    """What a loop carries or an `if` yields: the operands that set it, and its SSA values."""
 
-    An operand is given as its op and its position there.
-    """
+    slots: list[Slot]
+    values: list[SSAValue]
+
+
+def carried_values(op: Operation) -> list[CarriedValue]:
+    """Changing one moves those after it, so change the last one first."""
     if not isinstance(op, ForOp | IfOp | WhileOp):
         return []
     ends = [terminator(region) for region in op.regions if region.blocks]
-    match op:
-        case ForOp():
-            return [
-                ([(op, 3 + n), (ends[0], n)], [op.carried[n], result])
-                for n, result in enumerate(op.results)
-            ]
-        case IfOp():
-            return [([(end, n) for end in ends], [result]) for n, result in enumerate(op.results)]
-        case WhileOp():
-            entering = enumerate(op.before.block.args)
-            leaving = enumerate(zip(op.after.block.args, op.results, strict=True))
-            found: list[Flow] = [([(op, n), (ends[1], n)], [argument]) for n, argument in entering]
-            found.extend(([(ends[0], 1 + n)], list[SSAValue](values)) for n, values in leaving)
-            return found
+    results = enumerate(op.results)
+    if isinstance(op, ForOp):
+        return [CarriedValue([(op, 3 + n), (ends[0], n)], [op.iter_args[n], x]) for n, x in results]
+    if isinstance(op, IfOp):
+        return [CarriedValue([(end, n) for end in ends], [x]) for n, x in results]
+    before, after = op.before.block.args, op.after.block.args
+    entering = [CarriedValue([(op, n), (ends[1], n)], [x]) for n, x in enumerate(before)]
+    return entering + [CarriedValue([(ends[0], 1 + n)], [after[n], x]) for n, x in results]

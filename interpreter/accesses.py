@@ -47,8 +47,8 @@ def _reader(result: Typed, memory: Memory) -> Function:
     stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype
 
     def read(pointers: Pointers, mask: Array = None, other: Any = 0) -> Any:
-        window, indices = memory.reach(pointers, mask, stored, Access.LOAD)
-        found = window[indices].astype(dtype, copy=False)
+        view, indices = memory.reach(pointers, mask, stored, Access.LOAD)
+        found = view[indices].astype(dtype, copy=False)
         if mask is not None:
             loaded, found = found, np.empty(np.shape(mask), dtype)
             found[...] = other.addresses if type(other) is Pointers else other
@@ -61,8 +61,8 @@ def _reader(result: Typed, memory: Memory) -> Function:
 def _writer(memory: Memory) -> Function:
     def write(pointers: Pointers, value: Any, mask: Array = None) -> None:
         value = value.addresses if type(value) is Pointers else value
-        window, indices = memory.reach(pointers, mask, value.dtype, Access.STORE)
-        memory.write(window, indices, value if mask is None else value[mask])
+        view, indices = memory.reach(pointers, mask, value.dtype, Access.STORE)
+        memory.write(view, indices, value if mask is None else value[mask])
 
     return write
 
@@ -75,8 +75,8 @@ def _padding(result: Typed, with_nan: bool) -> Array:
 # ---- Block pointers and descriptors ----
 
 
-class Matrix(NamedTuple):
-    """Strides count elements. A descriptor has no offsets."""
+class Strided(NamedTuple):
+    """The array behind a block pointer or a descriptor. Strides count elements."""
 
     base: Pointers
     sizes: Sequence[Array]
@@ -102,15 +102,15 @@ def _runs(starts: Sequence[Array], shape: Shape) -> list[Array]:
 
 
 @access_of.register
-def make_matrix(op: tt.MakeTensorPtrOp | tt.MakeDescriptorOp, memory: Memory) -> Function:
+def make_strided(op: tt.MakeTensorPtrOp | tt.MakeDescriptorOp, memory: Memory) -> Function:
     rank = len(op.shape)
     nan = isinstance(op, tt.MakeDescriptorOp) and op.padding == "nan"
-    return lambda base, *xs: Matrix(base, xs[:rank], xs[rank : 2 * rank], xs[2 * rank :], nan)
+    return lambda base, *xs: Strided(base, xs[:rank], xs[rank : 2 * rank], xs[2 * rank :], nan)
 
 
 @access_of.register
 def advance(op: tt.AdvanceOp, memory: Memory) -> Function:
-    return lambda matrix, *steps: matrix._replace(offsets=tuple(map(np.add, matrix.offsets, steps)))
+    return lambda array, *steps: array._replace(offsets=tuple(map(np.add, array.offsets, steps)))
 
 
 @access_of.register
@@ -131,10 +131,8 @@ def load(op: tt.LoadOp | ttig.BlockLoadFromPtrOp, memory: Memory) -> Function:
 def store(op: tt.StoreOp, memory: Memory) -> Function:
     write = _writer(memory)
 
-    def write_block(matrix: Matrix, value: Array) -> None:
-        pointers, mask = matrix.tile(
-            _runs(matrix.offsets, value.shape), op.boundary_check, op.value
-        )
+    def write_block(array: Strided, value: Array) -> None:
+        pointers, mask = array.tile(_runs(array.offsets, value.shape), op.boundary_check, op.value)
         write(pointers, value, mask)
 
     return write_block if is_tensor(pointee_of(op.pointer)) else write
@@ -174,19 +172,19 @@ def descriptor_store(
     if isinstance(op, tt.DescriptorReduceOp):
         write = _updater(op, _combiner(atomic_kind(op), op.value), op.value, memory)
 
-    def run(matrix: Matrix, *operands: Array) -> None:
+    def run(array: Strided, *operands: Array) -> None:
         where = list(operands)
         value = where.pop(-1 if isinstance(op, tt.DescriptorScatterOp) else 0)
-        pointers, mask = tile(matrix, *where)
+        pointers, mask = tile(array, *where)
         write(pointers, value, mask)
 
     return run
 
 
-def _in_window(
-    axes: Sequence[int], model: Typed, base: Any, *window: Array
+def _in_block(
+    axes: Sequence[int], model: Typed, base: Any, *block: Array
 ) -> tuple[Pointers, Array]:
-    width, height, pitch, x, y = map(int, window)
+    width, height, pitch, x, y = map(int, block)
     grids: Array = np.indices(shape_of(model), np.int64)
     rows, columns = grids[axes[0]] + y, (grids[axes[1]] + x) * bytes_of(model)
     address, origins = base if type(base) is Pointers else (base, None)
@@ -195,22 +193,22 @@ def _in_window(
 
 
 @access_of.register
-def window_load(op: plan.LoadOp | ttig.BlockLoadOp, memory: Memory) -> Function:
+def block_load(op: plan.LoadOp | ttig.BlockLoadOp, memory: Memory) -> Function:
     read = _reader(op.result, memory)
     if isinstance(op, plan.LoadOp):
         axes, other = op.axes, 0
     else:
         axes = (-2, -1) if op.layout == "row_major" else (-1, -2)
         other = _padding(op.result, op.pad_nan)
-    return lambda *window: read(*_in_window(axes, op.result, *window), other)
+    return lambda *block: read(*_in_block(axes, op.result, *block), other)
 
 
 @access_of.register
-def window_store(op: plan.StoreOp, memory: Memory) -> Function:
+def block_store(op: plan.StoreOp, memory: Memory) -> Function:
     write = _writer(memory)
 
     def run(*operands: Array) -> None:
-        pointers, mask = _in_window(op.axes, op.value, *operands[:-1])
+        pointers, mask = _in_block(op.axes, op.value, *operands[:-1])
         write(pointers, operands[-1], mask)
 
     return run
@@ -260,12 +258,12 @@ def _updater(op: Operation, combine: Function | None, model: Typed, memory: Memo
         mask = np.ones(np.shape(pointers.addresses), bool) if mask is None else mask
         if memory.races and ordering and ordering.acquires:
             memory.races.acquire(pointers.addresses[mask])
-        window, indices = memory.reach(pointers, mask, dtype, access)
-        old, values = window[indices], [value[mask] for value in values]
+        view, indices = memory.reach(pointers, mask, dtype, access)
+        old, values = view[indices], [value[mask] for value in values]
         if combine:
             for turn in _rounds(indices) if indices.size > 1 else [...]:
-                old[turn] = window[indices[turn]]
-                memory.write(window, indices[turn], combine(old[turn], *[v[turn] for v in values]))
+                old[turn] = view[indices[turn]]
+                memory.write(view, indices[turn], combine(old[turn], *[v[turn] for v in values]))
         if memory.races and ordering and ordering.releases:
             memory.races.release(pointers.addresses[mask])
         result = np.zeros(np.shape(mask), dtype)

@@ -88,7 +88,7 @@ class SpinWatch:
 
     def __init__(self, variables: Sequence[int], memory: Memory) -> None:
         self._variables, self._memory = variables, memory
-        self._trips = 0
+        self._iterations = 0
         self._earlier: Any = None
 
     def __enter__(self) -> "SpinWatch":
@@ -103,6 +103,6 @@ class SpinWatch:
         if state == self._earlier:
             deed = "spins forever: nothing that the loop's condition depends on can change"
             raise Fault(deed, (), NEVER_ENDS)
-        self._trips += 1
-        if self._trips.bit_count() == 1:
+        self._iterations += 1
+        if self._iterations.bit_count() == 1:
             self._earlier = state

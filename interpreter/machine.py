@@ -188,12 +188,12 @@ class Machine:
     def _for(self, op: scf.ForOp) -> Function:
         body, number = self._region(op.body), dtype_of(op.lower).type
 
-        def run(lower: Any, upper: Any, step: Any, *carried: Any) -> Sequence[Any]:
+        def run(lower: Any, upper: Any, step: Any, *iter_args: Any) -> Sequence[Any]:
             if step <= 0 and lower < upper:
                 raise Fault(f"loops forever from {lower} to {upper} in steps of {step}")
-            values: Sequence[Any] = carried
-            for counter in range(int(lower), int(upper), max(int(step), 1)):
-                values = body(number(counter), *values)
+            values: Sequence[Any] = iter_args
+            for iv in range(int(lower), int(upper), max(int(step), 1)):
+                values = body(number(iv), *values)
             return values
 
         return run
@@ -202,8 +202,8 @@ class Machine:
         before, after = map(self._region, op.regions)
         variables = deciding_variables(op)
 
-        def run(*carried: Any) -> Sequence[Any]:
-            values: Sequence[Any] = carried
+        def run(*iter_args: Any) -> Sequence[Any]:
+            values: Sequence[Any] = iter_args
             with SpinWatch(variables, self.memory) as watch:
                 while True:
                     watch.observe(values)

@@ -62,15 +62,15 @@ class Buffer(NamedTuple):
         return f"the argument spans {first} to {last}"
 
 
-def _window(address: int, count: int, dtype: DType) -> Array:
+def _view(address: int, count: int, dtype: DType) -> Array:
     interface = {"data": (address, False), "shape": (count,), "typestr": dtype.str, "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _digest(window: Array, places: Array) -> int:
+def _digest(view: Array, places: Array) -> int:
     """A hash of elements with their addresses, which `^` combines with that of other elements."""
     mixed = np.zeros(places.shape, np.uint64)
-    for part in (places * window.itemsize + window.ctypes.data, unsigned(window[places])):
+    for part in (places * view.itemsize + view.ctypes.data, unsigned(view[places])):
         mixed ^= part.astype(np.uint64)
         for _ in range(3):
             mixed = (mixed ^ mixed >> 32) * np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -81,7 +81,7 @@ def _is_mapped(address: int, writable: bool) -> bool:
     """Sends a byte through a pipe: the system refuses a bad address where NumPy would crash."""
     if address < mmap.PAGESIZE:
         return False
-    byte = _window(address, 1, np.dtype(np.uint8))
+    byte = _view(address, 1, np.dtype(np.uint8))
     source, sink = os.pipe()
     with open(source, "rb", 0) as reader, open(sink, "wb", 0) as writer:
         try:
@@ -121,16 +121,16 @@ class Memory:
                 at,
                 "use atomics for both, or a release in one program and an acquire in the other",
             )
-        return _window(low, (high - low) // size + 1, dtype), offsets >> size.bit_length() - 1
+        return _view(low, (high - low) // size + 1, dtype), offsets >> size.bit_length() - 1
 
-    def write(self, window: Array, indices: Array, values: Array) -> None:
+    def write(self, view: Array, indices: Array, values: Array) -> None:
         if not self.watchers:
-            window[indices] = values
+            view[indices] = values
             return
         places = np.unique(indices)
-        self.digest ^= _digest(window, places)
-        window[indices] = values
-        self.digest ^= _digest(window, places)
+        self.digest ^= _digest(view, places)
+        view[indices] = values
+        self.digest ^= _digest(view, places)
 
     def _candidates(self, pointers: Pointers) -> list[Buffer]:
         origins = self.buffers if pointers.origins is None else pointers.origins

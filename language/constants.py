@@ -119,8 +119,8 @@ class _Bounds:
 
     def _numbers(self) -> builtins.range:
         numbers = builtins.range(self.start, self.end, self.step)
-        if numbers[limits.MAX_UNROLLED_TRIPS :]:
-            raise needs(f"at most {limits.MAX_UNROLLED_TRIPS} items", f"got {numbers}")
+        if numbers[limits.MAX_UNROLLED_ITERATIONS :]:
+            raise needs(f"at most {limits.MAX_UNROLLED_ITERATIONS} items", f"got {numbers}")
         return numbers
 
     def __iter__(self) -> Iterator[int]:
@@ -131,7 +131,7 @@ class _Bounds:
 
 
 class static_range(_Bounds):
-    """Like `range`, with constant bounds. The loop is unrolled, and its counter is a constant."""
+    """Like `range`, with constant bounds. The loop is unrolled, so its variable is a constant."""
 
 
 class range(_Bounds):

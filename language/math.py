@@ -7,8 +7,9 @@ from typing import Any
 
 from ..core import dtypes
 from .context import builder, needs
+from .extra import libdevice
 from .operators import quotient_operands
-from .tensors import cast, describe, method, promote, static, tensor
+from .tensors import apply, cast, describe, method, promote, static, tensor
 
 # fmt: off
 __all__ = [
@@ -23,10 +24,6 @@ def in_f32(function: Callable[[tensor], tensor], value: Any) -> tensor:
     (x,) = promote(value)
     result = function(x if x.dtype == dtypes.float64 else cast(x, dtypes.float32))
     return cast(result, x.dtype) if x.dtype.is_floating() else result
-
-
-def apply(op: str, *arguments: tensor) -> tensor:
-    return tensor(builder().math(op, *[each.handle for each in arguments]), arguments[0].dtype)
 
 
 def _unary(name: str, op: str = "") -> Callable[[Any], tensor]:
@@ -87,8 +84,6 @@ def umulhi(x: Any, y: Any) -> tensor:
 
 def __getattr__(name: str) -> Any:
     """Kernels written for Triton 2 find the device library here."""
-    from .extra import libdevice
-
     if name not in libdevice.__all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(libdevice, name)

@@ -373,3 +373,8 @@ def broadcast_all(*values: Any) -> list[tensor]:
 
 def truth(value: Any) -> tensor:
     return cast(value, dtypes.int1)
+
+
+def apply(op: str, *arguments: tensor) -> tensor:
+    """One of `arith.MATH`, on tensors of one type."""
+    return tensor(builder().math(op, *[each.handle for each in arguments]), arguments[0].dtype)

@@ -1,4 +1,4 @@
-"""Changes, in place, the variables that loops carry and branches give."""
+"""Changes, in place, a loop's `iter_args` and the results of an `if`."""
 
 from collections.abc import Callable, Sequence
 from typing import cast
@@ -7,11 +7,8 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 
 from ..dialects import scf
 from ..dialects.builder import Builder, Values
+from ..dialects.scf import CarriedValue, Slot
 from .rewriting import blocks_of
-
-Slot = tuple[Operation, int]
-#: As `scf.flows` gives it. Changing one moves those after it, so change the last one first.
-Variable = tuple[list[Slot], list[SSAValue]]
 
 
 def control_flow(root: Operation) -> list[Operation]:
@@ -59,11 +56,11 @@ def redefine(
     return parts
 
 
-def drop(variable: Variable) -> None:
+def drop(variable: CarriedValue) -> None:
     """Removes a variable whose values nothing needs."""
-    for slot in variable[0]:
+    for slot in variable.slots:
         refill(slot, ())
-    for value in variable[1]:
+    for value in variable.values:
         redefine(value, (), None)
 
 

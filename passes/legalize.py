@@ -65,8 +65,8 @@ class Legalize(Pass):
                 raise error_at(inner, UnsupportedError, message)
             for value in defined_by(inner):
                 if value.type not in plain:
-                    if fault := _fault_of(value.type):
-                        raise error_at(inner, UnsupportedError, f"{fault}: {value.type}")
+                    if diagnostic := _diagnostic(value.type):
+                        raise error_at(inner, UnsupportedError, f"{diagnostic}: {value.type}")
                     _adopt(inner, value.type)
                     plain[value.type] = _plain(value.type)
                 if plain[value.type] != value.type:
@@ -86,7 +86,7 @@ class Legalize(Pass):
                 flatten_parameters(kernel)
 
 
-def _fault_of(kind: Attribute) -> str | None:
+def _diagnostic(kind: Attribute) -> str | None:
     if types.is_tensor(kind):
         shape, encoding = shape_of(kind), encoding_of(kind)
         if not shape or any(size.bit_count() != 1 for size in shape):
@@ -98,7 +98,7 @@ def _fault_of(kind: Attribute) -> str | None:
     element = element_of(kind)
     if isinstance(element, PointerType):
         plain = element.space in _PLAIN_SPACES
-        return _fault_of(element.pointee) if plain else "only global memory can be pointed to"
+        return _diagnostic(element.pointee) if plain else "only global memory can be pointed to"
     if isinstance(element, types.DescriptorType) and type(element_of(element.block)) is ForeignType:
         return "this type is not supported"
     ours = element.name.startswith(("tt.", "ttg.", "xe.")) and type(element) is not ForeignType
@@ -130,8 +130,8 @@ def _adopt(op: Operation, kind: Attribute) -> None:
     tile = kind.pointee if isinstance(kind, PointerType) else kind
     counts = lanes_and_warps(encoding_of(tile)) or ()
     for key, count in zip((module.THREADS_PER_WARP, module.NUM_WARPS), counts, strict=False):
-        if (stated := module.setting(op, key, count)) != count:
-            message = f"{key} is {stated} in this module, but {count} in {kind}"
+        if (explicit := module.setting(op, key, count)) != count:
+            message = f"{key} is {explicit} in this module, but {count} in {kind}"
             raise error_at(op, CompilationError, message)
         module.set_setting(op, key, count)
 
@@ -235,9 +235,9 @@ def unsigned_loop(op: scf.ForOp, build: Builder) -> Replacement:
     lower, upper, step = (build.resize(bound, i64, False) for bound in op.operands[:3])
     flip = -(1 << 63) if bits_of(op.lower) == 64 else 0
 
-    def body(counter: SSAValue, *carried: SSAValue) -> list[SSAValue]:
-        own = build.resize(build.xor(counter, flip), op.lower.type)
-        for argument, value in zip(op.body.block.args, [own, *carried], strict=True):
+    def body(iv: SSAValue, *iter_args: SSAValue) -> list[SSAValue]:
+        own = build.resize(build.xor(iv, flip), op.lower.type)
+        for argument, value in zip(op.body.block.args, [own, *iter_args], strict=True):
             argument.replace_all_uses_with(value)
         *inner, end = op.body.block.ops
         for moved in inner:

@@ -105,8 +105,8 @@ class TensormapCreateOp(ReadOnlyOp):
 @irdl_op_definition
 class PredicateStageOp(ReadOnlyOp):
     name = "ttg.predicate_stage"
-    SYNTAX = "$counter, $upper, $step maxStage $last_stage stage $stage{} : @counter -> @result"
-    counter = operand_def()
+    SYNTAX = "$iv, $upper, $step maxStage $last_stage stage $stage{} : @iv -> @result"
+    iv = operand_def()
     upper = operand_def()
     step = operand_def()
     result = result_def()

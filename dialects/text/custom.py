@@ -141,10 +141,10 @@ class CustomReader(RegionReader):
             arguments += self._bindings(draft)
             self.expect("->")
             draft.results = self.result_types()
-        counter = self.type() if self.accept(":") else IndexType()
+        iv = self.type() if self.accept(":") else IndexType()
         self._state_types(draft.operands[3:], draft.results, start)
-        self._state_types(draft.operands[:3], [counter] * 3, start)
-        typed = zip(arguments, [counter, *draft.results], strict=True)
+        self._state_types(draft.operands[:3], [iv] * 3, start)
+        typed = zip(arguments, [iv, *draft.results], strict=True)
         draft.regions = [self._region([argument._replace(type=t) for argument, t in typed])]
         draft.attributes |= self.dictionary()
 

@@ -138,15 +138,13 @@ class Printer:
             case tt.FuncOp():
                 return self._function(op)
             case scf.ForOp():
-                counter, lower, upper, step = map(self._name, [op.counter, *op.operands[:3]])
-                text = (
-                    f"scf.for {'unsigned ' * op.unsigned}{counter} = {lower} to {upper} step {step}"
-                )
+                iv, lower, upper, step = map(self._name, [op.induction_var, *op.operands[:3]])
+                text = f"scf.for {'unsigned ' * op.unsigned}{iv} = {lower} to {upper} step {step}"
                 if op.inits:
-                    text += f" iter_args({self._bound(op.carried, op.inits)})"
+                    text += f" iter_args({self._bound(op.iter_args, op.inits)})"
                     text += f" -> ({self.show.all(op.result_types)})"
-                if not isinstance(op.counter.type, IndexType):
-                    text += f"  : {self.show(op.counter.type)}"
+                if not isinstance(op.induction_var.type, IndexType):
+                    text += f"  : {self.show(op.induction_var.type)}"
                 return [f"{text} ", (op.body, False), attributes]
             case scf.IfOp():
                 types = f" -> ({self.show.all(op.result_types)})" if op.results else ""

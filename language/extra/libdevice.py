@@ -12,8 +12,8 @@ from ...core import dtypes
 from ...core.libdevice import FUNCTIONS, Function, overloads
 from .. import ir
 from ..context import needs, refused
-from ..math import apply
 from ..tensors import (
+    apply,
     common_dtype,
     common_shape,
     converted,

@@ -93,20 +93,20 @@ class _Parameters:
             found[names.index(first) if first in names else first, *rest] = value
         return found
 
-    def declare(self, path: Path, spelling: Any) -> Any:
+    def declare(self, path: Path, declared: Any) -> Any:
         param = self.kernel.params[path[0]]
         if path in self.constants:
             return plain(self.constants[path])
-        if isinstance(spelling, tuple | list):
-            parts = enumerate(cast(list[Any], spelling))
-            return retuple(spelling, [self.declare((*path, n), part) for n, part in parts])
-        if spelling is None or spelling == "constexpr" or param.is_constexpr:
+        if isinstance(declared, tuple | list):
+            parts = enumerate(cast(list[Any], declared))
+            return retuple(declared, [self.declare((*path, n), part) for n, part in parts])
+        if declared is None or declared == "constexpr" or param.is_constexpr:
             if param.has_default and len(path) == 1:
                 return plain(param.default)
-            lack = "value" if spelling or param.is_constexpr else "type in the signature"
+            lack = "value" if declared or param.is_constexpr else "type in the signature"
             raise error(f"the parameter `{param.name}` has no {lack}")
 
-        kind = spelling if isinstance(spelling, dtypes.dtype) else dtypes.parse_type(str(spelling))
+        kind = declared if isinstance(declared, dtypes.dtype) else dtypes.parse_type(str(declared))
         attrs: dict[str, Any] = dict(self.attrs.get(path, ()))
         if not isinstance(kind, dtypes.tensor_descriptor_type):
             if param.is_const and isinstance(kind, dtypes.pointer_type):

@@ -116,7 +116,7 @@ _BUILTINS: dict[str, Any] = vars(builtins) | {
     "max": _extreme(max, maximum),
     "isinstance": _isinstance,
 }
-_SAMPLED_TRIPS = 16
+_MEASURED_ITERATIONS = 16
 _FOREIGN_CASTS = ("astype", "float", "double", "half", "bfloat16", "int", "long", "bool")
 _SYNTAX_NAMES = {
     "Dict": "a dict",
@@ -201,7 +201,7 @@ class Evaluator:
         self.node = outer
 
     def static_items(self, values: Any) -> Iterator[Any]:
-        """The trips of a loop that is unrolled."""
+        """The iterations of a loop that is unrolled."""
         state = self.translation
         if isinstance(values, constants.range | constants.static_range):
             state.callee = "an unrolled loop"
@@ -212,16 +212,16 @@ class Evaluator:
             values = state.call(tuple, [values], name="a loop")
             count = len(values)
         outer = state.copies
-        if outer * count > limits.MAX_UNROLLED_TRIPS:
+        if outer * count > limits.MAX_UNROLLED_ITERATIONS:
             raise error(
                 f"unrolling would make {outer * count} copies of this loop's body, "
-                f"and the limit is {limits.MAX_UNROLLED_TRIPS}",
+                f"and the limit is {limits.MAX_UNROLLED_ITERATIONS}",
                 "`range` keeps a loop rolled",
             )
         shortest = limits.MAX_KERNEL_STATEMENTS
-        for trip, value in enumerate(values):
+        for done, value in enumerate(values):
             # Once the body's size has shown, refuse without unrolling the rest.
-            state.count_step(shortest * (count - trip) if trip >= _SAMPLED_TRIPS else 0)
+            state.count_step(shortest * (count - done) if done >= _MEASURED_ITERATIONS else 0)
             state.copies, before = outer * count, state.steps
             yield value
             shortest = min(shortest, state.steps - before)

@@ -20,7 +20,16 @@ from ..operators import compare, where
 from ..shapes import item
 from ..tensors import cast, common_dtype, describe, holds, integer, known, tensor, to_tensor
 from .branches import Side
-from .scopes import Carried, Mismatch, Scope, Unavailable, at_run_time, combine, lookup, map_tensors
+from .scopes import (
+    LoopCarried,
+    Mismatch,
+    Scope,
+    Unavailable,
+    at_run_time,
+    combine,
+    lookup,
+    map_tensors,
+)
 
 
 class _Variables:
@@ -38,7 +47,7 @@ class _Variables:
         }
         self.inits: list[SSAValue] = []
         map_tensors(tuple(self.initial.values()), self._note_init)
-        self.entries: list[dict[str, Carried]] = []
+        self.entries: list[dict[str, LoopCarried]] = []
         self.sides: list[Side] = []
         # What `close` finds: which of `inits` change, and the variables that do or cannot.
         self.kept: list[bool] = []
@@ -59,7 +68,7 @@ class _Variables:
         """A block whose last arguments are the variables."""
         block = Block(arg_types=[value.type for value in (*leading, *self.inits)])
         values = self._holding(block.args[len(leading) :])
-        self.entries.append({name: Carried(value) for name, value in values.items()})
+        self.entries.append({name: LoopCarried(value) for name, value in values.items()})
         self.sides.append(Side(block, dict(self.entries[-1])))
         return self.sides[-1]
 
@@ -85,16 +94,16 @@ class _Variables:
 
         self.kept = [following[argument] is not argument for argument in arguments]
         with builder().inside(body.block):
-            builder().insert(scf.YieldOp(*self.carried(list(following.values()))))
+            builder().insert(scf.YieldOp(*self.iter_args(list(following.values()))))
         for side in self.sides:
             dropped = zip(self._arguments(side), self.inits, self.kept, strict=True)
             for argument, init, kept in reversed(list(dropped)):
                 if not kept:
                     argument.replace_all_uses_with(init)
                     side.block.erase_arg(argument)
-        return self.carried(self.inits)
+        return self.iter_args(self.inits)
 
-    def carried(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+    def iter_args(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         return [value for value, kept in zip(values, self.kept, strict=True) if kept]
 
     def assign(self, results: Sequence[SSAValue]) -> None:
@@ -102,7 +111,7 @@ class _Variables:
         pairs = zip(self.inits, self.kept, strict=True)
         values = self._holding([next(rest) if kept else init for init, kept in pairs])
         for name in self.assigned:
-            lookup(self.scopes, name)  # the loop may run no trip, and then passes it on
+            lookup(self.scopes, name)  # the loop may run no iteration, and then passes it on
             self.scopes[-1][name] = values[name]
         self.scopes[-1] |= self.lost
         local = Unavailable("is assigned only inside a loop", "give it a value before the loop")
@@ -112,11 +121,11 @@ class _Variables:
 def _peek(scopes: list[Scope], name: str) -> Any:
     """Like `lookup`, but it does not count as reading the variable."""
     value = next((scope[name] for scope in reversed(scopes) if name in scope), MISSING)
-    return value.value if isinstance(value, Carried) else value
+    return value.value if isinstance(value, LoopCarried) else value
 
 
 def _passed_on(first: Any, last: Any, arguments: Container[SSAValue]) -> dict[SSAValue, SSAValue]:
-    """For each block argument in a variable's first value, what it is in the next trip."""
+    """For each block argument in a variable's first value, what it is in the next iteration."""
     pairs: dict[SSAValue, SSAValue] = {}
 
     def join(x: tensor, y: tensor) -> tensor:
@@ -130,10 +139,10 @@ def _passed_on(first: Any, last: Any, arguments: Container[SSAValue]) -> dict[SS
 
 
 def _changed(name: str, first: Any, last: Any, was_read: bool) -> Unavailable:
-    """A variable may change its type in a loop only if no later trip or statement reads it."""
+    """A variable may change its type in a loop only if no later iteration or statement reads it."""
     if not isinstance(last, Unavailable):
         last = Unavailable(
-            f"is {describe(first)} before the loop, but {describe(last)} after a trip",
+            f"is {describe(first)} before the loop, but {describe(last)} after an iteration",
             "a loop keeps each variable's dtype and shape: start from tl.zeros or tl.full, or cast",
         )
     if was_read:
@@ -146,43 +155,43 @@ def _is_positive(step: tensor) -> bool:
 
 
 def _normalized(bounds: constants.range) -> tuple[list[tensor], Callable[[tensor], tensor]]:
-    """Bounds that count upward in signed integers, and Python's counter in terms of that one."""
+    """Signed bounds that count upward, and Python's loop variable from the induction variable."""
     given = [to_tensor(bound) for bound in (bounds.start, bounds.end, bounds.step)]
     for bound in given:
         if not bound.dtype.is_int() or bound.numel > 1:
             raise needs("integer scalars", f"got {describe(bound)}")
-    counter_type = common_dtype([*given, to_tensor(0)])
+    iv_type = common_dtype([*given, to_tensor(0)])
     stride = known(given[2])
     if isinstance(stride, int) and stride == 0:
         raise needs("a step other than zero", "got 0")
-    narrow = counter_type == dtypes.int32 and not (isinstance(stride, int) and stride == -(1 << 31))
+    narrow = iv_type == dtypes.int32 and not (isinstance(stride, int) and stride == -(1 << 31))
     signed = dtypes.int32 if narrow else dtypes.int64
     start, end, step = (cast(item(bound), signed) for bound in given)
 
-    if counter_type != dtypes.uint64:
+    if iv_type != dtypes.uint64:
         if _is_positive(given[2]) or (isinstance(stride, int) and stride > 0):
-            return [start, end, step], lambda counter: cast(counter, counter_type)
+            return [start, end, step], lambda iv: cast(iv, iv_type)
         if isinstance(stride, int) and stride > -(1 << 63):
             # -1 - x reverses the order of the integers, and unlike -x it cannot overflow.
-            return [-1 - start, -1 - end, -step], lambda counter: cast(-1 - counter, counter_type)
+            return [-1 - start, -1 - end, -step], lambda iv: cast(-1 - iv, iv_type)
 
-    # The direction is known only at run time, so count the trips.
+    # The direction is known only at run time, so compute the trip count.
     unsigned = dtypes.get_int_dtype(signed.int_bitwidth, signed=False)
-    ordered = unsigned if counter_type == dtypes.uint64 else signed
+    ordered = unsigned if iv_type == dtypes.uint64 else signed
     falls = given[2].dtype.is_int_signed() and step < 0
     low, high = where(falls, end, start), where(falls, start, end)
     size = cast(where(falls, -step, step), unsigned)
     runs = (cast(low, ordered) < cast(high, ordered)) & compare("ne", step, 0)
-    trips = cast(where(runs, (cast(high - low, unsigned) - 1) // size + 1, 0), signed)
-    first = trips & signed.get_int_min_value()  # zero, unless the trips outnumber the positives
-    limits = [first, first + trips, cast(1, signed)]
-    return limits, lambda counter: cast(start + (counter - first) * step, counter_type)
+    count = cast(where(runs, (cast(high - low, unsigned) - 1) // size + 1, 0), signed)
+    first = count & signed.get_int_min_value()  # zero, unless the count is beyond the positives
+    limits = [first, first + count, cast(1, signed)]
+    return limits, lambda iv: cast(start + (iv - first) * step, iv_type)
 
 
 def build_for(
     node: ast.For, bounds: constants.range, scopes: list[Scope], body: Callable[[tensor], None]
 ) -> None:
-    (lower, upper, step), counter_of = _normalized(bounds)
+    (lower, upper, step), python_iv = _normalized(bounds)
     hints = {name: integer(n, f"`{name}`") for name, n in bounds.hints.items() if n is not None}
     for name, n in hints.items():
         if not holds(dtypes.int32, n):
@@ -190,7 +199,7 @@ def build_for(
     variables = _Variables(node, scopes)
     side = variables.open(lower.handle)
     with side.entered(scopes):
-        body(counter_of(tensor(side.block.args[0], lower.dtype)))
+        body(python_iv(tensor(side.block.args[0], lower.dtype)))
     loop = scf.ForOp(lower.handle, upper.handle, step.handle, variables.close())
     loop.body.detach_block(0)
     loop.body.add_block(side.block)

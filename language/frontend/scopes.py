@@ -21,8 +21,8 @@ class Unavailable:
 
 
 @dataclass
-class Carried:
-    """A variable's value at the start of a loop's trip."""
+class LoopCarried:
+    """A variable's value at the start of a loop's iteration."""
 
     value: Any
     was_read: bool = False
@@ -35,7 +35,7 @@ class Mismatch(Exception):
 def lookup(scopes: list[Scope], name: str) -> Any:
     for scope in reversed(scopes):
         if (value := scope.get(name, MISSING)) is not MISSING:
-            if isinstance(value, Carried):
+            if isinstance(value, LoopCarried):
                 value.was_read = True
                 return value.value
             return value

@@ -126,8 +126,8 @@ class Function(Evaluator):
             agenda.append(self._unrolled(node, values))
             return
 
-        def body(counter: tensor) -> None:
-            self.bind(node.target, counter)
+        def body(iv: tensor) -> None:
+            self.bind(node.target, iv)
             self._loop_body(node.body)
 
         self.translation.callee = "range"

@@ -55,20 +55,20 @@ class Translation:
             yield
         except RecursionError:
             raise self._located(error("the kernel nests calls or branches too deeply")) from None
-        except TritonError as fault:
-            raise self._located(fault).with_traceback(None) from fault.__cause__
-        except Exception as fault:
-            raise self._located(InternalError(f"the front end failed: {fault!r}")) from fault
+        except TritonError as failure:
+            raise self._located(failure).with_traceback(None) from failure.__cause__
+        except Exception as failure:
+            raise self._located(InternalError(f"the front end failed: {failure!r}")) from failure
         finally:
             ACTIVE.reset(token)
 
-    def _located(self, fault: TritonError) -> TritonError:
+    def _located(self, failure: TritonError) -> TritonError:
         spans = [function.span() for function in reversed(self.functions)]
         if len(spans) > _SHOWN_CALLS:
-            fault.notes += (f"{len(spans) - _SHOWN_CALLS} calls in between are not shown",)
+            failure.notes += (f"{len(spans) - _SHOWN_CALLS} calls in between are not shown",)
             spans = spans[: _SHOWN_CALLS - 1] + spans[-1:]
-        fault.spans = fault.spans or tuple(spans)
-        return fault
+        failure.spans = failure.spans or tuple(spans)
+        return failure
 
     @contextmanager
     def entering(self, kernel: KernelFunction) -> Generator[Function]:
@@ -154,19 +154,19 @@ class Translation:
             return function(*args, **kwargs)
         except (TritonError, RecursionError):
             raise
-        except Exception as fault:
+        except Exception as failure:
             # An exception from inside a builtin is our fault. Any other is the kernel's.
-            inside = fault.__traceback__ and fault.__traceback__.tb_next
+            inside = failure.__traceback__ and failure.__traceback__.tb_next
             module = inside.tb_frame.f_globals.get("__name__", "") if inside else ""
-            theirs = isinstance(fault, ArithmeticError) or module.endswith(".constants")
+            theirs = isinstance(failure, ArithmeticError) or module.endswith(".constants")
             if module.startswith(_LANGUAGE) and not theirs:
-                raise InternalError(f"{self.callee} failed: {fault!r}") from fault
-            raise self._python_error(fault, function, parameters) from None
+                raise InternalError(f"{self.callee} failed: {failure!r}") from failure
+            raise self._python_error(failure, function, parameters) from None
 
     def _python_error(
-        self, fault: Exception, function: Any, parameters: Sequence[str] | None
+        self, failure: Exception, function: Any, parameters: Sequence[str] | None
     ) -> CompilationError:
-        text = re.sub(r"^[\w.<>]+\(\) ", "", str(fault)) if isinstance(fault, TypeError) else ""
+        text = re.sub(r"^[\w.<>]+\(\) ", "", str(failure)) if isinstance(failure, TypeError) else ""
         if found := re.search(r"unexpected keyword argument '(\w+)'", text):
             code = getattr(
                 function.__init__ if isinstance(function, type) else function, "__code__", None
@@ -174,4 +174,4 @@ class Translation:
             known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
             notes = suggest(found[1], parameters or known)
             return error(f"{self.callee} has no parameter `{found[1]}`", *notes)
-        return error(f"{self.callee}: {text or f'{type(fault).__name__}: {fault}'}")
+        return error(f"{self.callee}: {text or f'{type(failure).__name__}: {failure}'}")

@@ -9,14 +9,14 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import arith, tt
 from ...dialects.types import Shape, bits_of, bytes_of, pointee_of, shape_of
 from .indices import Form, IndexAnalysis, moved, source_dims
-from .polynomials import MAX_MULTIPLE, ZERO, Poly, Sample
+from .polynomials import MAX_MULTIPLE, ZERO, Opaque, Poly
 
 _MAX_BOUNDS = 16
 
 
 @dataclass(frozen=True)
 class Bound:
-    """A part of a mask: `index < limit`. A part that is no comparison has a `Sample` as index."""
+    """A part of a mask: `index < limit`. A part that is no comparison has a `Opaque` as index."""
 
     index: Poly
     limit: Poly
@@ -70,7 +70,7 @@ class Access:
         stride = self.stride(dim)
         if stride is None or stride.dims:
             return None
-        if any(isinstance(atom, Sample) and atom.at for atom in stride.atoms):
+        if any(isinstance(symbol, Opaque) and symbol.at for symbol in stride.symbols):
             return None
         if any(_same_sign_run(test, dim) <= distance for test in self.conditions):
             return None
@@ -86,7 +86,7 @@ def _same_sign_run(poly: Poly, dim: int) -> int:
     """The length of the aligned groups along `dim` within which `poly >= 0` does not change."""
     # Complementing flips every sign, so a falling polynomial is judged as the rising one.
     for rising in (poly, -poly - 1):
-        varying = rising.part(lambda atom: bool(atom.dims))
+        varying = rising.part(lambda symbol: bool(symbol.dims))
         if varying.interval[0] >= 0 and varying.interval[1] < (rising - varying).multiple:
             return MAX_MULTIPLE
     match poly.along(dim):

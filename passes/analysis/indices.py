@@ -25,12 +25,12 @@ from ...dialects.types import (
 from ..rewriting import blocks_of, is_inside
 from .polynomials import (
     MAX_MULTIPLE,
-    Atom,
     Coordinate,
     Interval,
+    Iteration,
+    Opaque,
     Poly,
-    Sample,
-    Trip,
+    Symbol,
     signed_interval,
     within,
 )
@@ -85,8 +85,8 @@ class IndexAnalysis:
         if not needed or worth_it:
             return form.given(*needed)
         uniform = not any(poly.dims for poly in (form.poly, *form.conditions))
-        sample = self.opaque(value, self.multiple(value), uniform=uniform)
-        return sample.given(*within(sample.poly, (low if is_signed else 0, high)))
+        opaque = self.opaque(value, self.multiple(value), uniform=uniform)
+        return opaque.given(*within(opaque.poly, (low if is_signed else 0, high)))
 
     def multiple(self, value: SSAValue) -> int:
         """A power of two that divides every element, whatever becomes of the conditions."""
@@ -104,10 +104,10 @@ class IndexAnalysis:
         at = tuple(dim if size > 1 and not uniform else None for dim, size in sizes)
         low, high = interval or signed_interval(bits_of(value))
         multiple = gcd(multiple, MAX_MULTIPLE)
-        sample = Sample(
+        opaque = Opaque(
             (0, self._number(value)), (low, high - high % multiple), multiple, value, at
         )
-        return Form(Poly.of(_resampled(sample, at)))
+        return Form(Poly.of(_reindexed(opaque, at)))
 
     def _number(self, item: SSAValue | Operation) -> int:
         return self._numbers.setdefault(item, len(self._numbers))
@@ -124,7 +124,7 @@ class IndexAnalysis:
             for inner in block.ops:
                 self._visit(inner)
         if isinstance(op, scf.IfOp):
-            for setters, (result,) in scf.flows(op):
+            for setters, (result,) in scf.carried_values(op):
                 if _is_index(result):
                     multiples = (self.multiple(end.operands[n]) for end, n in setters)
                     self._forms[result] = self.opaque(result, gcd(*multiples))
@@ -148,23 +148,23 @@ class IndexAnalysis:
 
     def _enter_loop(self, loop: scf.ForOp | scf.WhileOp) -> None:
         """A variable that only adds fixed amounts has a closed form, or at least a known factor."""
-        trip = None
+        iteration = None
         if isinstance(loop, scf.ForOp):
             lower, upper, step = (self.form(v) for v in (loop.lower, loop.upper, loop.step))
-            low, high = signed_interval(bits_of(loop.counter))
+            low, high = signed_interval(bits_of(loop.induction_var))
             span = _clamped(upper, low, high)[1] - 1 - _clamped(lower, low, high)[0]
             last = max(span, 0) // max(arith.constant_int(loop.step) or 1, 1)
-            trip = Form(Poly.of(Trip((1, self._number(loop)), (0, last), 1, loop)))
-            advance = trip.combined(step, Poly.__mul__)
-            self._forms[loop.counter] = lower.combined(advance, Poly.__add__)
-        for setters, variables in scf.flows(loop):
+            iteration = Form(Poly.of(Iteration((1, self._number(loop)), (0, last), 1, loop)))
+            advance = iteration.combined(step, Poly.__mul__)
+            self._forms[loop.induction_var] = lower.combined(advance, Poly.__add__)
+        for setters, variables in scf.carried_values(loop):
             owner, position = setters[0]
             if owner is not loop or not _is_index(variables[0]):
                 continue
             init, (end, n) = loop.operands[position], setters[1]
             step = self._advance(loop, variables[0], end.operands[n])
-            if step is not None and trip is not None:
-                advance = trip.combined(step, Poly.__mul__)
+            if step is not None and iteration is not None:
+                advance = iteration.combined(step, Poly.__mul__)
                 self._forms[variables[0]] = self.form(init).combined(advance, Poly.__add__)
             if step is not None and not (self.speculative and step.conditions):
                 multiple = gcd(self.multiple(init), step.poly.multiple)
@@ -172,7 +172,7 @@ class IndexAnalysis:
                     self._forms.setdefault(variable, self.opaque(variable, multiple))
 
     def _advance(self, loop: Operation, variable: SSAValue, final: SSAValue) -> Form | None:
-        """What one trip adds to a variable, if that is the same in every trip."""
+        """What one iteration adds to a variable, if that is the same in every iteration."""
         total = Form(Poly.of(0))
         while final is not variable and final not in _passed_on(loop, variable):
             op = final.owner
@@ -222,7 +222,7 @@ class IndexAnalysis:
         if op.name == "arith.extsi":
             return self.exact(op.source)
         exact = self.exact(op.source, is_signed=False)
-        has_ranges = any(not isinstance(atom, Sample) for atom in exact.poly.atoms)
+        has_ranges = any(not isinstance(symbol, Opaque) for symbol in exact.poly.symbols)
         if not exact.conditions or (self.speculative and (has_ranges or not exact.poly.dims)):
             return exact if bits > 1 else self.opaque(op.result, 1, (0, 1))
         return self.opaque(
@@ -298,8 +298,10 @@ def _clamped(form: Form, low: int, high: int) -> Interval:
 
 def _passed_on(loop: Operation, variable: SSAValue) -> list[SSAValue]:
     """What a while loop's variable is called in the loop's body, and after it."""
-    flows = scf.flows(loop) if isinstance(loop, scf.WhileOp) else []
-    passed = [values for setters, values in flows if len(setters) == 1 and _sets(setters, variable)]
+    carried = scf.carried_values(loop) if isinstance(loop, scf.WhileOp) else []
+    passed = [
+        values for setters, values in carried if len(setters) == 1 and _sets(setters, variable)
+    ]
     return [value for values in passed for value in values]
 
 
@@ -309,8 +311,8 @@ def _sets(setters: list[tuple[Operation, int]], value: SSAValue) -> bool:
 
 def _may_stay_below(index: Poly, size: Poly) -> bool:
     """Whether `index % size` looks like a range that wraps only at the edge of an array."""
-    ranged = any(isinstance(atom, Coordinate) for atom in index.atoms)
-    span = index.part(lambda atom: bool(atom.dims)).interval
+    ranged = any(isinstance(symbol, Coordinate) for symbol in index.symbols)
+    span = index.part(lambda symbol: bool(symbol.dims)).interval
     return ranged and not size.dims and span[1] - span[0] < size.interval[1]
 
 
@@ -332,20 +334,22 @@ def source_dims(op: tt.RearrangeOp) -> list[int | None] | None:
     return [dim if size > 1 else None for dim, size in zip(found, source, strict=True)]
 
 
-def _resampled(sample: Sample, at: tuple[int | None, ...]) -> Sample:
-    key = (*sample.key[:2], *(-1 if dim is None else dim for dim in at))
-    return replace(sample, key=key, at=at)
+def _reindexed(opaque: Opaque, at: tuple[int | None, ...]) -> Opaque:
+    key = (*opaque.key[:2], *(-1 if dim is None else dim for dim in at))
+    return replace(opaque, key=key, at=at)
 
 
 def moved(form: Form, dims: Sequence[int | None]) -> Form:
     """A form of a source as one of the result, given `source_dims`."""
 
-    def move(atom: Atom) -> Atom:
-        if isinstance(atom, Coordinate):
-            return Coordinate.along(dims[atom.dim] or 0, atom.interval[1] + 1)
-        if isinstance(atom, Sample) and atom.dims:
-            return _resampled(atom, tuple(None if dim is None else dims[dim] for dim in atom.at))
-        return atom
+    def move(symbol: Symbol) -> Symbol:
+        if isinstance(symbol, Coordinate):
+            return Coordinate.along(dims[symbol.dim] or 0, symbol.interval[1] + 1)
+        if isinstance(symbol, Opaque) and symbol.dims:
+            return _reindexed(
+                symbol, tuple(None if dim is None else dims[dim] for dim in symbol.at)
+            )
+        return symbol
 
     if all(target in (dim, None) for dim, target in enumerate(dims)):
         return form

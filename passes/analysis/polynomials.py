@@ -15,8 +15,8 @@ MAX_MULTIPLE = 1 << 30
 
 
 @dataclass(frozen=True, order=True)
-class Atom:
-    """An unknown. Atoms with one key are the same, and keys give terms a repeatable order."""
+class Symbol:
+    """An unknown. Symbols with one key are the same, and keys give terms a repeatable order."""
 
     key: tuple[int, ...]
     interval: Interval = field(compare=False)
@@ -29,7 +29,7 @@ class Atom:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinate(Atom):
+class Coordinate(Symbol):
     """An element's position along one dimension, of size two or more."""
 
     dim: int
@@ -44,14 +44,14 @@ class Coordinate(Atom):
 
 
 @dataclass(frozen=True, eq=False)
-class Trip(Atom):
-    """How many trips of a loop have ended."""
+class Iteration(Symbol):
+    """How many iterations of a loop have ended."""
 
     loop: ForOp
 
 
 @dataclass(frozen=True, eq=False)
-class Sample(Atom):
+class Opaque(Symbol):
     """A value that the analysis does not see into: a signed integer, or a pointer's address.
 
     Of a tile it is one element: `at` gives, for each dimension of `value`, the dimension of the
@@ -66,24 +66,24 @@ class Sample(Atom):
         return frozenset(dim for dim in self.at if dim is not None)
 
 
-Monomial = tuple[Atom, ...]
+Monomial = tuple[Symbol, ...]
 
 
-def _ordered(atoms: Iterable[Atom]) -> Monomial:
-    return tuple(sorted(atoms, key=lambda atom: atom.key))
+def _ordered(symbols: Iterable[Symbol]) -> Monomial:
+    return tuple(sorted(symbols, key=lambda symbol: symbol.key))
 
 
 class Poly:
-    """A sum of products of atoms, with integer coefficients. Immutable."""
+    """A sum of products of symbols, with integer coefficients. Immutable."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
 
     @staticmethod
-    def of(item: "Poly | Atom | int") -> "Poly":
+    def of(item: "Poly | Symbol | int") -> "Poly":
         if isinstance(item, Poly):
             return item
-        return Poly({(item,): 1} if isinstance(item, Atom) else {(): item})
+        return Poly({(item,): 1} if isinstance(item, Symbol) else {(): item})
 
     def __add__(self, other: "Poly | int") -> "Poly":
         terms = dict(self.terms)
@@ -112,24 +112,24 @@ class Poly:
         return hash(frozenset(self.terms.items()))
 
     def __repr__(self) -> str:
-        def name(atom: Atom) -> str:
-            return type(atom).__name__[0].lower() + "_".join(map(str, atom.key[1:]))
+        def name(symbol: Symbol) -> str:
+            return type(symbol).__name__[0].lower() + "_".join(map(str, symbol.key[1:]))
 
         terms = ["*".join([str(factor), *map(name, m)]) for m, factor in self.terms.items()]
         return " + ".join(terms) or "0"
 
     @property
     def constant(self) -> int | None:
-        """Its value, if it has no atoms."""
-        return None if self.atoms else self.terms.get((), 0)
+        """Its value, if it has no symbols."""
+        return None if self.symbols else self.terms.get((), 0)
 
     @cached_property
-    def atoms(self) -> Monomial:
-        return _ordered({atom for monomial in self.terms for atom in monomial})
+    def symbols(self) -> Monomial:
+        return _ordered({symbol for monomial in self.terms for symbol in monomial})
 
     @cached_property
     def dims(self) -> frozenset[int]:
-        return frozenset(dim for atom in self.atoms for dim in atom.dims)
+        return frozenset(dim for symbol in self.symbols for dim in symbol.dims)
 
     @cached_property
     def interval(self) -> Interval:
@@ -146,36 +146,38 @@ class Poly:
         low = high = 0
         for monomial, factor in self.terms.items():
             ends = [factor]
-            for atom in monomial:
-                ends = [end * bound for end in (min(ends), max(ends)) for bound in atom.interval]
+            for symbol in monomial:
+                ends = [end * bound for end in (min(ends), max(ends)) for bound in symbol.interval]
             low, high = low + min(ends), high + max(ends)
         return low, high
 
     @cached_property
     def multiple(self) -> int:
         """A power of two that divides every value."""
-        factors = (factor * prod(atom.multiple for atom in m) for m, factor in self.terms.items())
+        factors = (
+            factor * prod(symbol.multiple for symbol in m) for m, factor in self.terms.items()
+        )
         return gcd(MAX_MULTIPLE, *factors)
 
-    def part(self, has: Callable[[Atom], bool]) -> "Poly":
-        """The terms with such an atom."""
+    def part(self, has: Callable[[Symbol], bool]) -> "Poly":
+        """The terms with such a symbol."""
         return Poly({m: factor for m, factor in self.terms.items() if any(map(has, m))})
 
-    def linear(self, chosen: Callable[[Atom], bool]) -> "tuple[Poly, dict[Atom, Poly]] | None":
-        """The part without chosen atoms, and the coefficient of each; None if two multiply."""
-        parts: dict[Atom | None, dict[Monomial, int]] = {None: {}}
+    def linear(self, chosen: Callable[[Symbol], bool]) -> "tuple[Poly, dict[Symbol, Poly]] | None":
+        """The part without chosen symbols, and the coefficient of each; None if two multiply."""
+        parts: dict[Symbol | None, dict[Monomial, int]] = {None: {}}
         for monomial, factor in self.terms.items():
-            found = [atom for atom in monomial if chosen(atom)]
+            found = [symbol for symbol in monomial if chosen(symbol)]
             if len(found) > 1:
                 return None
-            rest = tuple(atom for atom in monomial if atom not in found)
+            rest = tuple(symbol for symbol in monomial if symbol not in found)
             parts.setdefault(found[0] if found else None, {})[rest] = factor
-        return Poly(parts[None]), {atom: Poly(terms) for atom, terms in parts.items() if atom}
+        return Poly(parts[None]), {symbol: Poly(terms) for symbol, terms in parts.items() if symbol}
 
     def along(self, dim: int) -> "tuple[Poly, Poly] | None":
         """(start, stride), if it is start + stride * position along `dim`."""
-        parts = self.linear(lambda atom: dim in atom.dims)
-        if parts is None or not all(isinstance(atom, Coordinate) for atom in parts[1]):
+        parts = self.linear(lambda symbol: dim in symbol.dims)
+        if parts is None or not all(isinstance(symbol, Coordinate) for symbol in parts[1]):
             return None
         return parts[0], next(iter(parts[1].values()), ZERO)
 
@@ -183,19 +185,21 @@ class Poly:
         """The quotient of those terms that a one-term divisor divides."""
         terms: dict[Monomial, int] = {}
         if len(divisor.terms) == 1:
-            ((atoms, scale),) = divisor.terms.items()
+            ((symbols, scale),) = divisor.terms.items()
             for monomial, factor in self.terms.items():
-                if factor % scale == 0 and all(monomial.count(a) >= atoms.count(a) for a in atoms):
+                if factor % scale == 0 and all(
+                    monomial.count(a) >= symbols.count(a) for a in symbols
+                ):
                     rest = list(monomial)
-                    for atom in atoms:
-                        rest.remove(atom)
+                    for symbol in symbols:
+                        rest.remove(symbol)
                     terms[tuple(rest)] = factor // scale
         return Poly(terms)
 
-    def substituted(self, replace: "Callable[[Atom], Poly | Atom | int]") -> "Poly":
+    def substituted(self, replace: "Callable[[Symbol], Poly | Symbol | int]") -> "Poly":
         total = ZERO
         for monomial, factor in self.terms.items():
-            total += prod((Poly.of(replace(atom)) for atom in monomial), start=Poly.of(factor))
+            total += prod((Poly.of(replace(symbol)) for symbol in monomial), start=Poly.of(factor))
         return total
 
 

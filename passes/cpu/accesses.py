@@ -16,18 +16,18 @@ from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.hints import remark
 from ...dialects.types import bytes_of, element_of, i64, vector
+from .access_info import AccessInfo, Evaluate
 from .buffers import Buffer
-from .pieces import Piece
-from .positions import LANE, Position, lane_count, lane_places, replaced
-from .reach import Evaluate, Reach
-from .stretches import Stretches, Visit
+from .loop_splitting import LoopSplitter, Visit
+from .positions import LANE, Position, lane_bits, lane_count, replaced
+from .vector_accesses import VectorAccess
 
 
 def load(
     b: Builder,
     evaluate: Evaluate,
     op: tt.LoadOp,
-    reach: Reach | None,
+    info: AccessInfo | None,
     position: Position,
     is_whole: bool | None = None,
 ) -> SSAValue:
@@ -41,21 +41,21 @@ def load(
 
     if is_whole is False:
         return other()
-    if reach is None or not (is_whole or LANE in position):
+    if info is None or not (is_whole or LANE in position):
         masking = (evaluate(op.mask, position), other()) if op.mask else ()
         one = xe.LoadOp(evaluate(op.pointer, position), b.constant(0, i64), element, size, *masking)
-        one.volatile = op.volatile or reach is not None
+        one.volatile = op.volatile or info is not None
         return b.value(one)
-    piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
+    access, everything = VectorAccess(info, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> Values:
-        piece.prefetch()
-        runs, address, offsets = piece.runs(2 if reach.skips_one else 1)
+        access.prefetch()
+        runs, address, offsets = access.runs(2 if info.skips_one else 1)
         length = 1 << len(runs.along)
 
         def run(offset: SSAValue) -> SSAValue:
             made = b.insert(xe.LoadOp(address, offset, vector(length, element), size))
-            remark(made, reach.remark)
+            remark(made, info.remark)
             return made.result
 
         def halved(offset: SSAValue) -> SSAValue:
@@ -63,88 +63,92 @@ def load(
             both = [run(offset), run(b.add(offset, (length - 1) * size))]
             return b.pick(both, [*range(0, length, 2), *range(length + 1, 2 * length, 2)])
 
-        read = halved if reach.skips_one and length > 1 else run
+        read = halved if info.skips_one and length > 1 else run
         return [runs.join(b, [read(offset) for offset in offsets], position)]
 
     def in_parts() -> Values:
-        scratch = Buffer(b, element, _scratch_layout(piece))
+        scratch = Buffer(b, element, _scratch_layout(access))
 
         def fetch(at: Position, part: Position, is_whole: bool | None) -> None:
-            scratch.write(part, load(b, evaluate, op, reach, at, is_whole))
+            scratch.write(part, load(b, evaluate, op, info, at, is_whole))
 
-        _each_part(piece, fetch)
+        _each_part(access, fetch)
         return [scratch.read(everything)]
 
     def at_edge() -> Values:
-        return b.branch(piece.is_empty(), lambda: [other()], in_parts)
+        return b.branch(access.is_empty(), lambda: [other()], in_parts)
 
-    if op.volatile or not piece.is_regular:
+    if op.volatile or not access.is_regular:
         return in_parts()[0]
-    return b.branch(None if is_whole else piece.is_whole(), in_runs, at_edge)[0]
+    return b.branch(None if is_whole else access.is_whole(), in_runs, at_edge)[0]
 
 
 def store(
     b: Builder,
     evaluate: Evaluate,
     op: tt.StoreOp,
-    reach: Reach | None,
+    info: AccessInfo | None,
     position: Position,
     value: SSAValue,
     is_whole: bool | None = None,
 ) -> None:
     size = bytes_of(value)
-    if reach is None or not (is_whole or LANE in position):
+    if info is None or not (is_whole or LANE in position):
         mask = op.mask and evaluate(op.mask, position)
         one = xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask)
-        b.insert(one).volatile = reach is not None
+        b.insert(one).volatile = info is not None
         return
-    piece, everything = Piece(reach, b, evaluate, position), (LANE,) * position.count(LANE)
+    access, everything = VectorAccess(info, b, evaluate, position), (LANE,) * position.count(LANE)
 
     def in_runs() -> None:
-        piece.prefetch()
-        runs, address, offsets = piece.runs()
+        access.prefetch()
+        runs, address, offsets = access.runs()
         for offset, part in zip(offsets, runs.split(b, value, position), strict=True):
-            remark(b.insert(xe.StoreOp(address, offset, part, size)), reach.remark)
+            remark(b.insert(xe.StoreOp(address, offset, part, size)), info.remark)
 
     def in_parts() -> None:
-        scratch = Buffer(b, element_of(value), _scratch_layout(piece))
+        scratch = Buffer(b, element_of(value), _scratch_layout(access))
         scratch.write(everything, value)
 
         def put(at: Position, part: Position, is_whole: bool | None) -> None:
-            store(b, evaluate, op, reach, at, scratch.read(part), is_whole)
+            store(b, evaluate, op, info, at, scratch.read(part), is_whole)
 
-        _each_part(piece, put)
+        _each_part(access, put)
 
-    if piece.is_regular:
-        b.branch(None if is_whole else piece.is_whole(), in_runs, in_parts)
+    if access.is_regular:
+        b.branch(None if is_whole else access.is_whole(), in_runs, in_parts)
     else:
         in_parts()
 
 
-def _row(piece: Piece) -> list[int]:
+def _row(access: VectorAccess) -> list[int]:
     """Which of a vector's lane bits make one of its rows in memory, if it has several."""
-    lanes, first = lane_places(piece.position), piece.reach.order[:1]
-    dim = next((places for places in piece.reach.places if set(first) & set(places)), ())
-    row = [n for n, place in enumerate(lanes) if place in dim]
+    lanes, first = lane_bits(access.position), access.info.order[:1]
+    dim = next(
+        (bit_indices for bit_indices in access.info.dim_bits if set(first) & set(bit_indices)), ()
+    )
+    row = [n for n, bit_index in enumerate(lanes) if bit_index in dim]
     return row if 1 < len(row) < len(lanes) else []
 
 
-def _scratch_layout(piece: Piece) -> list[int]:
-    row = _row(piece)
-    return row + [n for n in range(piece.position.count(LANE)) if n not in row]
+def _scratch_layout(access: VectorAccess) -> list[int]:
+    row = _row(access)
+    return row + [n for n in range(access.position.count(LANE)) if n not in row]
 
 
-def _each_part(piece: Piece, body: Callable[[Position, Position, bool | None], None]) -> None:
+def _each_part(
+    access: VectorAccess, body: Callable[[Position, Position, bool | None], None]
+) -> None:
     """Loops over rows or lanes: `body(position in the tile, position in the vector, is whole)`."""
-    lanes, row, reach = lane_places(piece.position), _row(piece), piece.reach
-    stretches = Stretches(piece.b, piece.evaluate)
-    is_cut = not row and piece.is_regular and reach.is_contiguous and reach.masked.bounds
+    lanes, row, info = lane_bits(access.position), _row(access), access.info
+    splitter = LoopSplitter(access.b, access.evaluate)
+    is_cut = not row and access.is_regular and info.is_contiguous and info.masked.bounds
 
     def visits(part: Position) -> list[Visit]:
-        return [(reach, replaced(piece.position, lanes, part))] if is_cut else []
+        return [(info, replaced(access.position, lanes, part))] if is_cut else []
 
-    def trip(part: Position) -> None:
-        at = replaced(piece.position, lanes, part)
-        body(at, part, stretches.known.get((reach, at)))
+    def iterate(part: Position) -> None:
+        at = replaced(access.position, lanes, part)
+        body(at, part, splitter.known.get((info, at)))
 
-    stretches.sweep(visits, (LANE,) * len(lanes), [_scratch_layout(piece)[len(row) :]], trip)
+    splitter.sweep(visits, (LANE,) * len(lanes), [_scratch_layout(access)[len(row) :]], iterate)

@@ -13,20 +13,20 @@ from ...dialects.builder import Builder
 from ...dialects.types import bytes_of, i1, i8, vector
 from ..manager import TilePass
 from ..rewriting import replace
-from .positions import LANE, Places, Position, arrange, lane_places, lane_steps, number
+from .positions import LANE, BitIndices, Position, arrange, lane_bits, lane_steps, number
 
 
 class Runs(NamedTuple):
     """A vector in memory, as runs of adjacent elements."""
 
-    along: list[int]  # the places of the lanes within a run
+    along: list[int]  # the bit indices of the lanes within a run
     across: list[int]  # those that tell the runs apart
 
     def join(self, b: Builder, parts: Sequence[SSAValue], position: Position) -> SSAValue:
-        return arrange(b, b.concat(parts), self.along + self.across, lane_places(position))
+        return arrange(b, b.concat(parts), self.along + self.across, lane_bits(position))
 
     def split(self, b: Builder, whole: SSAValue, position: Position) -> list[SSAValue]:
-        ordered = arrange(b, whole, lane_places(position), self.along + self.across)
+        ordered = arrange(b, whole, lane_bits(position), self.along + self.across)
         length = 1 << len(self.along)
         starts = range(0, length << len(self.across), length)
         return [b.pick(ordered, range(start, start + length)) for start in starts]
@@ -40,11 +40,11 @@ class Touch(NamedTuple):
 
 @dataclass(eq=False)
 class Buffer:
-    """One tile. `layout` lists the tile's places in the order of an element's address bits."""
+    """One tile. `layout` lists the tile's bit indices in the order of an element's address bits."""
 
     b: Builder
     element: Attribute
-    layout: Places
+    layout: BitIndices
     #: All touches of all buffers so far, in the order of the code.
     history: list[Touch] = field(default_factory=list[Touch])
     #: Whether an element may be set before it has its last value, as a running total is.
@@ -58,7 +58,7 @@ class Buffer:
 
     def _locate(self, position: Position) -> tuple[Runs, list[SSAValue]]:
         b, size = self.b, bytes_of(self._kept)
-        bits = [position[place] for place in self.layout]
+        bits = [position[bit_index] for bit_index in self.layout]
         length = next((n for n, bit in enumerate(bits) if bit is not LANE), len(bits))
         apart = [n for n in range(length, len(bits)) if bits[n] is LANE]
         start = b.mul(number(b, bits), size)
@@ -84,7 +84,7 @@ class Buffer:
             b.insert(xe.StoreOp(self.allocation.result, at, part, alignment))
 
     def can_overwrite(self, old: "Buffer") -> bool:
-        """Whether, since this was made, `old` was read only just before the same place was set."""
+        """Whether, since this was made, each part of `old` was read only just before it was set."""
         if list(self.layout) != list(old.layout) or self.element != old.element:
             return False
         waiting, written = set[Position](), set[Position]()

@@ -12,11 +12,11 @@ from ..elementwise import elementwise, lane_element
 from .nests import Leaf, Nest
 from .positions import (
     Position,
-    counted,
+    bits_by_dimension,
+    iv_bits,
+    lane_bits,
     lane_count,
-    lane_places,
     number,
-    places_by_dimension,
     rank_in_bits,
     replaced,
     rolled_loop,
@@ -33,7 +33,7 @@ _LIGHT = 12
 class _Combiner:
     def __init__(self, tiles: Tiles, op: tt.CombiningOp, inline: Inline) -> None:
         self.tiles, self.b, self.op, self._inline = tiles, tiles.b, op, inline
-        self.axis = places_by_dimension(op.sources[0])[op.axis]
+        self.axis = bits_by_dimension(op.sources[0])[op.axis]
         self._block = op.combiner.block
         *self._body, self._end = self._block.ops
         self.takes_vectors = all(
@@ -88,7 +88,7 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     registers = 4 if is_light else 2
     nest = tiles.nest(op.sources, registers=registers)
     loads = tiles.loads(op.sources, nest.start)
-    if all(reach.has_span for reach, _ in loads):
+    if all(info.has_span for info, _ in loads):
         # Several rows at once keep more of memory's bandwidth busy, and share what is broadcast.
         nest = nest.interleaved(axis, registers)
     nest = nest if combine.takes_vectors else nest.keeping(())
@@ -103,8 +103,8 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
 
     def in_registers(position: Position) -> None:
         totals = tiles.sweep(op.sources, position, nest.over(axis), step, combine.initial(position))
-        for n, place in reversed(list(enumerate(lane_places(position)))):
-            if place in axis:
+        for n, bit_index in reversed(list(enumerate(lane_bits(position)))):
+            if bit_index in axis:
                 lanes = range(length_of(totals[0]))
                 halves = [[lane for lane in lanes if lane >> n & 1 == half] for half in (0, 1)]
                 totals = combine(*(_picked(b, totals, half) for half in halves))
@@ -135,9 +135,9 @@ def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
     b, combine = tiles.b, _Combiner(tiles, op, inline)
     axis = combine.axis
     nest = _scan_nest(combine)
-    steps = [place for place in axis if place not in nest.lanes]
+    steps = [bit_index for bit_index in axis if bit_index not in nest.lanes]
     # In a vector, neighbours along the axis are `unit` lanes apart, and there are `length`.
-    unit = 1 << sum(place < axis.start for place in nest.lanes)
+    unit = 1 << sum(bit_index < axis.start for bit_index in nest.lanes)
     length = 1 << len(axis) - len(steps)
     lanes = range(lane_count(nest.start))
     flip = unit * (length - 1) if op.reverse else 0
@@ -150,9 +150,9 @@ def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
     def moved(lane: int, distance: int) -> int:
         return (lane ^ flip) + distance * unit ^ flip
 
-    def step(position: Position, counter: SSAValue, *carried: SSAValue) -> Values:
-        index = b.sub((1 << len(steps)) - 1, counter) if op.reverse else counter
-        position = replaced(position, steps, counted(index, len(steps)))
+    def step(position: Position, iv: SSAValue, *iter_args: SSAValue) -> Values:
+        index = b.sub((1 << len(steps)) - 1, iv) if op.reverse else iv
+        position = replaced(position, steps, iv_bits(index, len(steps)))
         values = combine.sources(position)
         for distance in (1 << n for n in range(len(axis) - len(steps))):
             joins = [behind(lane) >= distance for lane in lanes]
@@ -162,10 +162,10 @@ def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
             values = [b.pick(pair, chosen) for pair in zip(values, sums, strict=True)]
         # The carry is extended apart from the results, so that no step waits for a shuffle.
         last = _picked(b, values, [moved(lane, length - 1 - behind(lane)) for lane in lanes])
-        results = combine.extend(carried, values, counter)
+        results = combine.extend(iter_args, values, iv)
         for set_result, result in zip(setters, results, strict=True):
             set_result(position, result)
-        return combine.extend(carried, last, counter) if length > 1 else results
+        return combine.extend(iter_args, last, iv) if length > 1 else results
 
     def line(position: Position) -> None:
         rolled_loop(b, 0, 1 << len(steps), 1, combine.initial(position), partial(step, position))
@@ -179,8 +179,8 @@ def _scan_nest(combine: _Combiner) -> Nest:
     rank = rank_in_bits(sources[0])
     results = Leaf(False, rank, list(range(rank)))
     nest = combine.tiles.nest(sources, results, registers=1 if axis.start == 0 else 2)
-    gap = next((place for place in axis if place not in nest.lanes), axis.stop)
-    lanes = [place for place in nest.lanes if not gap <= place < axis.stop]
+    gap = next((bit_index for bit_index in axis if bit_index not in nest.lanes), axis.stop)
+    lanes = [bit_index for bit_index in nest.lanes if not gap <= bit_index < axis.stop]
     return nest.keeping(lanes if combine.takes_vectors else ())
 
 

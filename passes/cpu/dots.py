@@ -22,7 +22,7 @@ from ...dialects.types import (
 )
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
-from .positions import LANE, Position, counted, log2, places_by_dimension, rolled_loop
+from .positions import LANE, Position, bits_by_dimension, iv_bits, log2, rolled_loop
 from .tiles import Tiles
 
 #: Six rows of two registers fill AVX2's 16, with two for B and two for A; AVX-512 has 32.
@@ -72,10 +72,10 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
     remark(right.allocation, f"FMA on {min(height, _ROWS)}x{columns} sums in registers")
 
     def block(matrix: Position, panel: Position, count: int, top: SSAValue) -> None:
-        rows = [counted(b.add(top, n), log2(height)) + matrix for n in range(count)]
+        rows = [iv_bits(b.add(top, n), log2(height)) + matrix for n in range(count)]
 
-        def step(counter: SSAValue, *sums: SSAValue) -> Values:
-            k = counted(counter, log2(depth))
+        def step(iv: SSAValue, *sums: SSAValue) -> Values:
+            k = iv_bits(iv, log2(depth))
             across = right.read(panel + k + matrix)
             factors = (left.read(k + row) for row in rows)
             return [_fma(b, x, across, total) for x, total in zip(factors, sums, strict=True)]
@@ -85,13 +85,13 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
         for row, total in zip(rows, sums, strict=True):
             set_result(panel + row, _add_to(b, total, tiles.at(op.c, panel + row)))
 
-    def column(matrix: Position, counter: SSAValue) -> None:
-        panel = lanes + counted(counter, log2(width // columns))
+    def column(matrix: Position, iv: SSAValue) -> None:
+        panel = lanes + iv_bits(iv, log2(width // columns))
         for start, stop, count in _row_blocks(height):
             rolled_loop(b, start, stop, count, (), partial(block, matrix, panel, count))
 
-    def product(counter: SSAValue) -> None:
-        matrix = counted(counter, log2(batches))
+    def product(iv: SSAValue) -> None:
+        matrix = iv_bits(iv, log2(batches))
         rolled_loop(b, 0, width // columns, 1, (), partial(column, matrix))
 
     rolled_loop(b, 0, batches, 1, (), product)
@@ -103,7 +103,7 @@ def _fma(b: Builder, x: SSAValue, y: SSAValue, total: SSAValue) -> SSAValue:
 
 def _panels(operand: SSAValue, lanes: int) -> list[int]:
     """The layout of B in which each block of sums reads it from end to end."""
-    *batch, rows, columns = places_by_dimension(operand)
+    *batch, rows, columns = bits_by_dimension(operand)
     return [*columns[:lanes], *rows, *columns[lanes:], *(batch[0] if batch else ())]
 
 

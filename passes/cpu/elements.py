@@ -12,11 +12,11 @@ from .combining import Inline
 from .positions import (
     ZERO,
     Position,
-    counted,
+    bits_by_dimension,
     fixed,
+    iv_bits,
     log2,
     number,
-    places_by_dimension,
     rank_in_bits,
     sweep,
 )
@@ -56,13 +56,13 @@ def lower_atomic(op: Atomic, tiles: Tiles, inline: Inline) -> None:
 @lower.register
 def lower_gather(op: tt.GatherOp, tiles: Tiles, inline: Inline) -> None:
     b, source, set_result = tiles.b, tiles.stored(op.source), tiles.define(op.result)
-    axis = places_by_dimension(op.result)[op.axis]
+    axis = bits_by_dimension(op.result)[op.axis]
     length = shape_of(op.source)[op.axis]
 
     def one(at: Position) -> None:
         # An index out of range gives some element, and never reads outside the buffer.
         index = b.and_(b.resize(tiles.at(op.indices, at), i64, is_signed=False), length - 1)
-        chosen = at[: axis.start] + counted(index, log2(length)) + at[axis.stop :]
+        chosen = at[: axis.start] + iv_bits(index, log2(length)) + at[axis.stop :]
         set_result(at, source.read(chosen, volatile=True))  # for the reason in accesses.py
 
     tiles.each_element(op.result, one)
@@ -76,9 +76,9 @@ def lower_histogram(op: tt.HistogramOp, tiles: Tiles, inline: Inline) -> None:
 
     def one(at: Position) -> None:
         value = b.resize(tiles.at(op.source, at), i64, is_signed=bits_of(op.source) > 1)
-        counter = counted(value, log2(bins))
+        bin_at = iv_bits(value, log2(bins))
         counts_here = b.all(b.compare("ult", value, bins), op.mask and tiles.at(op.mask, at))
-        b.branch(counts_here, lambda: counts.write(counter, b.add(counts.read(counter), 1)))
+        b.branch(counts_here, lambda: counts.write(bin_at, b.add(counts.read(bin_at), 1)))
 
     tiles.each_element(op.source, one)
 
@@ -105,7 +105,7 @@ def lower_print(op: tt.PrintOp, tiles: Tiles, inline: Inline) -> None:
     model = next(filter(is_tensor, op.values), i32)
 
     def line(at: Position) -> None:
-        by_dim = places_by_dimension(model)
+        by_dim = bits_by_dimension(model)
         indices = [b.resize(number(b, at[dim.start : dim.stop]), i32) for dim in by_dim]
         values = [tiles.at(value, at) for value in op.values]
         b.insert(xe.PrintOp(op.prefix, indices, values, op.signed, op.hex))

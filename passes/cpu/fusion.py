@@ -14,7 +14,7 @@ from ...dialects.base import Op
 from ...dialects.traits import Effect
 from ...dialects.types import is_float, is_pointer, is_tensor
 from ..rewriting import blocks_of
-from .reach import Reach
+from .access_info import AccessInfo
 
 # Costs count vector instructions, roughly.
 _READ, _LOAD, _COSTLY = 1, 2, 12
@@ -33,7 +33,7 @@ class _Supply:
 
     cost: int = _READ
     depth: int = 0
-    era: int = -1  # of the latest load in it
+    version: int = -1  # the memory version of the latest load in it
     is_index: bool = False  # made of integer ranges and scalars alone
 
 
@@ -42,14 +42,14 @@ class _Demand:
     """How a tile is needed."""
 
     loops: frozenset[Hashable]  # one entry for each time that all of it is computed
-    era: int  # the latest in which it is
+    version: int  # the last memory version in which the tile is used
     is_repeated: bool = False  # element by element, or each element many times
     is_data: bool = True  # not only to address or mask an access
 
     def __or__(self, other: "_Demand") -> "_Demand":
         return _Demand(
             self.loops | other.loops,
-            max(self.era, other.era),
+            max(self.version, other.version),
             self.is_repeated or other.is_repeated,
             self.is_data or other.is_data,
         )
@@ -68,18 +68,18 @@ def is_fusible(op: Operation) -> bool:
 
 
 class Fusion:
-    """An *era* is a stretch of the program in which no memory is written."""
+    """The *memory version* counts the points in the program at which memory may be written."""
 
-    def __init__(self, function: tt.FuncOp, reaches: Mapping[Operation, Reach]) -> None:
+    def __init__(self, function: tt.FuncOp, infos: Mapping[Operation, AccessInfo]) -> None:
         self.stored: set[SSAValue] = set()
-        self._reaches = reaches
-        self._era = 0
-        self._eras: dict[Operation, int] = {}
+        self._infos = infos
+        self._version = 0
+        self._versions: dict[Operation, int] = {}
         self._loops: dict[Block, Operation | None] = {}
         self._supplies: dict[SSAValue, _Supply] = {}
         self._demands: dict[SSAValue, _Demand] = {}
         self._survey(function, None)
-        for op in reversed(self._eras):
+        for op in reversed(self._versions):
             self._decide(op)
 
     def cost(self, value: SSAValue) -> int:
@@ -89,7 +89,7 @@ class Fusion:
         return self._supplies.get(value) or (_Supply() if is_tensor(value) else _SCALAR)
 
     def _survey(self, op: Operation, loop: Operation | None) -> None:
-        self._eras[op] = self._era
+        self._versions[op] = self._version
         if is_fusible(op):
             supply = self._combine(op)
             if supply.depth > _MAX_DEPTH:
@@ -98,28 +98,28 @@ class Fusion:
                 self._supplies |= dict.fromkeys(op.results, supply)
         if op.regions and not isinstance(op, scf.IfOp | tt.FuncOp):
             loop = op
-            self._era += any(map(_may_write, op.walk()))
+            self._version += any(map(_may_write, op.walk()))
         for block in blocks_of(op):
             self._loops[block] = loop
             for inner in block.ops:
                 self._survey(inner, loop)
-        self._era += _may_write(op)
+        self._version += _may_write(op)
 
     def _combine(self, op: Operation) -> _Supply:
         parts = [self._supply(operand) for operand in dict.fromkeys(op.operands)]
         depth = 1 + max((part.depth for part in parts), default=0)
         if isinstance(op, tt.LoadOp):
-            reach = self._reaches[op]
-            is_plain = reach.is_contiguous and reach.order[:1] == [0] and not reach.origins
-            return _Supply(_LOAD if is_plain else _COSTLY, depth + 1, self._era)
+            info = self._infos[op]
+            is_plain = info.is_contiguous and info.order[:1] == [0] and not info.origins
+            return _Supply(_LOAD if is_plain else _COSTLY, depth + 1, self._version)
         cost = _own_cost(op) + sum(part.cost for part in parts)
         if isinstance(op, tt.BroadcastOp):
             cost = min(cost, _READ)  # its source is stored, unless it is as good as free
         is_index = all(part.is_index for part in parts) and not is_float(op.results[0])
-        return _Supply(cost, depth, max((part.era for part in parts), default=-1), is_index)
+        return _Supply(cost, depth, max((part.version for part in parts), default=-1), is_index)
 
     def _decide(self, op: Operation) -> None:
-        own = _Demand(frozenset([op]), self._eras[op])
+        own = _Demand(frozenset([op]), self._versions[op])
         demands = [own]
         if is_fusible(op):
             for result in filter(self._demands.__contains__, op.results):
@@ -144,7 +144,7 @@ class Fusion:
 
     def _is_worth_storing(self, op: Operation, value: SSAValue) -> bool:
         supply, demand = self._supplies[value], self._demands[value]
-        is_stale = supply.era == self._eras[op] < demand.era
+        is_stale = supply.version == self._versions[op] < demand.version
         if isinstance(op, tt.LoadOp) and (is_stale or demand.is_repeated):
             return True
         if isinstance(op, _MOVES) or is_pointer(value):
@@ -157,11 +157,11 @@ class Fusion:
 
     def _passed_on(self, op: Operation, demand: _Demand) -> Iterator[tuple[SSAValue, _Demand]]:
         """What an op that is needed in this way needs of its operands."""
-        after = replace(demand, era=self._era + 1)
+        after = replace(demand, version=self._version + 1)
         match op:
             case ttig.PrefetchOp():
                 return
-            case tt.LoadOp() | tt.StoreOp() if op in self._reaches:
+            case tt.LoadOp() | tt.StoreOp() if op in self._infos:
                 data = op.other if isinstance(op, tt.LoadOp) else op.value
                 if data is not None:
                     yield data, demand
@@ -169,7 +169,7 @@ class Fusion:
                 index = replace(
                     demand if is_fusible(op) else after, is_repeated=True, is_data=False
                 )
-                for value in (op.pointer, op.mask, *self._reaches[op].samples):
+                for value in (op.pointer, op.mask, *self._infos[op].opaque_values):
                     if value is not None:
                         yield value, index
                 return

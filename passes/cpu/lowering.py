@@ -14,13 +14,13 @@ from ..elementwise import lane_element
 from ..manager import TilePass
 from ..rewriting import remove_dead
 from . import elements
+from .access_info import AccessInfo
 from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
 from .fusion import is_fusible
-from .guesses import VectorAnalysis
 from .positions import LANE, rank_in_bits
-from .reach import Reach
+from .speculation import VectorAnalysis
 from .stores import lower_store
 from .tiles import Tiles
 
@@ -36,15 +36,15 @@ class LowerToLoops(TilePass):
         new = Block(arg_types=old.arg_types)
         b = Builder(new, location=function.location)
         analysis = VectorAnalysis(function)
-        reaches: dict[Operation, Reach] = {
-            inner: Reach(analysis, inner)
+        infos: dict[Operation, AccessInfo] = {
+            inner: AccessInfo(analysis, inner)
             for inner in function.walk()
             if isinstance(inner, tt.LoadOp | tt.StoreOp) and is_tensor(inner.pointer)
         }
         for argument, original in zip(new.args, old.args, strict=True):
             argument.name_hint, argument.location = original.name_hint, original.location
         arguments = [b.value(tt.PtrToIntOp(a, i64)) if is_pointer(a) else a for a in new.args]
-        _Lowering(Tiles(b, function, reaches)).inline(old, arguments)
+        _Lowering(Tiles(b, function, infos)).inline(old, arguments)
         b.insert(tt.ReturnOp())
         function.body.erase_block(old)
         function.body.add_block(new)
@@ -73,16 +73,16 @@ class _Lowering:
 
     def _lower(self, op: Operation) -> None:
         tiles, b = self.tiles, self.b
-        if reach := tiles.reaches.get(op):
+        if info := tiles.infos.get(op):
             for with_mask in (False, True):
-                reach.guard(b, tiles.at, with_mask)
+                info.guard(b, tiles.at, with_mask)
         match op:
             case _ if is_fusible(op):
                 for result in filter(tiles.fusion.stored.__contains__, op.results):
                     tiles.buffers[result] = tiles.stored(result)
             case arith.ConstantOp() if is_tensor(op.result):
                 self._table(op)
-            case tt.LoadOp() if reach:
+            case tt.LoadOp() if info:
                 tiles.buffers[op.result] = tiles.stored(op.result)
             case arith.ElementwiseOp() | arith.ConstantOp() | tt.LoadOp() | tt.RearrangeOp():
                 tiles.scalars[op.result] = tiles.compute(op.result, ())
@@ -137,7 +137,7 @@ class _Lowering:
         return self._scalars(values)
 
     def _update(self, buffers: Sequence[Buffer], values: Values) -> list[SSAValue]:
-        """Like `_assign`, at the end of a trip. What can be computed in place is not copied."""
+        """Like `_assign`, for a loop's yield. What can be computed in place is not copied."""
         tiles, changes = self.tiles, dict[Buffer, Buffer]()
         for old, value in zip(buffers, _tiles_among(values), strict=True):
             new = tiles.buffers.get(value)
@@ -153,14 +153,14 @@ class _Lowering:
         return self._scalars(values)
 
     def _for(self, op: scf.ForOp) -> None:
-        buffers = self._declare(op.carried, op.results)
+        buffers = self._declare(op.iter_args, op.results)
         lower, upper, step = self._scalars(op.operands[:3])
 
-        def trip(*scalars: SSAValue) -> Values:
+        def iterate(*scalars: SSAValue) -> Values:
             return self._update(buffers, self._block(op.body.block, op.body.block.args, scalars))
 
         inits = self._assign(buffers, op.inits)
-        self._bind(op.results, self.b.loop(lower, upper, step, inits, trip))
+        self._bind(op.results, self.b.loop(lower, upper, step, inits, iterate))
 
     def _if(self, op: scf.IfOp) -> None:
         buffers = self._declare(op.results)

@@ -8,10 +8,10 @@ from .positions import (
     LANE,
     SQUARE,
     ZERO,
-    Places,
+    BitIndices,
     Position,
+    bits_by_dimension,
     log2,
-    places_by_dimension,
     rank_in_bits,
 )
 
@@ -24,40 +24,45 @@ class Leaf(NamedTuple):
 
     is_global: bool  # else it is a buffer
     size: int  # how many of the loop's bits select its elements
-    order: list[int]  # the loop's places, from the one between the closest neighbours on
-    merged: int = 0  # how many of the first places choose among tiles that were joined
+    order: list[int]  # the loop's bit indices, from the one between the closest neighbours on
+    merged: int = 0  # how many of the first bit indices choose among tiles that were joined
 
 
 class Nest(NamedTuple):
     lanes: list[int]
-    loops: list[list[int]]  # the places that each counts through, from the outermost in
+    loops: list[list[int]]  # the bit indices that each counts through, from the outermost in
     is_square: bool = False  # whether its vectors are transposed on the way
 
     @property
     def start(self) -> Position:
         rank = len(self.lanes) + sum(map(len, self.loops))
-        return tuple([LANE if place in self.lanes else ZERO for place in range(rank)])
+        return tuple([LANE if bit_index in self.lanes else ZERO for bit_index in range(rank)])
 
-    def over(self, places: Collection[int], inside: bool = True) -> list[list[int]]:
-        """The loops cut down to these places, or to the others."""
-        loops = [[place for place in loop if (place in places) == inside] for loop in self.loops]
+    def over(self, bit_indices: Collection[int], inside: bool = True) -> list[list[int]]:
+        """The loops cut down to these bit indices, or to the others."""
+        loops = [
+            [bit_index for bit_index in loop if (bit_index in bit_indices) == inside]
+            for loop in self.loops
+        ]
         return [loop for loop in loops if loop]
 
     def keeping(self, lanes: Collection[int]) -> "Nest":
         """With only these lanes. The others become the innermost loop."""
-        dropped = [place for place in self.lanes if place not in lanes]
-        kept = [place for place in self.lanes if place in lanes]
+        dropped = [bit_index for bit_index in self.lanes if bit_index not in lanes]
+        kept = [bit_index for bit_index in self.lanes if bit_index in lanes]
         return Nest(kept, [*self.loops, dropped] if dropped else self.loops)
 
-    def interleaved(self, axis: Places, rows: int) -> "Nest":
+    def interleaved(self, axis: BitIndices, rows: int) -> "Nest":
         """Where a vector lies along the axis, shortens it to take up to `rows` rows at once."""
         across = self.over(axis, inside=False)
         if not across or set(self.lanes) - set(axis):
             return self
         taken = across[-1][: min(log2(rows), max(len(self.lanes) - SQUARE, 0))]
         kept = len(self.lanes) - len(taken)
-        others = [[place for place in loop if place not in taken] for loop in across]
-        along = sorted([*self.lanes[kept:], *(place for loop in self.over(axis) for place in loop)])
+        others = [[bit_index for bit_index in loop if bit_index not in taken] for loop in across]
+        along = sorted(
+            [*self.lanes[kept:], *(bit_index for loop in self.over(axis) for bit_index in loop)]
+        )
         return Nest(sorted(self.lanes[:kept] + taken), [loop for loop in (*others, along) if loop])
 
 
@@ -76,15 +81,15 @@ def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int)
     if crossing := next((leaf for leaf in largest if leaf.order[0] not in lanes), None):
         # Packed values are transposed before they are unpacked, so their bit comes on top.
         sides = (leaf.order[: SQUARE + min(leaf.merged, 1)] for leaf in (largest[0], crossing))
-        lanes = {place for side in sides for place in side}
-    spare = [place for place in everything if place not in lanes]
+        lanes = {bit_index for side in sides for bit_index in side}
+    spare = [bit_index for bit_index in everything if bit_index not in lanes]
     lanes.update(spare[: max(log2(register) - len(lanes), 0)])
 
-    loops = [[p for p in places if p not in lanes] for places in places_by_dimension(tile)]
+    loops = [[p for p in bit_indices if p not in lanes] for bit_indices in bits_by_dimension(tile)]
     loops = [loop for loop in loops if loop]
     if len(loops) > _MAX_LOOPS:
-        loops = [[place for place in everything if place not in lanes]]
+        loops = [[bit_index for bit_index in everything if bit_index not in lanes]]
     # Global memory is walked in its own order, for the sake of the hardware's prefetching.
     walked = next((leaf.order for leaf in largest if leaf.is_global), first)
-    ahead = next((place for place in walked if place not in lanes), None)
+    ahead = next((bit_index for bit_index in walked if bit_index not in lanes), None)
     return Nest(sorted(lanes), sorted(loops, key=lambda loop: ahead in loop), bool(crossing))

@@ -23,17 +23,17 @@ from ...dialects.types import Typed, bytes_of, i64, length_of, shape_of
 
 
 class Bit(NamedTuple):
-    """Bit `n` of an i64 `counter` that is below 2 ** `width`. With no counter, see below."""
+    """Bit `n` of an i64 `iv` that is below 2 ** `width`. Or else one of the three below."""
 
-    counter: SSAValue | None
+    iv: SSAValue | None
     n: int
     width: int = 0
 
 
 ZERO, ONE, LANE = Bit(None, 0), Bit(None, 1), Bit(None, -1)
 Position = tuple[Bit, ...]
-#: Bits of a tile, by their places in a position.
-Places = Sequence[int]
+#: Bits of a tile, by their bit indices in a position.
+BitIndices = Sequence[int]
 
 
 def log2(size: int) -> int:
@@ -44,22 +44,22 @@ def rank_in_bits(tile: Typed) -> int:
     return log2(length_of(tile))
 
 
-def places_by_dimension(tile: Typed) -> list[range]:
-    """The places of each dimension's bits."""
+def bits_by_dimension(tile: Typed) -> list[range]:
+    """The bit indices of each dimension's bits."""
     ends = [0, *accumulate(log2(size) for size in reversed(shape_of(tile)))]
     return [range(ends[n - 1], ends[n]) for n in range(len(ends) - 1, 0, -1)]
 
 
-def lane_places(position: Position) -> list[int]:
-    return [place for place, bit in enumerate(position) if bit is LANE]
+def lane_bits(position: Position) -> list[int]:
+    return [bit_index for bit_index, bit in enumerate(position) if bit is LANE]
 
 
 def lane_count(position: Position) -> int:
     return 1 << position.count(LANE)
 
 
-def counted(counter: SSAValue, width: int) -> Position:
-    return tuple([Bit(counter, n, width) for n in range(width)])
+def iv_bits(iv: SSAValue, width: int) -> Position:
+    return tuple([Bit(iv, n, width) for n in range(width)])
 
 
 def fixed(number: int, width: int) -> Position:
@@ -71,9 +71,9 @@ def markers(count: int) -> Position:
     return tuple([Bit(None, 2 + n) for n in range(count)])
 
 
-def replaced(position: Position, places: Iterable[int], bits: Iterable[Bit]) -> Position:
-    changed = dict(zip(places, bits, strict=True))
-    return tuple([changed.get(place, bit) for place, bit in enumerate(position)])
+def replaced(position: Position, bit_indices: Iterable[int], bits: Iterable[Bit]) -> Position:
+    changed = dict(zip(bit_indices, bits, strict=True))
+    return tuple([changed.get(bit_index, bit) for bit_index, bit in enumerate(position)])
 
 
 def first_lane(position: Position) -> Position:
@@ -90,27 +90,27 @@ def lane_steps(steps: Iterable[int]) -> list[int]:
 
 def number(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     """The i64 that these bits spell in the first lane."""
-    return b.remembered((number, *bits), lambda: _spell(b, bits))
+    return b.remembered((number, *bits), lambda: _from_bits(b, bits))
 
 
-def _spell(b: Builder, bits: Sequence[Bit]) -> SSAValue:
+def _from_bits(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     total = b.constant(0, i64)
-    place = 0
-    while place < len(bits):
-        counter, first, width = bits[place]
+    bit_index = 0
+    while bit_index < len(bits):
+        iv, first, width = bits[bit_index]
         length = 1
-        if counter is not None:
-            while place + length < len(bits) and bits[place + length][:2] == (
-                counter,
+        if iv is not None:
+            while bit_index + length < len(bits) and bits[bit_index + length][:2] == (
+                iv,
                 first + length,
             ):
                 length += 1
-            field = b.shr(counter, first)
+            field = b.shr(iv, first)
             if first + length < width:
                 field = b.and_(field, (1 << length) - 1)
-            total = b.add(total, b.mul(field, 1 << place))
-        place += length
-    return b.add(total, sum(1 << place for place, bit in enumerate(bits) if bit is ONE))
+            total = b.add(total, b.mul(field, 1 << bit_index))
+        bit_index += length
+    return b.add(total, sum(1 << bit_index for bit_index, bit in enumerate(bits) if bit is ONE))
 
 
 def rolled_loop(
@@ -121,7 +121,7 @@ def rolled_loop(
     inits: Values,
     body: Callable[..., Values | None],
 ) -> Values:
-    """A loop with an i64 counter that the driver may not unroll, which would slow its build."""
+    """A loop in i64 that the driver may not unroll, which would slow its build."""
     stride = b.constant(step, i64)
     lower, upper = b.like(start, stride), b.like(stop, stride)
     first, end = constant_int(lower), constant_int(upper)
@@ -137,20 +137,20 @@ def rolled_loop(
 def sweep(
     b: Builder,
     position: Position,
-    groups: Sequence[Places],
+    groups: Sequence[BitIndices],
     body: Callable[..., Values | None],
     inits: Values = (),
 ) -> Values:
-    """Nests a loop over each group of places, the first outermost, around `body(position, ...)`."""
+    """Nests a loop for each group of bit indices, outermost first, around `body`."""
     if not groups:
         return body(position, *inits) or ()
-    places = groups[0]
+    bit_indices = groups[0]
 
-    def trip(counter: SSAValue, *carried: SSAValue) -> Values:
-        inner = replaced(position, places, counted(counter, len(places)))
-        return sweep(b, inner, groups[1:], body, carried)
+    def iterate(iv: SSAValue, *iter_args: SSAValue) -> Values:
+        inner = replaced(position, bit_indices, iv_bits(iv, len(bit_indices)))
+        return sweep(b, inner, groups[1:], body, iter_args)
 
-    return rolled_loop(b, 0, 1 << len(places), 1, inits, trip)
+    return rolled_loop(b, 0, 1 << len(bit_indices), 1, inits, iterate)
 
 
 def arrange(
@@ -175,7 +175,7 @@ def _sources(have: Sequence[Hashable], want: Sequence[Hashable]) -> list[int]:
 def _transpose(
     b: Builder, vector: SSAValue, have: list[Hashable], incoming: Sequence[Hashable]
 ) -> tuple[SSAValue, list[Hashable]]:
-    """Brings `incoming` to the lowest places, by steps that each mix two rows as the hardware can.
+    """Brings `incoming` to the lowest bits, by steps that each mix two rows as the hardware can.
 
     It interleaves within 16 bytes, and swaps whole halves beyond. The driver does not find these
     steps for itself.
@@ -185,12 +185,12 @@ def _transpose(
     rows = [b.pick(vector, range(at, at + side)) for at in range(0, length_of(vector), side)]
     for step in [*reversed(range(near)), *range(near, SQUARE)]:
         after = list(have)
-        place = have.index(incoming[step])
+        bit_index = have.index(incoming[step])
         if step < near:
-            after[:near], after[place] = [have[place], *have[: near - 1]], have[near - 1]
+            after[:near], after[bit_index] = [have[bit_index], *have[: near - 1]], have[near - 1]
         else:
-            after[step], after[place] = have[place], have[step]
-        lanes, partner = _sources(have, after), 1 << place - SQUARE
+            after[step], after[bit_index] = have[bit_index], have[step]
+        lanes, partner = _sources(have, after), 1 << bit_index - SQUARE
         rows = [
             shuffle(
                 b,

@@ -21,28 +21,28 @@ from ...dialects.types import (
     vector,
 )
 from ..elementwise import elementwise, lane_element
+from .access_info import AccessInfo
 from .accesses import load
 from .buffers import Buffer, Touch
 from .fusion import Fusion
+from .loop_splitting import LoopSplitter, Visit
 from .nests import Leaf, Nest, nest_for
 from .positions import (
     LANE,
     ONE,
     ZERO,
-    Places,
+    BitIndices,
     Position,
     arrange,
+    bits_by_dimension,
+    lane_bits,
     lane_count,
-    lane_places,
     lane_steps,
     markers,
     number,
-    places_by_dimension,
     rank_in_bits,
     sweep,
 )
-from .reach import Reach
-from .stretches import Stretches, Visit
 
 #: Up to this many lanes, both halves of a split come from one vector.
 _WIDEST_SPLIT = 32
@@ -51,13 +51,15 @@ _WIDEST_SPLIT = 32
 class Tiles:
     """The state of one function's lowering: what each tile-level value has become."""
 
-    def __init__(self, b: Builder, function: tt.FuncOp, reaches: Mapping[Operation, Reach]) -> None:
-        self.b, self.reaches = b, reaches
+    def __init__(
+        self, b: Builder, function: tt.FuncOp, infos: Mapping[Operation, AccessInfo]
+    ) -> None:
+        self.b, self.infos = b, infos
         self.register_bytes = target_of(function).register_bytes
-        self.fusion = Fusion(function, reaches)
+        self.fusion = Fusion(function, infos)
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
-        self.stretches = Stretches(b, self.at)
+        self.splitter = LoopSplitter(b, self.at)
         self._history: list[Touch] = []
 
     # ---- Vectors ----
@@ -80,11 +82,11 @@ class Tiles:
         return found
 
     def compute(self, value: SSAValue, position: Position) -> SSAValue:
-        b, op, lanes = self.b, value.owner, lane_places(position)
+        b, op, lanes = self.b, value.owner, lane_bits(position)
         if isinstance(op, tt.LoadOp):
-            reach = self.reaches.get(op)
-            is_whole = reach and self.stretches.known.get((reach, position))
-            return load(b, self.at, op, reach, position, is_whole)
+            info = self.infos.get(op)
+            is_whole = info and self.splitter.known.get((info, position))
+            return load(b, self.at, op, info, position, is_whole)
         inputs = [self.at(*source) for source in _sources(value, position)]
         match op:
             case arith.ElementwiseOp():
@@ -92,25 +94,27 @@ class Tiles:
             case arith.ConstantOp():
                 return b.from_bits(op.bits, vector(lane_count(position), element_of(value)))
             case tt.MakeRangeOp():
-                steps = [op.start + step for step in lane_steps(1 << place for place in lanes)]
+                steps = [
+                    op.start + step for step in lane_steps(1 << bit_index for bit_index in lanes)
+                ]
                 first = b.resize(number(b, position), i32)
                 return b.add(b.from_bits(steps, vector(len(steps), i32)), first)
             case tt.RearrangeOp():
-                return arrange(b, inputs[0], [p for p in _source_places(op) if p in lanes], lanes)
+                return arrange(b, inputs[0], [p for p in _source_bits(op) if p in lanes], lanes)
             case tt.SplitOp():
                 has_both = length_of(inputs[0]) > lane_count(position)
                 return _halves(b, inputs[0])[value is op.rhs] if has_both else inputs[0]
             case ttg.Fp4ToFpOp():
                 both = b.value(xe.UnpackFp4Op(inputs[0], element_of(value)))
-                return self._merge(_halves(b, both), position, _merged_place(op))
+                return self._merge(_halves(b, both), position, _merged_bit(op))
             case _:
-                return self._merge(inputs, position, _merged_place(cast(tt.InterleaveOp, op)))
+                return self._merge(inputs, position, _merged_bit(cast(tt.InterleaveOp, op)))
 
-    def _merge(self, halves: Sequence[SSAValue], position: Position, place: int) -> SSAValue:
-        """Chooses between two vectors by the bit at a place, which they lack."""
-        b, lanes, bit = self.b, lane_places(position), position[place]
+    def _merge(self, halves: Sequence[SSAValue], position: Position, bit_index: int) -> SSAValue:
+        """Chooses between two vectors by the bit at a bit index, which they lack."""
+        b, lanes, bit = self.b, lane_bits(position), position[bit_index]
         if bit is LANE:
-            have = [*(other for other in lanes if other != place), place]
+            have = [*(other for other in lanes if other != bit_index), bit_index]
             return arrange(b, b.concat(halves), have, lanes)
         return b.select(b.compare("eq", number(b, [bit]), 0), *halves)
 
@@ -136,40 +140,42 @@ class Tiles:
                 yield value, position, merged
             if value not in self.buffers:
                 if isinstance(op, tt.InterleaveOp):
-                    merged += (position[_merged_place(op)],)
+                    merged += (position[_merged_bit(op)],)
                 pending += [(*source, merged) for source in _sources(value, position)]
 
-    def _reach(self, value: SSAValue) -> Reach | None:
-        return None if value in self.buffers else self.reaches[cast(Operation, value.owner)]
+    def _info(self, value: SSAValue) -> AccessInfo | None:
+        return None if value in self.buffers else self.infos[cast(Operation, value.owner)]
 
     def loads(self, values: Values, position: Position) -> list[Visit]:
         """The loads that are fused into these tiles."""
         reads = self._reads(values, position)
-        return [(reach, at) for value, at, _ in reads if (reach := self._reach(value))]
+        return [(info, at) for value, at, _ in reads if (info := self._info(value))]
 
     def leaves(self, values: Values) -> list[Leaf]:
         """The memory that a loop over these tiles, of one shape, reads."""
         marks = markers(rank_in_bits(values[0]))
-        places = {mark: place for place, mark in enumerate(marks)}
+        bit_indices = {mark: bit_index for bit_index, mark in enumerate(marks)}
         found: list[Leaf] = []
         for value, at, merged in self._reads(values, marks):
-            reach = self._reach(value)
-            own = reach.order if reach else self.buffers[value].layout
-            order = [places[bit] for bit in (*merged, *(at[p] for p in own)) if bit in places]
-            size = sum(bit in places for bit in merged + at)
-            found.append(Leaf(reach is not None, size, order if own else [], len(merged)))
+            info = self._info(value)
+            own = info.order if info else self.buffers[value].layout
+            order = [
+                bit_indices[bit] for bit in (*merged, *(at[p] for p in own)) if bit in bit_indices
+            ]
+            size = sum(bit in bit_indices for bit in merged + at)
+            found.append(Leaf(info is not None, size, order if own else [], len(merged)))
         return found
 
     def sweep(
         self,
         values: Values,
         position: Position,
-        loops: Sequence[Places],
+        loops: Sequence[BitIndices],
         body: Callable[..., Values | None],
         inits: Values = (),
     ) -> Values:
         """Loops around a body that computes these tiles."""
-        return self.stretches.sweep(partial(self.loads, values), position, loops, body, inits)
+        return self.splitter.sweep(partial(self.loads, values), position, loops, body, inits)
 
     def nest(
         self, values: Sequence[SSAValue], target: Leaf | None = None, registers: int = 2
@@ -186,7 +192,7 @@ class Tiles:
     # ---- Buffers ----
 
     def allocate(
-        self, tile: Typed, element: Attribute | None = None, layout: Places | None = None
+        self, tile: Typed, element: Attribute | None = None, layout: BitIndices | None = None
     ) -> Buffer:
         layout = range(rank_in_bits(tile)) if layout is None else layout
         return Buffer(self.b, element or lane_element(tile), layout, self._history)
@@ -243,34 +249,36 @@ def _sources(value: SSAValue, position: Position) -> list[tuple[SSAValue, Positi
         case tt.LoadOp():
             return [(op.other, position)] if op.other else []
         case tt.RearrangeOp():
-            position = tuple([position[place] for place in _source_places(op)])
+            position = tuple([position[bit_index] for bit_index in _source_bits(op)])
         case tt.SplitOp() if 1 < lane_count(position) <= _WIDEST_SPLIT:
             position = (LANE, *position)
         case tt.SplitOp():
             position = (ONE if value is op.rhs else ZERO, *position)
         case tt.InterleaveOp():
-            position = position[: _merged_place(op)] + position[_merged_place(op) + 1 :]
+            position = position[: _merged_bit(op)] + position[_merged_bit(op) + 1 :]
         case _:
             pass
     return [(operand, position) for operand in op.operands]
 
 
-def _merged_place(op: tt.InterleaveOp) -> int:
-    """The place that the result has and the operands lack."""
-    return places_by_dimension(op.result)[op.axis].start
+def _merged_bit(op: tt.InterleaveOp) -> int:
+    """The bit index that the result has and the operands lack."""
+    return bits_by_dimension(op.result)[op.axis].start
 
 
 def _halves(b: Builder, pairs: SSAValue) -> list[SSAValue]:
     return [b.pick(pairs, range(half, length_of(pairs), 2)) for half in (0, 1)]
 
 
-def _source_places(op: tt.RearrangeOp) -> list[int]:
-    """For each place of the source, the result's that holds the same bit."""
-    by_dim = places_by_dimension(op.result)
+def _source_bits(op: tt.RearrangeOp) -> list[int]:
+    """For each bit index of the source, the result's that holds the same bit."""
+    by_dim = bits_by_dimension(op.result)
     if isinstance(op, tt.TransOp):
         by_dim = [by_dim[op.order.index(dim)] for dim in range(len(by_dim))]
     elif isinstance(op, tt.BroadcastOp):
-        by_dim = [places for places, n in zip(by_dim, shape_of(op.source), strict=True) if n > 1]
+        by_dim = [
+            bit_indices for bit_indices, n in zip(by_dim, shape_of(op.source), strict=True) if n > 1
+        ]
     elif isinstance(op, tt.SplatOp):
         by_dim = []
-    return [place for places in reversed(by_dim) for place in places]
+    return [bit_index for bit_indices in reversed(by_dim) for bit_index in bit_indices]

@@ -108,7 +108,7 @@ def emulate_block(op: xe.BlockOp, b: Builder, library: Library) -> Values:
     what = f"2D block {action} ({kind}, {shape}) on {library.lanes} lanes"
     library.require(op, Feature.BLOCK_IO, what)
     if library.lanes != _LANES or not _exists(kind, block):
-        raise library.refusal(op, what)
+        raise library.unsupported(op, what)
     rules = _rules(size)
     report = library.report(b, f"2D block {action}", rules)
     arguments = [*report, *op.operands[:6]]
@@ -121,7 +121,7 @@ def emulate_block(op: xe.BlockOp, b: Builder, library: Library) -> Values:
         return ()
     order, data = _Order(kind, block), op.results[0] if loads else op.operands[6]
     if (total := order.accesses * order.access) != length_of(data) * bytes_of(data):
-        raise library.refusal(op, f"{what} whose registers are {data.type}")
+        raise library.unsupported(op, f"{what} whose registers are {data.type}")
     # A function gives at most one vector. Registers that pass through the caller's memory
     # would be simpler, but the CPU driver builds each such access slowly.
     step = min(total, _MOST_REGISTERS * bytes_of(data))

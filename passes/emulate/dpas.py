@@ -59,7 +59,7 @@ def _check_shape(op: xe.DpasOp, library: Library) -> None:
         and element_of(op.c) in sums
         and (not op.scales or (can_scale and [scale.type for scale in op.scales] == scales))
     ):
-        raise library.refusal(op, what)
+        raise library.unsupported(op, what)
 
 
 def _multiply(

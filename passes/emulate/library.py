@@ -29,12 +29,12 @@ class Library:
         self._module = module
         self._functions: dict[str, tt.FuncOp] = {}
 
-    def refusal(self, op: Operation, what: str) -> UnsupportedError:
+    def unsupported(self, op: Operation, what: str) -> UnsupportedError:
         return error_at(op, UnsupportedError, f"{self.target.spec} has no {what}")
 
     def require(self, op: Operation, feature: Feature, what: str) -> None:
         if not self.target.has(feature):
-            raise self.refusal(op, what)
+            raise self.unsupported(op, what)
 
     def call(
         self, b: Builder, name: str, arguments: Values, body: Callable[..., Values | None]
@@ -87,9 +87,11 @@ def multiple_of(b: Builder, value: SSAValue, power_of_two: int) -> SSAValue:
     return b.compare("eq", b.and_(value, power_of_two - 1), 0)
 
 
-def rolled(b: Builder, trips: int, inits: Values, body: Callable[..., Values | None]) -> Values:
+def rolled(
+    b: Builder, trip_count: int, inits: Values, body: Callable[..., Values | None]
+) -> Values:
     """A loop that stays one: unrolled, these take the CPU driver many seconds to build."""
-    results = b.loop(0, trips, 1, inits, body)
+    results = b.loop(0, trip_count, 1, inits, body)
     loop = b.anchor.prev_op if b.anchor else b.block.last_op
     assert loop is not None
     Hint.NO_UNROLL.set_on(loop)

@@ -17,7 +17,7 @@ from ...dialects.locations import error_at
 from ...dialects.module import SHARED, set_setting, target_of
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor, pointee_of
-from ..analysis.roots import roots_of
+from ..analysis.underlying_objects import underlying_objects
 from ..manager import LayoutPass
 from ..rewriting import blocks_of
 from .coalesce import MemoryOp, is_blocked
@@ -74,7 +74,7 @@ class OrderAccesses(LayoutPass):
                 _barrier_beside(inner)
             if isinstance(inner, tt.AtomicOp) and inner.acquires:
                 _barrier_beside(inner, after=True)
-        roots = cache(roots_of)
+        objects = cache(underlying_objects)
 
         def conflict(first: MemoryOp, second: MemoryOp) -> bool:
             if Effect.WRITE not in effects_of(first) | effects_of(second) or first is second:
@@ -88,7 +88,7 @@ class OrderAccesses(LayoutPass):
                 and not layout_of(pointer).has_copies
             ):
                 return False  # each element stays with one lane
-            one, other = roots(pointer), roots(second.pointer)
+            one, other = objects(pointer), objects(second.pointer)
             if one is None or other is None or one & other:
                 return True
             # Two parameters may be one array, as in a product that is made in place.

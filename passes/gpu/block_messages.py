@@ -63,7 +63,7 @@ def _message(kind: str, block: BlockShape, element_bytes: int) -> Message:
 
 @cache
 def _messages(element_bytes: int, stores: bool) -> list[Message]:
-    """Narrow elements may also travel as 32-bit words, which a valid window keeps aligned."""
+    """Narrow elements may also travel as 32-bit words, which a valid surface keeps aligned."""
     return [
         _message(kind, BlockShape(size, width, height, count), element_bytes)
         for kind, size, width, counts, heights in _PROMISED

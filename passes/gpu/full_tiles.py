@@ -12,15 +12,15 @@ from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
 from ...dialects.traits import Effect
 from ..analysis.accesses import bounds_of
-from ..analysis.guards import Emitter, can_test, swept_inside
+from ..analysis.guards import Emitter, can_test, varying_inside
 from ..analysis.indices import IndexAnalysis
-from ..analysis.polynomials import Poly, Sample
+from ..analysis.polynomials import Opaque, Poly
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
 from ..tiles import inherit
 from .coalesce import is_blocked
 from .select_dpas import DotOp
-from .versions import Plain, keep_copy
+from .versioning import Plain, version
 
 #: Fewer masked registers than this in a lane do not repay the test and the larger code.
 _MIN_REGISTERS = 32
@@ -47,7 +47,7 @@ def _is_masked(op: Operation) -> bool:
 
 
 def _always_fails(test: Poly) -> bool:
-    varying = test.part(lambda atom: bool(atom.dims))
+    varying = test.part(lambda symbol: bool(symbol.dims))
     return varying.interval[0] + (test - varying).interval[1] < 0
 
 
@@ -56,11 +56,13 @@ def _tests(op: Plain, analysis: IndexAnalysis, moved: dict[Operation, None]) -> 
     assert op.mask is not None
     bounds, conditions = bounds_of(analysis, op.mask)
     tests = [*conditions, *(bound.slack for bound in bounds)]
-    samples = [atom for test in tests for atom in test.atoms if isinstance(atom, Sample)]
+    opaque_values = [
+        symbol for test in tests for symbol in test.symbols if isinstance(symbol, Opaque)
+    ]
     if (
         any(map(_always_fails, tests))
         or not can_test(tests, op)
-        or any(atom.value.owner in moved for atom in samples)
+        or any(symbol.value.owner in moved for symbol in opaque_values)
     ):
         return None
     return tests
@@ -79,7 +81,7 @@ def _plan(
     b = Builder.before(end)
     b.location = masked[0].location
     guard = Emitter(b).holds(
-        [test for each in tests.values() for test in each], swept_inside(masked[0])
+        [test for each in tests.values() for test in each], varying_inside(masked[0])
     )
     return list(moved), list(tests), guard
 
@@ -102,7 +104,7 @@ class VersionFullTiles(LayoutPass):
             if plan is None or end is None:
                 continue
             moved, accesses, guard = plan
-            keep_copy(moved, guard, Builder.before(end))
+            version(moved, guard, Builder.before(end))
             for access in accesses:
                 if isinstance(access, tt.LoadOp):
                     whole: Plain = tt.LoadOp(access.pointer)

@@ -22,76 +22,78 @@ from ..tiles import laid_out
 from . import anchors
 from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, is_blocked
-from .ties import formulas_in
-from .versions import Plain, keep_copy
-from .windows import NoWindow, axes_of, emit_window, matrix_of
+from .constraints import rematerializable_in
+from .surfaces import NoBlockIo, axes_of, emit_block, surface_of
+from .versioning import Plain, version
 
 
 class _Plan(NamedTuple):
     access: Plain
-    window: Values  # the operands of a `plan.BlockOp`
+    block: Values  # the operands of a `plan.BlockOp`
     axes: tuple[int, int]
     guard: SSAValue
     encoding: Attribute | None  # one that a block message fits
 
 
-def _anchors(op: Operation) -> list[Operation]:
+def _hoist_points(op: Operation) -> list[Operation]:
     """Where a guard might go: before each loop around the op, outermost first, or before the op."""
     parent = op.parent_op()
-    around = [] if parent is None else _anchors(parent)
-    return [anchor for anchor in around if isinstance(anchor, scf.ForOp | scf.WhileOp)] + [op]
+    around = [] if parent is None else _hoist_points(parent)
+    return [
+        hoist_point for hoist_point in around if isinstance(hoist_point, scf.ForOp | scf.WhileOp)
+    ] + [op]
 
 
 def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     tile = op.result if isinstance(op, tt.LoadOp) else op.value
     if is_blocked(op):
-        raise NoWindow("")
+        raise NoBlockIo("")
     if not target_of(op).has(Feature.BLOCK_IO):
-        raise NoWindow("the target has none")
+        raise NoBlockIo("the target has none")
     if lanes_of(op) != target_of(op).lanes:
-        raise NoWindow(f"a warp has {lanes_of(op)} lanes")
+        raise NoBlockIo(f"a warp has {lanes_of(op)} lanes")
     if isinstance(op, tt.LoadOp) and op.volatile:
-        raise NoWindow("it is volatile")
+        raise NoBlockIo("it is volatile")
     axes = axes_of(access)
     stores, encoding = isinstance(op, tt.StoreOp), encoding_of(tile)
     if best_message(tile, axes, stores) is None:
         if (layout := nearest_layout(tile, axes, stores)) is None:
-            raise NoWindow("no block shape suits a warp's part of the tile")
+            raise NoBlockIo("no block shape suits a warp's part of the tile")
         encoding = linear_encoding(layout)
-    *loops, itself = _anchors(op)
-    for anchor in loops:
+    *loops, itself = _hoist_points(op)
+    for hoist_point in loops:
         try:
-            matrix = matrix_of(access, anchor)
+            surface = surface_of(access, hoist_point)
             break
-        except NoWindow:
+        except NoBlockIo:
             continue
     else:
-        anchor, matrix = itself, matrix_of(access, itself)
-    window, guard = emit_window(matrix, anchor, op)
-    return anchor, _Plan(op, window, axes, guard, encoding)
+        hoist_point, surface = itself, surface_of(access, itself)
+    block, guard = emit_block(surface, hoist_point, op)
+    return hoist_point, _Plan(op, block, axes, guard, encoding)
 
 
-def _version(anchor: Operation, plans: list[_Plan]) -> None:
-    """Keeps `anchor` for the planned accesses, and a copy of it for when the guard fails."""
-    b = Builder.before(anchor)
+def _guard_and_rewrite(hoist_point: Operation, plans: list[_Plan]) -> None:
+    """Keeps `hoist_point` for the planned accesses, and a copy of it for when the guard fails."""
+    b = Builder.before(hoist_point)
     # A conversion that each side makes for itself can write straight into the message.
-    stored = anchor.value if isinstance(anchor, tt.StoreOp) else None
+    stored = hoist_point.value if isinstance(hoist_point, tt.StoreOp) else None
     sunk = stored and stored.has_one_use() and isinstance(stored.owner, arith.CastOp | tt.FpToFpOp)
-    moved = [cast(Operation, stored.owner), anchor] if stored and sunk else [anchor]
+    moved = [cast(Operation, stored.owner), hoist_point] if stored and sunk else [hoist_point]
     guard = b.all(*(each.guard for each in plans))
     assert guard is not None
-    Hint.GUARD.set_on(keep_copy(moved, guard, b))
+    Hint.GUARD.set_on(version(moved, guard, b))
     for each in plans:
-        _rewrite(each, "the access itself" if anchor is each.access else "the loop")
+        _rewrite(each, "the access itself" if hoist_point is each.access else "the loop")
 
 
 def _rewrite(planned: _Plan, guarded: str) -> None:
-    op, window, axes, _, encoding = planned
+    op, block, axes, _, encoding = planned
     b, results = Builder.before(op), list[SSAValue]()
     if isinstance(op, tt.StoreOp):
-        new: Operation = b.insert(plan.StoreOp(window, axes, laid_out(op.value, encoding, b)))
+        new: Operation = b.insert(plan.StoreOp(block, axes, laid_out(op.value, encoding, b)))
     else:
-        new = b.insert(plan.LoadOp(window, axes, with_encoding(op.result, encoding)))
+        new = b.insert(plan.LoadOp(block, axes, with_encoding(op.result, encoding)))
         results = [laid_out(new.results[0], encoding_of(op.result), b)]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
@@ -103,10 +105,10 @@ def _rewrite(planned: _Plan, guarded: str) -> None:
     replace(op, results)
 
 
-def _lane_by_lane(op: Plain, access: Access, formulas: set[SSAValue], why_not: str) -> None:
+def _lane_by_lane(op: Plain, access: Access, remat: set[SSAValue], why_not: str) -> None:
     """Plans an access that has no 2D block IO."""
     is_fallback, text = is_in_fallback(op), "lane by lane"
-    free = formulas.issuperset(filter(None, [op.pointer, op.mask]))
+    free = remat.issuperset(filter(None, [op.pointer, op.mask]))
     if free and not is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
             encoding, text = coalesced(op, access), "coalesced and then through local memory"
@@ -139,18 +141,21 @@ class PlanAccesses(LayoutPass):
         for inner in list(op.walk()):
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
                 try:
-                    anchor, planned = _plan(inner, access_of(analysis, inner.pointer, inner.mask))
-                    plans[anchor].append(planned)
-                except NoWindow as refusal:
-                    reasons[inner] = str(refusal)
-        # The later first: a window may name a loop's result, and versioning mends only real uses.
-        for anchor in list(op.walk(reverse=True)):
-            if anchor in plans:
-                _version(anchor, plans[anchor])
+                    hoist_point, planned = _plan(
+                        inner, access_of(analysis, inner.pointer, inner.mask)
+                    )
+                    plans[hoist_point].append(planned)
+                except NoBlockIo as reason:
+                    reasons[inner] = str(reason)
+        # In reverse order: a pending plan may hold an earlier loop's result, and versioning
+        # updates only uses in the IR.
+        for hoist_point in list(op.walk(reverse=True)):
+            if hoist_point in plans:
+                _guard_and_rewrite(hoist_point, plans[hoist_point])
         remove_dead(op)
-        analysis, formulas = IndexAnalysis(op, speculative=False), formulas_in(op)
+        analysis, remat = IndexAnalysis(op, speculative=False), rematerializable_in(op)
         rest = [
             inner for inner in op.walk() if isinstance(inner, Plain) and is_tensor(inner.pointer)
         ]
         for inner, access in [(a, access_of(analysis, a.pointer, a.mask)) for a in rest]:
-            _lane_by_lane(inner, access, formulas, reasons.get(inner, ""))
+            _lane_by_lane(inner, access, remat, reasons.get(inner, ""))

@@ -1,10 +1,10 @@
 """Gives every tile a layout, with as few conversions as a greedy choice can.
 
-Tiles that must share a layout are one node. Seeds, the strongest first, flood their layouts along
-the ties between nodes. Where two floods meet, a conversion goes in. A formula needs none: it is
-built again in each layout that is asked of it.
+Tiles that must share a layout are one node. Anchor layouts propagate breadth-first along the
+constraints between nodes, explicit ones and dots first. Where two meet, a conversion goes in.
+A rematerializable value needs none: it is built again in each layout that is asked of it.
 
-IR from a file also has borders, such as a function's signature, where tiles keep their layouts.
+IR from a file also has ops with fixed layouts, such as a function and its calls.
 """
 
 from collections import defaultdict, deque
@@ -35,38 +35,38 @@ from ..manager import LayoutPass
 from ..rewriting import after, remove_dead, replace
 from .anchors import define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
+from .constraints import SAME, Constraint, constraint_of, rematerializable_in
 from .select_dpas import DotOp
-from .ties import SAME, Tie, formulas_in, tie_of
 
 #: A tile, or an op that has no result in the layout of its operands.
 Node = SSAValue | Operation
 Use = tuple[Operation, int]
-#: A scan is cheapest when each lane has a stretch of its axis, up to this long.
+#: A scan is cheapest when each lane has a run of its axis, up to this long.
 _SCAN_RUN = 16
 
 
 class _Link(NamedTuple):
     use: Use
     node: Node  # whose layout decides what the use wants
-    tie: Tie
+    constraint: Constraint
 
 
 class _Solver:
     def __init__(self, module: ModuleOp, keep_stated: bool) -> None:
         self.module = module
         self.chosen: dict[Node, Attribute] = {}
-        self.strong: set[Node] = set()  # reached from a dot or from a stated layout
+        self.strong: set[Node] = set()  # anchored by a dot or by an explicit layout
         self.preferred: dict[Operation, Attribute] = {}  # by accesses, which may yield
         self.demands: dict[Use, Attribute] = {}
-        self.handed: dict[Use, Attribute] = {}  # to a border
+        self.handed: dict[Use, Attribute] = {}  # to an op with fixed layouts
         self.leaders: dict[SSAValue, SSAValue] = {}
         self.links: list[_Link] = []
         self.edges: dict[Node, list[tuple[Node, _Link, bool]]] = defaultdict(list)
         self.versions: dict[tuple[SSAValue, Attribute], SSAValue] = {}
-        self._fix_borders()
+        self._fix_layouts()
         self._open(keep_stated)
-        self.formulas = formulas_in(module)
-        self.tiles = [value for value in _tiles(module) if value not in self.formulas]
+        self.remat = rematerializable_in(module)
+        self.tiles = [value for value in _tiles(module) if value not in self.remat]
         for op in module.walk():
             self._connect(op)
         for link in self.links:
@@ -74,11 +74,11 @@ class _Solver:
                 self.edges[operand].append((link.node, link, True))
                 self.edges[link.node].append((operand, link, False))
 
-    def _fix_borders(self) -> None:
-        """Where a border states no layout, both of its sides take the default one."""
+    def _fix_layouts(self) -> None:
+        """Where an op with fixed layouts has none yet, both of its sides take the default one."""
         for op in list(self.module.walk()):
             for value in defined_by(op):
-                fixed = _is_border(op) or _is_block_pointer(value.type)
+                fixed = _has_fixed_layouts(op) or _is_block_pointer(value.type)
                 if fixed and (kind := _laid_out(value.type, op)) != value.type:
                     Rewriter.replace_value_with_new_type(value, kind)
             if isinstance(op, tt.FuncOp):
@@ -86,7 +86,7 @@ class _Solver:
                 op.function_type = FunctionType.from_lists(
                     *([_laid_out(kind, op) for kind in side] for side in sides)
                 )
-            elif _is_border(op):
+            elif _has_fixed_layouts(op):
                 encodings = (encoding_of(_laid_out(kind, op)) for kind in op.operand_types)
                 self.handed |= {(op, n): found for n, found in enumerate(encodings) if found}
 
@@ -99,8 +99,8 @@ class _Solver:
                 wanted = enumerate(map(encoding_of, op.operands))
                 self.demands |= {(op, n): encoding for n, encoding in wanted if encoding}
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
-                is_stated = keep_stated and not _is_open(op.pointer.owner)
-                self.preferred |= {} if is_stated else {op: encoding}
+                is_explicit = keep_stated and not _is_open(op.pointer.owner)
+                self.preferred |= {} if is_explicit else {op: encoding}
             elif isinstance(op, DescriptorOp) and not keep_stated:
                 tile = op.result if isinstance(op, tt.DescriptorLoadOp) else op.value
                 self.preferred |= {op: encoding} if (encoding := encoding_of(tile)) else {}
@@ -109,7 +109,7 @@ class _Solver:
             replace(op, [op.source])
         for value in _tiles(self.module):
             owner = value.owner
-            stays = keep_stated or isinstance(owner, DotOp) or _is_border(_op_of(value))
+            stays = keep_stated or isinstance(owner, DotOp) or _has_fixed_layouts(_op_of(value))
             if owner in self.preferred or not stays:
                 retype(value, None)
 
@@ -118,15 +118,15 @@ class _Solver:
 
     def _operand(self, use: Use) -> SSAValue | None:
         value = use[0].operands[use[1]]
-        return None if value in self.formulas else self._node(value)
+        return None if value in self.remat else self._node(value)
 
     def _connect(self, op: Operation) -> None:
-        if _is_border(op):
+        if _has_fixed_layouts(op):
             return
         results = [value for value in op.results if is_tensor(value)]
         uses = [(op, n) for n, value in enumerate(op.operands) if is_tensor(value)]
         if isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp):
-            for setters, values in scf.flows(op):
+            for setters, values in scf.carried_values(op):
                 if is_tensor(values[0]):
                     self.leaders |= dict.fromkeys(values, values[0])
                     self.links += [_Link(use, values[0], SAME) for use in setters]
@@ -137,27 +137,27 @@ class _Solver:
         elif isinstance(op, scf.YieldOp | scf.ConditionOp | ttg.ConvertLayoutOp):
             uses = []
         own = results and not (isinstance(op, Op) and op.REDUCES)
-        if not (results and results[0] in self.formulas):
-            self.links += [_Link(use, results[0] if own else op, tie_of(op)) for use in uses]
+        if not (results and results[0] in self.remat):
+            self.links += [_Link(use, results[0] if own else op, constraint_of(op)) for use in uses]
 
     # ---- Choosing ----
 
     def solve(self) -> None:
-        stated = [(self._node(v), found) for v in self.tiles if (found := encoding_of(v))]
-        self.chosen |= dict(stated)
+        explicit = [(self._node(v), found) for v in self.tiles if (found := encoding_of(v))]
+        self.chosen |= dict(explicit)
         self.strong |= set(self.chosen)
-        for node, _ in stated:
-            self._flood(node)
+        for node, _ in explicit:
+            self._propagate(node)
         for use, encoding in self.demands.items():
             if (node := self._operand(use)) is not None and self._suits(node, encoding, True):
-                self._seed(node, encoding, strong=True)
+                self._anchor(node, encoding, strong=True)
         nodes: list[Node] = [*map(self._node, self.tiles), *(link.node for link in self.links)]
         wishes: dict[Node | None, Attribute] = {self._operand(u): e for u, e in self.handed.items()}
-        nodes.sort(key=lambda n: (-length_of(_sample(n)), self._rank(n), n not in wishes))
+        nodes.sort(key=lambda n: (-length_of(_example(n)), self._rank(n), n not in wishes))
         for node in nodes:
             if node not in self.chosen:
                 encoding = self._preference(node) or wishes.get(node) or self._default(node)
-                self._seed(node, encoding, strong=False)
+                self._anchor(node, encoding, strong=False)
 
     def _rank(self, node: Node) -> int:
         if isinstance(node, SSAValue) and isinstance(node.owner, tt.ScanOp):
@@ -169,19 +169,19 @@ class _Solver:
         return self.preferred.get(owner) if isinstance(owner, Operation) else None
 
     def _default(self, node: Node) -> Attribute:
-        shape = shape_of(_sample(node))
+        shape = shape_of(_example(node))
         owner = node.owner if isinstance(node, SSAValue) else node
         scans_rows = isinstance(owner, tt.ScanOp) and owner.axis == len(shape) - 1
         return blocked(_op_of(node), shape, run=_SCAN_RUN if scans_rows else 1)
 
-    def _seed(self, node: Node, encoding: Attribute, strong: bool) -> None:
+    def _anchor(self, node: Node, encoding: Attribute, strong: bool) -> None:
         if node not in self.chosen:
             self.chosen[node] = encoding
             if strong:
                 self.strong.add(node)
-            self._flood(node)
+            self._propagate(node)
 
-    def _flood(self, start: Node) -> None:
+    def _propagate(self, start: Node) -> None:
         queue = deque([start])
         while queue:
             node = queue.popleft()
@@ -198,22 +198,22 @@ class _Solver:
             sliced = SliceAttr(Slice(node.axis, encoding))
             found.append((node.results[0], _compacted(sliced, shape_of(node.results[0]))))
         for other, link, forward in self.edges[node]:
-            follow = link.tie.to_result if forward else link.tie.to_operand
+            follow = link.constraint.to_result if forward else link.constraint.to_operand
             if other not in self.chosen and (implied := follow(encoding)) is not None:
                 if isinstance(link.use[0], tt.BroadcastOp):
-                    implied = _compacted(implied, shape_of(_sample(other)))
+                    implied = _compacted(implied, shape_of(_example(other)))
                 found.append((other, implied))
         return found
 
     def _suits(self, node: Node, encoding: Attribute, strong: bool) -> bool:
         """Whether an access gives up its own layout for this one."""
-        preferred, shape = self._preference(node), shape_of(_sample(node))
+        preferred, shape = self._preference(node), shape_of(_example(node))
         if preferred is None:
             return True
         if strong:
             # Access planning finds the best way for the rest, in whatever layout.
             load = node.owner if isinstance(node, SSAValue) else None
-            gathers = isinstance(load, tt.LoadOp) and not self.formulas.issuperset(load.operands)
+            gathers = isinstance(load, tt.LoadOp) and not self.remat.issuperset(load.operands)
             return not gathers or layout_for(encoding, shape).length <= MAX_DIRECT_REGISTERS
         along_memory = _lane_dim(encoding, shape) in (None, _lane_dim(preferred, shape))
         return along_memory or layout_for(preferred, shape).length == 1
@@ -223,12 +223,12 @@ class _Solver:
     def rewrite(self) -> None:
         wanted = self.demands | self.handed
         for link in self.links:
-            if encoding := link.tie.to_operand(self.chosen[link.node]):
+            if encoding := link.constraint.to_operand(self.chosen[link.node]):
                 wanted[link.use] = encoding
         for value in self.tiles:
             self._retype(value)
         for op in list(self.module.walk()):
-            if op.results and op.results[0] in self.formulas:
+            if op.results and op.results[0] in self.remat:
                 continue
             for n, value in enumerate(op.operands):
                 if is_tensor(value):
@@ -253,7 +253,7 @@ class _Solver:
             return value
         if (value, encoding) not in self.versions:
             op = value.owner
-            if value in self.formulas and isinstance(op, Operation):
+            if value in self.remat and isinstance(op, Operation):
                 made = self._rebuilt(op, encoding)
             else:
                 made = after(value).insert(ttg.ConvertLayoutOp(value, encoding))
@@ -264,7 +264,7 @@ class _Solver:
         result, b = with_encoding(op.results[0], encoding), Builder.before(op)
         if isinstance(op, arith.ConstantOp):
             return b.insert(arith.ConstantOp(op.bits, result))
-        inner = tie_of(op).to_operand(encoding) or encoding
+        inner = constraint_of(op).to_operand(encoding) or encoding
         operands = [self._version(v, inner) if is_tensor(v) else v for v in op.operands]
         return b.insert(
             op.create(
@@ -291,7 +291,7 @@ def _is_block_pointer(kind: Attribute) -> TypeGuard[PointerType]:
     return isinstance(kind, PointerType) and is_tensor(kind.pointee)
 
 
-def _is_border(op: Operation) -> bool:
+def _has_fixed_layouts(op: Operation) -> bool:
     """Whether the layouts of an op's tiles are not ours to choose."""
     if isinstance(op, tt.LoadOp | tt.StoreOp):
         return _is_block_pointer(op.pointer.type)
@@ -306,7 +306,7 @@ def _laid_out(kind: Attribute, op: Operation) -> Attribute:
     return kind
 
 
-def _sample(node: Node) -> SSAValue:
+def _example(node: Node) -> SSAValue:
     """A tile with the node's shape."""
     return node if isinstance(node, SSAValue) else next(filter(is_tensor, node.operands))
 

@@ -1,4 +1,4 @@
-"""Moves the meeting of lanes out of loops that only add to a sum."""
+"""Sinks a cross-lane sum out of a loop: lanes keep partial sums, and one reduction follows."""
 
 from typing import cast
 
@@ -29,7 +29,7 @@ def _other(op: Operation, operand: SSAValue) -> SSAValue:
 
 
 def _defer(loop: scf.ForOp, position: int) -> None:
-    variable = loop.carried[position]
+    variable = loop.iter_args[position]
     scaling = _only_user(variable, "arith.mulf")
     # A larger factor could overflow partial sums that cancel in the whole.
     if scaling is not None and not is_at_most_one(_other(scaling, variable)):
@@ -54,7 +54,7 @@ def _defer(loop: scf.ForOp, position: int) -> None:
     def summed(b: Builder, tile: SSAValue) -> SSAValue:
         return b.value(tt.ReduceOp([tile], axis, total.combiner.clone().detach_block(0)))
 
-    def trip(_: Block, shares: Values) -> Values:
+    def iterate(_: Block, shares: Values) -> Values:
         b, (share,), part = Builder.before(addition), shares, source
         if width < shape[axis]:
             part = summed(
@@ -68,7 +68,9 @@ def _defer(loop: scf.ForOp, position: int) -> None:
             share = b.mul(share, factor)
         return [b.add(share, part)]
 
-    (shares,) = carry(loop, [Builder.before(loop).constant(-0.0, with_shape(source, kept))], trip)
+    (shares,) = carry(
+        loop, [Builder.before(loop).constant(-0.0, with_shape(source, kept))], iterate
+    )
     follow(loop.results[position], lambda b, rest: b.add(rest, summed(b, shares)))
     replace(addition, [scaled])
     cast(Block, total.parent).erase_op(total)
@@ -84,5 +86,5 @@ class DeferSums(LayoutPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for loop in [inner for inner in op.walk() if isinstance(inner, scf.ForOp)]:
-            for position in range(len(loop.carried)):
+            for position in range(len(loop.iter_args)):
                 _defer(loop, position)

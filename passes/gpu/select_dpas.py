@@ -49,7 +49,9 @@ def _producers(value: SSAValue) -> Iterator[Operation]:
             if isinstance(op, arith.ElementwiseOp | ttg.ConvertLayoutOp):
                 sources = list(op.operands)
             elif isinstance(op, scf.ForOp | scf.IfOp):
-                sources = [end.operands[n] for setters, _ in scf.flows(op) for end, n in setters]
+                sources = [
+                    end.operands[n] for setters, _ in scf.carried_values(op) for end, n in setters
+                ]
             fresh = [s for s in sources if s not in seen and shape_of(s) == shape_of(value)]
             pending += fresh
             seen.update(fresh)

@@ -142,7 +142,7 @@ def branch(op: scf.IfOp, code: Code) -> None:
 def _stepper(op: scf.ForOp, code: Code) -> Callable[[Node], tuple[Node, Node]]:
     """Prepares the test at a loop's bottom, which must be right even if the last step wraps.
 
-    What it gives takes the counter, and builds the next one and whether that trip is run.
+    What it gives builds the next induction variable, and whether that iteration is run.
     """
     start, upper, step = map(code.whole, op.operands[:3])
     first, end, stride = map(constant_int, op.operands[:3])
@@ -160,7 +160,7 @@ def _stepper(op: scf.ForOp, code: Code) -> Callable[[Node], tuple[Node, Node]]:
     if stride == 1 or (stride and end is not None and end + stride <= limit):
         return test_after("SLessThan", upper, exact=True)
     if stride and stride & stride - 1 == 0 and code.target.is_gpu:
-        # The counter meets this end exactly, wrapped or not. A test before the step costs a jump.
+        # The steps meet this end exactly, wrapped or not. A test before the step costs a jump.
         span = math("IAdd", math("ISub", upper, start), code.constant(stride - 1, counts))
         span = math("BitwiseAnd", span, code.constant(-stride, counts))
         return test_after("INotEqual", math("IAdd", start, span), exact=False)
@@ -185,12 +185,12 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
             code.effect("LoopMerge", VOID, literals=("DontUnroll",))
             code.jump(body := BasicBlock())
             code.start(body)
-        counter, *carried = header.phis
-        code.values[op.counter] = [(counter, 0)]
-        _receive(op.carried, cuts, carried, code)
+        iv, *iter_args = header.phis
+        code.values[op.induction_var] = [(iv, 0)]
+        _receive(op.iter_args, cuts, iter_args, code)
         results = _send(code.lower_block(op.body.block), cuts, code)
         code.location = op.location
-        following, goes_on = advance(counter)
+        following, goes_on = advance(iv)
         again, done = code.fork(goes_on)
         header.rolled = done, again
         code.start(again)

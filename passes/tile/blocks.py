@@ -59,7 +59,9 @@ def _scalars(value: SSAValue) -> Values:
     return tuple(op.operands)
 
 
-class _Matrix(NamedTuple):
+class _Strided(NamedTuple):
+    """The array behind a block pointer or a descriptor."""
+
     base: SSAValue
     sizes: Values
     strides: Values
@@ -67,7 +69,7 @@ class _Matrix(NamedTuple):
     block: Shape
 
     @classmethod
-    def of(cls, value: SSAValue) -> "_Matrix":
+    def of(cls, value: SSAValue) -> "_Strided":
         block = shape_of(cast(Attribute, block_of(value)))
         base, *rest = _scalars(value)
         rank = len(block)
@@ -127,7 +129,7 @@ def make_descriptor(op: tt.MakeDescriptorOp, b: Builder) -> Replacement:
 
 @lower.rule
 def advance(op: tt.AdvanceOp, b: Builder) -> Replacement:
-    old = _Matrix.of(op.pointer)
+    old = _Strided.of(op.pointer)
     offsets = map(b.add, old.rest, op.offsets)
     return _joined([old.base, *old.sizes, *old.strides, *offsets], op.result.type, b)
 
@@ -149,8 +151,8 @@ def poison(op: cf.PoisonOp, b: Builder) -> Replacement:
 
 @lower.rule
 def extract(op: ttig.ExtractDescOp, b: Builder) -> Replacement:
-    matrix = _Matrix.of(op.descriptor)
-    return [*(b.resize(n, i64) for n in matrix.sizes), *matrix.strides, matrix.base][op.index]
+    array = _Strided.of(op.descriptor)
+    return [*(b.resize(n, i64) for n in array.sizes), *array.strides, array.base][op.index]
 
 
 @lower.rule
@@ -174,9 +176,9 @@ def _load(
 def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Replacement:
     if (block := block_of(op.pointer)) is None:
         return None
-    matrix = _Matrix.of(op.pointer)
-    checked = range(len(matrix.block)) if isinstance(op, ttig.PrefetchOp) else op.boundary_check
-    pointers, mask = matrix.access(matrix.indices(matrix.rest, b), checked, block, b)
+    array = _Strided.of(op.pointer)
+    checked = range(len(array.block)) if isinstance(op, ttig.PrefetchOp) else op.boundary_check
+    pointers, mask = array.access(array.indices(array.rest, b), checked, block, b)
     if isinstance(op, tt.LoadOp):
         return _load(op, pointers, mask, b.constant(op.padding == "nan", i1), b)
     if isinstance(op, tt.StoreOp):
@@ -187,23 +189,21 @@ def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Re
 
 
 @lower.rule
-def window_load(op: ttig.BlockLoadOp, b: Builder) -> Replacement:
+def block_load(op: ttig.BlockLoadOp, b: Builder) -> Replacement:
     columns, stride = (b.binary("divsi", n, bytes_of(op.result)) for n in (op.width, op.pitch))
     way = 1 if op.layout == "row_major" else -1
     sizes, strides = [op.height, columns][::way], [stride, b.constant(1)][::way]
     base = b.value(tt.BitcastOp(op.base, PointerType(element_of(op.result))))
-    matrix = _Matrix(base, sizes, strides, (), shape_of(op.result)[-2:])
-    access = matrix.access(matrix.indices([op.y, op.x][::way], b), (0, 1), op.result, b)
+    array = _Strided(base, sizes, strides, (), shape_of(op.result)[-2:])
+    access = array.access(array.indices([op.y, op.x][::way], b), (0, 1), op.result, b)
     return _load(op, *access, b.constant(op.pad_nan, i1), b)
 
 
 @lower.rule
 def descriptor_prefetch(op: ttig.DescriptorPrefetchOp, b: Builder) -> Replacement:
-    matrix = _Matrix.of(op.descriptor)
-    indices = matrix.indices(op.offsets, b)
-    b.insert(
-        inherit(ttig.PrefetchOp(*matrix.access(indices, range(len(indices)), op.block, b)), op)
-    )
+    array = _Strided.of(op.descriptor)
+    indices = array.indices(op.offsets, b)
+    b.insert(inherit(ttig.PrefetchOp(*array.access(indices, range(len(indices)), op.block, b)), op))
     return ()
 
 
@@ -216,15 +216,15 @@ def descriptor_access(
     | tt.DescriptorScatterOp,
     b: Builder,
 ) -> Replacement:
-    matrix = _Matrix.of(op.descriptor)
+    array = _Strided.of(op.descriptor)
     if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
-        indices = [b.resize(laid_out(op.rows, None, b), i64), _run(op.column, matrix.block[1], b)]
+        indices = [b.resize(laid_out(op.rows, None, b), i64), _run(op.column, array.block[1], b)]
     else:
-        indices = matrix.indices(op.offsets, b)
+        indices = array.indices(op.offsets, b)
     checked = range(len(indices))
     if isinstance(op, tt.DescriptorLoadOp | tt.DescriptorGatherOp):
-        return _load(op, *matrix.access(indices, checked, op.result, b), matrix.rest[0], b)
-    pointers, mask = matrix.access(indices, checked, op.value, b)
+        return _load(op, *array.access(indices, checked, op.result, b), array.rest[0], b)
+    pointers, mask = array.access(indices, checked, op.value, b)
     if isinstance(op, tt.DescriptorReduceOp):
         b.insert(tt.AtomicRmwOp(atomic_kind(op), pointers, op.value, mask, "relaxed", "gpu"))
     else:
@@ -235,8 +235,8 @@ def descriptor_access(
 # ---- Carrying them ----
 
 
-def _flatten_variables(op: Operation) -> None:
-    for slots, values in reversed(scf.flows(op)):
+def _flatten_carried(op: Operation) -> None:
+    for slots, values in reversed(scf.carried_values(op)):
         if block_of(values[0]) is not None:
             types = scalar_types(values[0])
             for slot in slots:
@@ -256,6 +256,6 @@ class LowerBlocks(TilePass):
             if isinstance(func, tt.FuncOp) and func.visibility == "public":
                 flatten_parameters(func)
                 for inner in control_flow(func):
-                    _flatten_variables(inner)
+                    _flatten_carried(inner)
                 if lower.apply(func) or any(type(x) is _RegroupOp for x in func.walk()):
                     remove_dead(func)

@@ -107,12 +107,12 @@ class _Structurer:
         def once(*state: SSAValue) -> Values:
             return self.run(block, state[start : start + len(block.args)], state)
 
-        def trip(*state: SSAValue) -> tuple[SSAValue, Values]:
+        def iterate(*state: SSAValue) -> tuple[SSAValue, Values]:
             return is_next(after := once(*state)), after
 
         return b.branch(
             is_next(state),
-            lambda: b.repeat(state, trip) if block in self.headers else once(*state),
+            lambda: b.repeat(state, iterate) if block in self.headers else once(*state),
             lambda: state,
         )
 

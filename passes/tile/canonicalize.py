@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...dialects import arith, scf, tt, ttg
 from ...dialects.arith import constant_bits, constant_int
 from ...dialects.builder import Builder
+from ...dialects.scf import CarriedValue
 from ...dialects.types import (
     bits_of,
     element_of,
@@ -21,7 +22,7 @@ from ...dialects.types import (
 )
 from ...interpreter.elementwise import function_of
 from ...interpreter.values import from_bits, is_held, unsigned
-from ..iter_args import Variable, control_flow, drop, operand_at
+from ..iter_args import control_flow, drop, operand_at
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules, is_inside
 from ..tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
@@ -247,7 +248,7 @@ def decided_branch(op: scf.IfOp, b: Builder) -> Replacement:
 
 @simplify.rule
 def short_loop(op: scf.ForOp, b: Builder) -> Replacement:
-    """A loop of no trips gives its inits, and one of a single trip is its body."""
+    """A loop of no iterations gives its inits, and one of a single iteration is its body."""
     lower, upper, step = map(constant_int, (op.lower, op.upper, op.step))
     if lower is None or upper is None:
         return None
@@ -258,7 +259,7 @@ def short_loop(op: scf.ForOp, b: Builder) -> Replacement:
     return None
 
 
-def _only_value(op: Operation, variable: Variable) -> SSAValue | None:
+def _only_value(op: Operation, variable: CarriedValue) -> SSAValue | None:
     """The value from outside `op` that the variable always has, if there is one."""
     slots, values = variable
     sources = set(map(operand_at, slots))
@@ -272,12 +273,12 @@ def _only_value(op: Operation, variable: Variable) -> SSAValue | None:
     return None if only is None or is_inside(only, op) else only
 
 
-def _forward_unchanging_variables(root: Operation) -> bool:
+def _forward_invariant_values(root: Operation) -> bool:
     changed = False
     for op in control_flow(root):
-        for variable in reversed(scf.flows(op)):
+        for variable in reversed(scf.carried_values(op)):
             if (only := _only_value(op, variable)) is not None:
-                for value in variable[1]:
+                for value in variable.values:
                     value.replace_all_uses_with(only)
                 drop(variable)
                 changed = True
@@ -286,7 +287,7 @@ def _forward_unchanging_variables(root: Operation) -> bool:
 
 def canonicalize(root: Operation) -> None:
     simplify.apply(root)
-    while _forward_unchanging_variables(root):
+    while _forward_invariant_values(root):
         simplify.apply(root)
     remove_unneeded(root)
 

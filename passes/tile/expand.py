@@ -37,8 +37,8 @@ def poll(op: tt.AtomicPollOp, b: Builder) -> Replacement:
         waiting = b.not_(done[0]) if done else None
         seen = b.value(tt.AtomicLoadOp(op.pointer, waiting, op.sem, op.scope))
         equal = b.compare("eq", b.cast("bitcast", seen, bits), b.cast("bitcast", op.expected, bits))
-        carried = [b.or_(earlier, equal) for earlier in done]
-        return b.not_(all_of(carried[0], b) if done else equal), carried
+        iter_args = [b.or_(earlier, equal) for earlier in done]
+        return b.not_(all_of(iter_args[0], b) if done else equal), iter_args
 
     b.repeat([b.constant(0, op.result.type)] if is_tensor(op.result) else [], attempt)
     return b.constant(1, op.result.type)

@@ -31,7 +31,7 @@ def _whole_sum(dot: tt.DotOp) -> SSAValue | None:
     if constant_bits(dot.c) == 0:
         return dot.result
     loop = dot.parent_op()
-    if not isinstance(loop, scf.ForOp) or dot.c not in loop.carried:
+    if not isinstance(loop, scf.ForOp) or dot.c not in loop.iter_args:
         return None
     index = cast(BlockArgument, dot.c).index - 1
     is_private = dot.c.has_one_use() and dot.result.has_one_use()

@@ -13,8 +13,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import arith, scf, tt
 from ...dialects.builder import Builder, Values
+from ...dialects.scf import CarriedValue
 from ...dialects.types import bits_of, integer, is_integer, is_pointer, is_tensor
-from ..iter_args import Variable, control_flow, operand_at, redefine, refill
+from ..iter_args import control_flow, operand_at, redefine, refill
 from ..manager import TilePass
 from ..rewriting import is_inside, remove_dead
 from ..tiles import is_uniform, scalar_of
@@ -70,9 +71,9 @@ def _trace(value: SSAValue, op: Operation) -> tuple[SSAValue, list[_Step]]:
     return value, steps
 
 
-def _carry_scalars(op: Operation, variables: list[Variable]) -> None:
+def _carry_scalars(op: Operation, variables: list[CarriedValue]) -> None:
     """Rewrites variables that feed only each other, if all are steps away from one base."""
-    values = [value for variable in variables for value in variable[1]]
+    values = [value for variable in variables for value in variable.values]
     traces = {slot: _trace(operand_at(slot), op) for slots, _ in variables for slot in slots}
     bases = {start for start, _ in traces.values()} - set(values)
     if len(bases) != 1 or is_inside(base := bases.pop(), op):
@@ -106,13 +107,13 @@ def _carry_scalars(op: Operation, variables: list[Variable]) -> None:
 def _rewrite(op: Operation) -> None:
     count = len(op.inits if isinstance(op, scf.WhileOp) else op.results)
     for index in reversed(range(count)):
-        variables = scf.flows(op)
+        variables = scf.carried_values(op)
         slots, (value, *_) = variables[index]
         if is_tensor(value) and (is_pointer(value) or (is_integer(value) and bits_of(value) > 1)):
             # A `while` has one variable on the way to its condition and another on the way back.
             start = _trace(operand_at(slots[-1]), op)[0]
             back = variables[len(op.inits) :] if isinstance(op, scf.WhileOp) else []
-            _carry_scalars(op, [variables[index], *[v for v in back if start in v[1]]])
+            _carry_scalars(op, [variables[index], *[v for v in back if start in v.values]])
 
 
 class CarryOffsets(TilePass):

@@ -9,8 +9,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects import scf, tt
 from ...dialects.base import Op, effects_of
+from ...dialects.scf import CarriedValue, Slot
 from ...dialects.traits import Effect
-from ..iter_args import Slot, Variable, control_flow, drop, operand_at
+from ..iter_args import control_flow, drop, operand_at
 from ..manager import TilePass
 from ..rewriting import blocks_of, is_inside, replace
 
@@ -37,8 +38,8 @@ class _Liveness:
 
     def __init__(self, root: Operation) -> None:
         self.live: set[Operation | SSAValue] = {root}
-        self.variables: list[Variable] = []
-        self._variable_of: dict[SSAValue, Variable] = {}
+        self.variables: list[CarriedValue] = []
+        self._variable_of: dict[SSAValue, CarriedValue] = {}
         self._slots: set[Slot] = set()
         self._pending: list[Operation | SSAValue] = []
         self._survey(root)
@@ -56,10 +57,10 @@ class _Liveness:
                 if not isinstance(op, Op) or op.effects not in (Effect.NONE, Effect.READ):
                     self._mark(op)
                 if op.regions:
-                    for variable in scf.flows(op):
+                    for variable in scf.carried_values(op):
                         self.variables.append(variable)
-                        self._slots.update(variable[0])
-                        self._variable_of.update(dict.fromkeys(variable[1], variable))
+                        self._slots.update(variable.slots)
+                        self._variable_of.update(dict.fromkeys(variable.values, variable))
                     self._survey(op)
 
     def _mark(self, item: Operation | SSAValue | None) -> None:
@@ -86,7 +87,7 @@ class _Liveness:
 def remove_unneeded(root: Operation) -> None:
     liveness = _Liveness(root)
     for variable in reversed(liveness.variables):
-        if variable[1][0] not in liveness.live:
+        if variable.values[0] not in liveness.live:
             drop(variable)
 
     def sweep(parent: Operation) -> None:
@@ -101,7 +102,7 @@ def remove_unneeded(root: Operation) -> None:
 
 
 def _may_run_early(op: Operation, loop: Operation) -> bool:
-    # The loop may make no trip, so the op must end and be harmless whatever its operands are.
+    # The loop may make no iteration, so the op must end and be harmless whatever its operands are.
     if not op.results or effects_of(op) is not Effect.NONE or isinstance(op, tt.GatherOp):
         return False
     if op.regions and not isinstance(op, tt.CombiningOp):

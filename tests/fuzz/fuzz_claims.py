@@ -8,8 +8,8 @@ from xdsl_xpu.dialects.types import bits_of, is_integer, is_pointer, is_tensor, 
 from xdsl_xpu.interpreter.values import Pointers, signed
 from xdsl_xpu.passes.analysis.accesses import access_of
 from xdsl_xpu.passes.analysis.indices import IndexAnalysis
-from xdsl_xpu.passes.analysis.polynomials import Coordinate, Trip
-from xdsl_xpu.passes.analysis.roots import roots_of
+from xdsl_xpu.passes.analysis.polynomials import Coordinate, Iteration
+from xdsl_xpu.passes.analysis.underlying_objects import underlying_objects
 
 
 def _in_combiner(value):
@@ -47,8 +47,10 @@ class Claims:
         if not (is_integer(value) or _is_address(value)) or _in_combiner(value):
             return
         if isinstance(held, Pointers):
-            roots = roots_of(value)
-            assert roots is None or held.origins <= roots, f"{value} has other roots than {roots}"
+            objects = underlying_objects(value)
+            assert objects is None or held.origins <= objects, (
+                f"{value} has other underlying objects than {objects}"
+            )
             held = held.addresses
         self.seen[value] = np.asarray(signed(held)).astype(np.int64)
         self.times[value] += 1
@@ -58,28 +60,28 @@ class Claims:
                 for op in self.accesses[value]:
                     self.check_access(analysis, op)
 
-    def atom(self, atom, shape):
+    def symbol(self, symbol, shape):
         grids = np.indices(shape, sparse=True)
-        if isinstance(atom, Coordinate):
-            found = grids[atom.dim]
-        elif isinstance(atom, Trip):
-            loop: scf.ForOp = atom.loop
-            found = (self.seen[loop.counter] - self.seen[loop.lower]) // self.seen[loop.step]
+        if isinstance(symbol, Coordinate):
+            found = grids[symbol.dim]
+        elif isinstance(symbol, Iteration):
+            loop: scf.ForOp = symbol.loop
+            found = (self.seen[loop.induction_var] - self.seen[loop.lower]) // self.seen[loop.step]
         else:
-            found = self.seen[atom.value][
-                tuple(0 if dim is None else grids[dim] for dim in atom.at)
+            found = self.seen[symbol.value][
+                tuple(0 if dim is None else grids[dim] for dim in symbol.at)
             ]
-        low, high = atom.interval
-        assert low <= int(found.min()) and int(found.max()) <= high, f"{atom} leaves its interval"
-        assert not (found % atom.multiple).any(), f"{atom} is no such multiple"
+        low, high = symbol.interval
+        assert low <= int(found.min()) and int(found.max()) <= high, f"{symbol} leaves its interval"
+        assert not (found % symbol.multiple).any(), f"{symbol} is no such multiple"
         return found
 
     def evaluate(self, poly, shape):
         total = np.zeros(shape, np.int64)
         for monomial, factor in poly.terms.items():
             term = np.uint64(factor % 2**64).astype(np.int64)
-            for atom in monomial:
-                term = term * self.atom(atom, shape)
+            for symbol in monomial:
+                term = term * self.symbol(symbol, shape)
             total = total + term
         return total
 

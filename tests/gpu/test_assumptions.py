@@ -9,7 +9,7 @@ import xdsl_xpu.language as tl
 import xe_kernels
 from xdsl_xpu.dialects import tt
 from xdsl_xpu.dialects.builder import Builder
-from xdsl_xpu.passes.gpu import full_tiles, plan_accesses, versions
+from xdsl_xpu.passes.gpu import full_tiles, plan_accesses, versioning
 
 simulated = pytest.mark.devices("simulate:pvc")
 
@@ -143,7 +143,7 @@ def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
     ],
     ids=str,
 )
-def test_each_rule_of_a_window_in_nested_loops(device, change):
+def test_each_rule_of_a_2d_block_in_nested_loops(device, change):
     given = WALK | change
     skipped, first, step, trips, rows, columns, pitch = given.values()
     a, b = integers(2048, np.float16), integers((16, 16), np.float16)
@@ -168,7 +168,7 @@ def stored_where_the_loop_says(a, c, trips):
 
 
 @simulated
-def test_a_window_that_starts_at_the_result_of_a_loop_with_windows(device):
+def test_a_2d_block_that_starts_at_the_result_of_a_loop_with_2d_blocks(device):
     a, c = integers((2, 16, 32), np.float16), np.zeros((20, 16), np.float32)
     stored_where_the_loop_says[1,](a, c, 2, num_warps=1)
     expected = np.pad((a @ a.transpose(0, 2, 1)).sum(0)[:15], [(3, 2), (0, 0)])
@@ -223,13 +223,13 @@ def test_a_running_sum_whose_factor_grows(device):
 def no_fallback(monkeypatch, tmp_path):
     """Makes a failed guard fail the launch, in kernels that no cache has or keeps."""
 
-    def keep_copy(ops, guard, b):
-        branch = versions.keep_copy(ops, guard, b)
+    def version(ops, guard, b):
+        branch = versioning.version(ops, guard, b)
         Builder.before(branch).insert(tt.AssertOp(guard, "took the fallback"))
         return branch
 
     for module in (full_tiles, plan_accesses):
-        monkeypatch.setattr(module, "keep_copy", keep_copy)
+        monkeypatch.setattr(module, "version", version)
     monkeypatch.setenv("XPU_CACHE_DIR", str(tmp_path))
     return lambda kernel: xdsl_xpu.jit(kernel.fn)
 

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.parametrize("target", ["pvc", "bmg"])
 
 
 def dpas_needed(kernel):
-    """By one warp in one trip. An instruction takes 8 rows, 16 columns and 32 bytes of K."""
+    """By one warp in one iteration. An instruction takes 8 rows, 16 columns and 32 bytes of K."""
     sizes = kernel.constants
     depth = 2 * sizes["D"] if "D" in sizes else sizes["BK"]
     k = 32 if kernel.types.startswith("*i8") else 16

@@ -151,15 +151,15 @@ def test_unpacking_fp4(axis):
     np.testing.assert_array_equal(found.view(ml_dtypes.bfloat16).astype(np.float64), fp4(x, axis))
 
 
-def test_windows_are_padded_and_clipped():
+def test_2d_blocks_are_padded_and_clipped():
     block = Block(arg_types=[PointerType(i32)] * 2)
     b = Builder(block)
 
-    def window(pointer, x, y):  # three rows of five, eight apart
+    def operands(pointer, x, y):  # three rows of five, eight apart
         return (b.value(tt.PtrToIntOp(pointer, i64)), *map(b.constant, (20, 3, 32, x, y)))
 
-    turned = b.value(plan.LoadOp(window(block.args[0], 3, -1), (1, 0), tensor((4, 4), i32)))
-    b.insert(plan.StoreOp(window(block.args[1], 2, 0), (0, 1), turned))
+    turned = b.value(plan.LoadOp(operands(block.args[0], 3, -1), (1, 0), tensor((4, 4), i32)))
+    b.insert(plan.StoreOp(operands(block.args[1], 2, 0), (0, 1), turned))
     source, target = np.arange(1, 33, dtype=np.int32).reshape(4, 8), np.full((4, 8), -1, np.int32)
     expected = target.copy()
     expected[:3, 2:5] = np.pad(source[:3, 3:5], ((1, 0), (0, 2))).T[:3, :3]

@@ -92,7 +92,7 @@ def test_the_limits():
         limits.MAX_TILE_ELEMENTS,
         limits.MAX_CALL_DEPTH,
         limits.MAX_RECURSIVE_CALLS,
-        limits.MAX_UNROLLED_TRIPS,
+        limits.MAX_UNROLLED_ITERATIONS,
         limits.MAX_KERNEL_STATEMENTS,
         limits.MAX_RANDOM_ROUNDS,
     ]

@@ -13,14 +13,14 @@ STORED = sorted(Path(__file__).with_name("stored").glob("*.mlir"))
 TOKEN = re.compile(r'"[^"\n]*"|[%#!^@]?[\w.]+|\s+|.')
 
 
-def refusal(text):
+def diagnostic(text):
     with pytest.raises(CompilationError) as caught:
         parse_module(text, "in.mlir")
     return caught.value
 
 
 def test_an_error_shows_its_place_and_line():
-    error = refusal("tt.func @f(%x: f32) {\n\t%0 = arith.addi %x, %x : f32\n\ttt.return\n}")
+    error = diagnostic("tt.func @f(%x: f32) {\n\t%0 = arith.addi %x, %x : f32\n\ttt.return\n}")
     assert str(error).split("\n") == [
         "in.mlir:2:7: error: arith.addi needs integers as its operands, but has f32",
         "\t%0 = arith.addi %x, %x : f32",
@@ -29,14 +29,14 @@ def test_an_error_shows_its_place_and_line():
 
 
 def test_an_error_is_in_the_text_even_if_the_op_names_another_place():
-    error = refusal('%0 = tt.make_range {start = 0 : i32} : tensor<4xi32> loc("k.py":9:9)')
+    error = diagnostic('%0 = tt.make_range {start = 0 : i32} : tensor<4xi32> loc("k.py":9:9)')
     assert str(error).startswith("in.mlir:1:6: error: tt.make_range needs 'end'")
 
 
 def test_every_truncation_is_refused():
     text = STORED[0].read_text().rstrip()
     for end in range(text.index("module") + 1, len(text), 97):
-        assert refusal(text[:end]).spans
+        assert diagnostic(text[:end]).spans
 
 
 def mutants(count, seed):
@@ -108,7 +108,7 @@ def doubling(first, step, count):
     ids=lambda value: value[:24],
 )
 def test_limits(text, cause):
-    assert cause in refusal(text).message
+    assert cause in diagnostic(text).message
 
 
 def test_nesting_up_to_the_limit_is_read():

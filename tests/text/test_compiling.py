@@ -26,7 +26,7 @@ def kernel(types, body, results):
     return f"tt.func public @k({parameters}) {{\n" + "\n".join(lines) + "\ntt.return\n}"
 
 
-def test_rare_integer_ops(device):
+def test_input_only_integer_ops(device):
     x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 16)).astype(np.int32)
     x[0], y[1] = 0, 7
     body = """
@@ -48,7 +48,7 @@ def test_rare_integer_ops(device):
     np.testing.assert_array_equal(wide, u)
 
 
-def test_rare_float_ops(device):
+def test_input_only_float_ops(device):
     x = np.array([np.nan, np.inf, -np.inf, 1.0009, -1.0009, 0.25, -3, 0] * 2, np.float32)
     body = """
         %nan = math.isnan %x0 : tensor<16xf32>

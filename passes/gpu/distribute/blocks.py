@@ -1,4 +1,4 @@
-"""Windows into matrices, as 2D block messages."""
+"""Planned accesses, as 2D block messages."""
 
 from collections.abc import Iterator
 

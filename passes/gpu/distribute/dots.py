@@ -99,7 +99,7 @@ def _dpas(lanes: Lanes, op: DotOp, engine: Engine) -> SSAValue:
 
 
 def _multiply_add(lanes: Lanes, op: tt.DotOp) -> SSAValue:
-    """Puts A and B in local memory, with K slowest, and sums one outer product in each trip."""
+    """Puts A and B in local memory, with K slowest, and loops over K, adding outer products."""
     b, layout, k = lanes.b, lanes.layout(op.result), shape_of(op.a)[-1]
     rank, element = len(layout.shape), element_of(op.result)
     wide = f32 if is_float(element) and element != f64 else element
@@ -110,8 +110,8 @@ def _multiply_add(lanes: Lanes, op: tt.DotOp) -> SSAValue:
     for index, (tile, unsigned) in enumerate([(op.a, op.a_unsigned), (op.b, op.b_unsigned)]):
         ks = dim_bits(shape_of(tile), rank - 1 - index)
         line = whole_k_layout(layout, index, k).without(ks)
-        place = {bit: 1 << n for n, bit in enumerate(line.bits + ks)}
-        scratch = Scratch(lanes, buffer, wide, place, start * index)
+        strides = {bit: 1 << n for n, bit in enumerate(line.bits + ks)}
+        scratch = Scratch(lanes, buffer, wide, strides, start * index)
         value = (
             b.convert(lanes[tile], wide)
             if is_float(tile)
@@ -124,13 +124,13 @@ def _multiply_add(lanes: Lanes, op: tt.DotOp) -> SSAValue:
         readers.append((scratch, line, registers, sizes[index] // k))
     b.insert(xe.BarrierOp())
 
-    def trip(counter: SSAValue, total: SSAValue) -> Values:
+    def iterate(iv: SSAValue, total: SSAValue) -> Values:
         x, y = (
-            b.pick(scratch.read(line, b.mul(counter, stride)), registers)
+            b.pick(scratch.read(line, b.mul(iv, stride)), registers)
             for scratch, line, registers, stride in readers
         )
         return [b.math("fma", x, y, total) if is_float(x) else b.add(total, b.mul(x, y))]
 
     if not is_float(element):
-        return b.loop(0, k, 1, [lanes[op.c]], trip)[0]
-    return b.convert(b.loop(0, k, 1, [b.convert(lanes[op.c], wide)], trip)[0], element)
+        return b.loop(0, k, 1, [lanes[op.c]], iterate)[0]
+    return b.convert(b.loop(0, k, 1, [b.convert(lanes[op.c], wide)], iterate)[0], element)

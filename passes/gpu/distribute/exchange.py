@@ -78,32 +78,34 @@ def _shuffled(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> 
 
 @dataclass(frozen=True)
 class Scratch:
-    """A tile in local memory. `place` gives what each bit of an index adds to the address."""
+    """A tile in local memory. `strides` has what each bit of an index adds to the address."""
 
     lanes: Lanes
     buffer: SSAValue
     element: Attribute
-    place: Mapping[int, int]  # in elements
+    strides: Mapping[int, int]  # in elements
     start: int = 0  # bytes
 
     @classmethod
-    def allocate(cls, lanes: Lanes, element: Attribute, place: Mapping[int, int]) -> "Scratch":
-        buffer = lanes.b.value(xe.AllocOp(xe.LOCAL, bytes_of(element) * (sum(place.values()) + 1)))
-        return cls(lanes, buffer, element, place)
+    def allocate(cls, lanes: Lanes, element: Attribute, strides: Mapping[int, int]) -> "Scratch":
+        buffer = lanes.b.value(
+            xe.AllocOp(xe.LOCAL, bytes_of(element) * (sum(strides.values()) + 1))
+        )
+        return cls(lanes, buffer, element, strides)
 
     def _messages(self, layout: Layout) -> tuple[list[int], list[tuple[int, SSAValue]]]:
         """The offsets within one message, and each message's first offset and its address."""
         b, size = self.lanes.b, bytes_of(self.element)
-        by_place = {self.place[bit]: bit for bit in layout.registers}
+        by_stride = {self.strides[bit]: bit for bit in layout.registers}
         run: list[int] = []
-        while (place := 1 << len(run)) in by_place and 2 * place * size <= MESSAGE_BYTES:
-            if any(other % (2 * place) for other in self.place.values() if other > place):
+        while (step := 1 << len(run)) in by_stride and 2 * step * size <= MESSAGE_BYTES:
+            if any(other % (2 * step) for other in self.strides.values() if other > step):
                 break
-            run.append(by_place[place])
+            run.append(by_stride[step])
         rest = [bit for bit in layout.registers if bit not in run]
-        own = self.lanes.index(layout.mapped((), lambda bit: self.place[bit] * size))
+        own = self.lanes.index(layout.mapped((), lambda bit: self.strides[bit] * size))
         return span(run), [
-            (at, b.add(own, self.start + size * sum(self.place[bit] for bit in rest if bit & at)))
+            (at, b.add(own, self.start + size * sum(self.strides[bit] for bit in rest if bit & at)))
             for at in span(rest)
         ]
 
@@ -139,13 +141,13 @@ def _padded(source: Layout, target: Layout, size: int) -> dict[int, int]:
     common = [bit for bit in target.registers if bit in source.registers]
     # Where warps share elements, as of a dot's operand, there is far more to read than to write.
     low = (common if common and target.length <= source.length else list(target.registers))[:room]
-    place, stride = dict[int, int](), 1
+    strides, stride = dict[int, int](), 1
     for bit in dict.fromkeys(filter(None, [*low, *target.lanes, *source.lanes, *source.bits])):
         # The writers' lanes step over whole rows. One more vector in a row staggers their banks.
         if bit in source.lanes and bit not in target.lanes and stride * size >= _BANK_BYTES:
             stride += 1 << len(low) if stride & (stride - 1) == 0 else 0
-        place[bit], stride = stride, 2 * stride
-    return place
+        strides[bit], stride = stride, 2 * stride
+    return strides
 
 
 def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
@@ -157,14 +159,14 @@ def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: 
     )
     peeled = ranked[len(ranked) - excess :]
     written, read = source.without(peeled), target.without(peeled)
-    place, parts = _padded(written, read, size), dict[int, SSAValue]()
+    strides, parts = _padded(written, read, size), dict[int, SSAValue]()
 
     def takes_part(layout: Layout, turn: int) -> SSAValue | None:
         threads = sum(bit for bit in peeled if bit in layout.lanes + layout.warps)
         return b.all(b.compare("eq", b.and_(lanes.index(layout), threads), turn & threads))
 
     for turn in span(peeled):
-        scratch = Scratch.allocate(lanes, element_of(value), place)
+        scratch = Scratch.allocate(lanes, element_of(value), strides)
         first = turn & sum(source.registers)
         part = b.pick(value, [source.register_at[first | n] for n in written.offsets])
         scratch.write(part, written, b.all(takes_part(source, turn), lanes.is_owner(source)))

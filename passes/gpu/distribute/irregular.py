@@ -21,8 +21,8 @@ from .lanes import Lanes, lower
 
 def _row_major(lanes: Lanes, value: SSAValue, tile: SSAValue) -> Scratch:
     """Puts a tile in local memory, for all lanes to reach."""
-    place = {bit: bit for bit in powers(length_of(tile))}
-    scratch, layout = Scratch.allocate(lanes, element_of(value), place), lanes.layout(tile)
+    strides = {bit: bit for bit in powers(length_of(tile))}
+    scratch, layout = Scratch.allocate(lanes, element_of(value), strides), lanes.layout(tile)
     scratch.write(value, layout, lanes.is_owner(layout))
     lanes.b.insert(xe.BarrierOp())
     return scratch

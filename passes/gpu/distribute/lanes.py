@@ -26,7 +26,7 @@ from ....dialects.types import (
 )
 from ...analysis.indices import IndexAnalysis, source_dims
 from ...elementwise import elementwise, lane_element
-from ..ties import formulas_in
+from ..constraints import rematerializable_in
 
 #: For each dimension, the coordinate of each of some registers; a scalar if they all share it.
 Coordinates = tuple[SSAValue, ...]
@@ -39,12 +39,12 @@ def lower(op: Operation, lanes: "Lanes") -> Values | None:
 
 
 class Lanes:
-    """A tile becomes one vector of a lane's registers. A formula is built only where it is used."""
+    """A tile becomes one vector of a lane's registers, or is rematerialized where it is used."""
 
     def __init__(self, func: tt.FuncOp, block: Block) -> None:
         self.b = Builder(block, location=func.location)
         self.analysis = IndexAnalysis(func, speculative=False)
-        self.formulas = formulas_in(func)
+        self.remat = rematerializable_in(func)
         self.values: dict[SSAValue, SSAValue] = {}
         #: A reduction's results as they were before it spread them, which a conversion may prefer.
         self.made: dict[SSAValue, tuple[SSAValue, Layout]] = {}
@@ -57,7 +57,7 @@ class Lanes:
         *body, end = block.ops
         saved = self.b.location
         for op in body:
-            if not (op.results and op.results[0] in self.formulas):
+            if not (op.results and op.results[0] in self.remat):
                 self.b.location = op.location
                 self.values.update(zip(op.results, lower(op, self) or (), strict=True))
         self.b.location = saved
@@ -70,16 +70,16 @@ class Lanes:
         return vector(self.layout(value).length, lane_element(value))
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
-        if value not in self.formulas:
+        if value not in self.remat:
             return self.values[value]
         return self.part(value, layout_of(value).offsets)
 
     def part(
         self, value: SSAValue, offsets: Sequence[int], origin: SSAValue | None = None
     ) -> SSAValue:
-        """Some registers, named as in `Layout.offsets`. A formula's may be moved by `origin`."""
+        """Some registers, named as in `Layout.offsets`. `origin` moves rematerialized ones."""
         layout = self.layout(value)
-        if value not in self.formulas:
+        if value not in self.remat:
             return self.b.pick(self.values[value], [layout.register_at[n] for n in offsets])
         found = self._evaluate(value, self.coordinates(layout, offsets, origin))
         return found if length_of(found) == len(offsets) else self.b.splat(found, len(offsets))
@@ -139,14 +139,14 @@ class Lanes:
             spare = b.or_(spare, b.and_(number, copy_bits(bases)))
         return b.all(b.compare("eq", spare, 0))
 
-    # ---- Formulas ----
+    # ---- Rematerialization ----
 
     def _evaluate(self, value: SSAValue, at: Coordinates) -> SSAValue:
         if not is_tensor(value):
             return self.values[value]
-        return self.b.remembered((value, at), lambda: self._formula(value, at))
+        return self.b.remembered((value, at), lambda: self._rematerialize(value, at))
 
-    def _formula(self, value: SSAValue, at: Coordinates) -> SSAValue:
+    def _rematerialize(self, value: SSAValue, at: Coordinates) -> SSAValue:
         b, op = self.b, value.owner
         match op:
             case tt.MakeRangeOp():

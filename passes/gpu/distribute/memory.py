@@ -20,7 +20,7 @@ from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
 #: A rolled store has one loop for each 2^this registers.
-_ROLLED_BITS = 4
+_LOOP_BITS = 4
 
 
 @dataclass(frozen=True)
@@ -96,17 +96,17 @@ def _(op: tt.StoreOp, lanes: Lanes) -> None:
     if Hint.NO_UNROLL not in op.attributes:
         return _store(lanes, op, value, layout)
     # A loop for each piece, since indexing all of a large tile at run time makes it spill.
-    inner, outer = layout.registers[:_ROLLED_BITS], layout.registers[_ROLLED_BITS:]
+    inner, outer = layout.registers[:_LOOP_BITS], layout.registers[_LOOP_BITS:]
 
-    def trip(first: int, counter: SSAValue) -> None:
+    def iterate(first: int, iv: SSAValue) -> None:
         piece = b.pick(value, [layout.register_at[first | offset] for offset in span(inner)])
-        element, origin = b.value(xe.ExtractOp(piece, counter)), lanes.weigh(inner, counter)
+        element, origin = b.value(xe.ExtractOp(piece, iv)), lanes.weigh(inner, iv)
         _store(lanes, op, element, layout.with_registers(()), b.add(origin, first))
 
     for first in span(outer):
         loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(inner)), b.constant(1)))
         Hint.NO_UNROLL.set_on(loop)
-        b.fill(loop.body.block, partial(trip, first))
+        b.fill(loop.body.block, partial(iterate, first))
 
 
 @lower.register
@@ -115,11 +115,11 @@ def _(op: tt.AtomicOp, lanes: Lanes) -> Values:
     value, expected = getattr(op, "value", None), getattr(op, "expected", None)
     olds, order = list[SSAValue](), list[int]()
     for message in _messages(lanes, op, layout):
-        at, place = message.offsets, (message.base, message.displacement)
+        at, address = message.offsets, (message.base, message.displacement)
         new = lanes.part(value, at) if value else b.constant(0, element_of(op.results[0]))
         compared = expected and lanes.part(expected, at)
         olds.append(
-            b.value(xe.AtomicOp(op.kind, *place, new, op.sem, op.scope, message.mask, compared))
+            b.value(xe.AtomicOp(op.kind, *address, new, op.sem, op.scope, message.mask, compared))
         )
         order += at
     old = assemble(b, olds, order, layout)

@@ -8,7 +8,7 @@ from ....dialects.linear import Layout, span
 from ....dialects.types import element_of, i8, i32, is_tensor, shape_of
 from ...analysis.indices import source_dims
 from ...elementwise import elementwise
-from ..ties import pair_bit, paired, unpaired
+from ..constraints import pair_bit, paired, unpaired
 from .exchange import exchange
 from .lanes import Lanes, lower
 

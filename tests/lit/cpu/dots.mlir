@@ -9,13 +9,13 @@
 // CHECK-COUNT-6: math.fma {{.*}} : vector<16xf32>
 // CHECK: xe.load %[[C]], %[[AT:[0-9]+]]
 // CHECK: xe.store %[[C]], %[[AT]]
-tt.func public @in_place(%x: f16, %trips: i32) {
+tt.func public @in_place(%x: f16, %count: i32) {
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32
   %start = arith.constant dense<0.0> : tensor<64x32xf32>
   %a = tt.splat %x : f16 -> tensor<64x16xf16>
   %b = tt.splat %x : f16 -> tensor<16x32xf16>
-  %sum = scf.for %k = %zero to %trips step %one iter_args(%c = %start) -> (tensor<64x32xf32>) : i32 {
+  %sum = scf.for %k = %zero to %count step %one iter_args(%c = %start) -> (tensor<64x32xf32>) : i32 {
     %d = tt.dot %a, %b, %c : tensor<64x16xf16> * tensor<16x32xf16> -> tensor<64x32xf32>
     scf.yield %d : tensor<64x32xf32>
   }

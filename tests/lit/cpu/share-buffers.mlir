@@ -1,6 +1,6 @@
 // RUN: xpu-opt %s --cpu-share-buffers | filecheck %s
 
-// %outer is read on every trip, so %inner cannot take its bytes. %late can take those of either.
+// %outer is read on every iteration, so %inner cannot take its bytes. %late can take those of either.
 // CHECK-LABEL: @lives
 // CHECK-DAG: %outer = xe.alloc {size = 1024 : i32}
 // CHECK-DAG: %inner = xe.alloc {size = 4096 : i32}

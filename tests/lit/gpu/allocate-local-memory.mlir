@@ -1,6 +1,6 @@
 // RUN: xpu-opt %s --allocate-local-memory | filecheck %s
 
-// A buffer that a loop uses again waits for the readers of the trip before.
+// A buffer that a loop uses again waits for the readers of the iteration before.
 // CHECK: ttg.shared = 64
 // CHECK: scf.for
 // CHECK-NEXT: xe.barrier

@@ -2,7 +2,7 @@
 // RUN: xpu-opt %s --xe-pipeline='target=pvc' | filecheck %s
 // RUN: xpu-opt %s --xe-pipeline='target=cpu' | filecheck %s
 
-// Nothing here depends on the counter, the loads are equal, and so are the unused atomics.
+// Nothing here depends on the induction variable, the loads are equal, and so are the unused atomics.
 // No pass may hoist, merge, drop or reorder them.
 // CHECK-NOT: {{(tt|xe)\.(load|atomic)}}
 // CHECK:     scf.for

@@ -1,6 +1,6 @@
 // RUN: xpu-opt %s --planned-pipeline='num-stages=3' | filecheck %s
 
-// What a trip may read only after its acquire is not asked for earlier.
+// What an iteration may read only after its acquire is not asked for earlier.
 // CHECK-NOT: plan.prefetch
 // CHECK: plan.load
 // CHECK-NOT: plan.prefetch

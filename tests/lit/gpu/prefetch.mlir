@@ -2,7 +2,7 @@
 // RUN: xpu-opt %s --planned-pipeline='num-stages=3' | filecheck %s
 // RUN: xpu-opt %s --planned-pipeline='num-stages=1' | filecheck %s --check-prefix=NONE
 
-// Three stages keep two trips of both operands in flight.
+// Three stages keep two iterations of both operands in flight.
 // CHECK-COUNT-4: plan.prefetch
 // CHECK-NOT: plan.prefetch
 // CHECK: scf.for

@@ -1,4 +1,4 @@
-"""Guesses that make an index linear within one vector. Each comes with conditions that test it.
+"""Speculation that makes an index linear within one vector, with conditions that test it.
 
 - Flattened loops and grouped scales divide a range. In most vectors the quotient is one number q,
   taken from the first lane, so the remainder is `i - q * n`.
@@ -16,7 +16,7 @@ from ...dialects import arith
 from ...dialects.types import bits_of, shape_of
 from ..analysis.accesses import Access, Bound, access_of
 from ..analysis.indices import Form, IndexAnalysis
-from ..analysis.polynomials import Coordinate, Poly, Sample
+from ..analysis.polynomials import Coordinate, Opaque, Poly
 
 _DIVISIONS = {"arith.divsi", "arith.divui", "arith.remsi", "arith.remui"}
 #: With a smaller divisor, the quotient changes within every vector.
@@ -24,12 +24,12 @@ _LEAST_DIVISOR = 16
 
 
 @dataclass(frozen=True, eq=False)
-class _Quotient(Sample):
+class _Quotient(Opaque):
     """Of the division whose result is `value`."""
 
 
 @dataclass(frozen=True, eq=False)
-class _InFirstLane(Sample):
+class _InFirstLane(Opaque):
     """It is evaluated in a vector's first lane, and stands for all of them."""
 
     @property
@@ -39,7 +39,7 @@ class _InFirstLane(Sample):
 
 @dataclass(frozen=True, eq=False)
 class Origin(_InFirstLane):
-    """A sample less its coordinate along `dim`. Its user must test that all lanes agree."""
+    """An opaque value less its coordinate along `dim`. Its user must test that all lanes agree."""
 
     dim: int
 
@@ -73,33 +73,33 @@ class VectorAnalysis(IndexAnalysis):
 
     def _divides_a_range(self, op: arith.BinaryOp) -> bool:
         index, size = self.form(op.lhs).poly, self.form(op.rhs).poly
-        varying = [atom for atom in index.atoms if atom.dims]
+        varying = [symbol for symbol in index.symbols if symbol.dims]
         if size.dims or not varying:
             return False
-        if all(isinstance(atom, _Quotient) for atom in varying):
+        if all(isinstance(symbol, _Quotient) for symbol in varying):
             return True
-        is_range = all(isinstance(atom, Coordinate | _Quotient) for atom in varying)
+        is_range = all(isinstance(symbol, Coordinate | _Quotient) for symbol in varying)
         return is_range and size.interval[1] >= _LEAST_DIVISOR
 
 
-def guessed_accesses(
+def speculated_accesses(
     analysis: IndexAnalysis, pointer: SSAValue, mask: SSAValue | None
 ) -> tuple[Access, Access]:
     """An access as one vector sees it: without its mask, and with it."""
     accesses = [access_of(analysis, pointer, None), access_of(analysis, pointer, mask)]
     quotients = {
-        atom: Poly.of(FirstQuotient(atom.key, atom.interval, 1, atom.value, atom.at))
+        symbol: Poly.of(FirstQuotient(symbol.key, symbol.interval, 1, symbol.value, symbol.at))
         for poly in polys_of(accesses[1])
-        for atom in poly.atoms
-        if isinstance(atom, _Quotient)
+        for symbol in poly.symbols
+        if isinstance(symbol, _Quotient)
     }
     plain, masked = (_substituted(access, quotients) for access in accesses)
     if plain.contiguous_dim is not None:
         return plain, masked
-    for atom in plain.address.atoms:
-        is_added = plain.address.terms.get((atom,)) == plain.element_bytes
-        if isinstance(atom, Sample) and atom.dims and is_added:
-            return _counting_up(plain, atom), _counting_up(masked, atom)
+    for symbol in plain.address.symbols:
+        is_added = plain.address.terms.get((symbol,)) == plain.element_bytes
+        if isinstance(symbol, Opaque) and symbol.dims and is_added:
+            return _counting_up(plain, symbol), _counting_up(masked, symbol)
     return _with_unit_stride(plain), masked
 
 
@@ -109,8 +109,8 @@ def polys_of(access: Access) -> list[Poly]:
 
 def _substituted(access: Access, changes: Mapping[Any, Poly]) -> Access:
     def changed(poly: Poly) -> Poly:
-        is_touched = any(atom in changes for atom in poly.atoms)
-        return poly.substituted(lambda atom: changes.get(atom, atom)) if is_touched else poly
+        is_touched = any(symbol in changes for symbol in poly.symbols)
+        return poly.substituted(lambda symbol: changes.get(symbol, symbol)) if is_touched else poly
 
     return replace(
         access,
@@ -120,14 +120,14 @@ def _substituted(access: Access, changes: Mapping[Any, Poly]) -> Access:
     )
 
 
-def _counting_up(access: Access, sample: Sample) -> Access:
-    dim, (low, high) = max(sample.dims), sample.interval
+def _counting_up(access: Access, opaque: Opaque) -> Access:
+    dim, (low, high) = max(opaque.dims), opaque.interval
     size = access.shape[dim]
-    origin = Origin(sample.key, (low - size, high), 1, sample.value, sample.at, dim)
+    origin = Origin(opaque.key, (low - size, high), 1, opaque.value, opaque.at, dim)
     index = Poly.of(origin) + Poly.of(Coordinate.along(dim, size))
-    access = _substituted(access, {sample: index})
+    access = _substituted(access, {opaque: index})
     # Lanes are compared in the sample's own width, where counting on from the top would wrap.
-    wraps = bits_of(sample.value) < 64
+    wraps = bits_of(opaque.value) < 64
     return replace(access, conditions=access.conditions + (-index + high,) * wraps)
 
 

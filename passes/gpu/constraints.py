@@ -12,10 +12,10 @@ from ...dialects.layouts import layout_for, linear_encoding
 from ...dialects.linear import Layout, dim_bits
 from ...dialects.types import Shape, is_tensor, shape_of
 
-_MAX_FORMULA_DEPTH = 48
+_MAX_DEPTH = 48
 
 
-def formulas_in(root: Operation) -> set[SSAValue]:
+def rematerializable_in(root: Operation) -> set[SSAValue]:
     """The tiles that follow from scalars and positions alone, and so are free in any layout."""
     depths: dict[SSAValue, int] = {}
     for op in root.walk():
@@ -25,32 +25,32 @@ def formulas_in(root: Operation) -> set[SSAValue]:
             and is_tensor(op.results[0])
             and not op.effects
         ):
-            tiles = [depths.get(v, _MAX_FORMULA_DEPTH) for v in op.operands if is_tensor(v)]
-            if (depth := max(tiles, default=0)) < _MAX_FORMULA_DEPTH:
+            tiles = [depths.get(v, _MAX_DEPTH) for v in op.operands if is_tensor(v)]
+            if (depth := max(tiles, default=0)) < _MAX_DEPTH:
                 depths[op.results[0]] = depth + 1
     return set(depths)
 
 
 @dataclass(frozen=True)
-class Tie:
+class Constraint:
     """Either direction gives None where the encoding on its side implies none on the other."""
 
     to_result: Callable[[Attribute], Attribute | None] = lambda encoding: encoding
     to_operand: Callable[[Attribute], Attribute | None] = lambda encoding: encoding
 
 
-SAME = Tie()
+SAME = Constraint()
 
 
-def tie_of(op: Operation) -> Tie:
-    """The tie of an op's tile operands. Most ops keep the layout."""
+def constraint_of(op: Operation) -> Constraint:
+    """The constraint between an op's tile operands and its result. Most ops keep the layout."""
     match op:
         case tt.BroadcastOp():
             # A small tile's layout would spread a large one badly.
-            return Tie(to_result=lambda _: None)
+            return Constraint(to_result=lambda _: None)
         case tt.ExpandDimsOp():
             reshape = _through_layouts(op, Layout.reshaped, Layout.reshaped)
-            return Tie(
+            return Constraint(
                 lambda encoding: _parent(encoding, op.axis) or reshape.to_result(encoding),
                 lambda encoding: SliceAttr(Slice(op.axis, encoding)),
             )
@@ -58,7 +58,7 @@ def tie_of(op: Operation) -> Tie:
             return _through_layouts(op, Layout.reshaped, Layout.reshaped)
         case tt.TransOp():
             inverse = [op.order.index(dim) for dim in range(len(op.order))]
-            return Tie(
+            return Constraint(
                 lambda encoding: _permuted(encoding, shape_of(op.source), op.order),
                 lambda encoding: _permuted(encoding, shape_of(op.result), tuple(inverse)),
             )
@@ -97,9 +97,9 @@ def unpaired(layout: Layout, shape: Shape, bit: int) -> Layout:
 Rule = Callable[[Layout, Shape], Layout]
 
 
-def _through_layouts(op: Operation, forward: Rule, backward: Rule) -> Tie:
+def _through_layouts(op: Operation, forward: Rule, backward: Rule) -> Constraint:
     source, result = shape_of(op.operands[0]), shape_of(op.results[0])
-    return Tie(
+    return Constraint(
         lambda encoding: linear_encoding(forward(layout_for(encoding, source), result)),
         lambda encoding: linear_encoding(backward(layout_for(encoding, result), source)),
     )

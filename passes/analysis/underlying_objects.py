@@ -14,7 +14,7 @@ def _holds_address(value: SSAValue) -> bool:
 
 def _sources(value: SSAValue, op: Operation) -> list[SSAValue]:
     """The values that `value`, a result or region argument of `op`, is derived from, if known."""
-    for operands, values in scf.flows(op):
+    for operands, values in scf.carried_values(op):
         if value in values:
             return [user.operands[position] for user, position in operands]
     if op.regions or effects_of(op) is not Effect.NONE:
@@ -22,22 +22,22 @@ def _sources(value: SSAValue, op: Operation) -> list[SSAValue]:
     return [operand for operand in op.operands if _holds_address(operand)]
 
 
-def roots_of(pointer: SSAValue) -> frozenset[int] | None:
+def underlying_objects(pointer: SSAValue) -> frozenset[int] | None:
     """Parameter numbers, or None if the pointer may have been loaded or cast from an integer."""
-    roots: set[int] = set()
+    objects: set[int] = set()
     seen, pending = {pointer}, [pointer]
     while pending:
         value = pending.pop()
         owner = value.owner
         op = owner.parent_op() if isinstance(owner, Block) else owner
         if isinstance(op, tt.FuncOp) and op.visibility == "public" and owner is op.body.first_block:
-            roots.add(op.body.blocks[0].args.index(value))
+            objects.add(op.body.blocks[0].args.index(value))
         elif op is not None and (sources := _sources(value, op)):
             pending += [source for source in sources if source not in seen]
             seen.update(sources)
         else:
             return None
-    return frozenset(roots)
+    return frozenset(objects)
 
 
 def written_parameters(func: tt.FuncOp) -> frozenset[int]:
@@ -49,6 +49,6 @@ def written_parameters(func: tt.FuncOp) -> frozenset[int]:
         if writes and not isinstance(op, tt.AtomicLoadOp | tt.AtomicPollOp):
             if isinstance(op, tt.CallOp) or not op.operands:
                 return every
-            roots = roots_of(op.operands[0])
-            written |= every if roots is None else roots
+            objects = underlying_objects(op.operands[0])
+            written |= every if objects is None else objects
     return written

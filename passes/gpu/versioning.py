@@ -1,4 +1,4 @@
-"""Keeps a copy of some code, to run when a guard fails, so that the original can assume it."""
+"""Versioning: a copy of some code runs when a guard fails, so the original can assume it."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from ...dialects.builder import Builder
 Plain = tt.LoadOp | tt.StoreOp
 
 
-def keep_copy(ops: Sequence[Operation], guard: SSAValue, b: Builder) -> scf.IfOp:
+def version(ops: Sequence[Operation], guard: SSAValue, b: Builder) -> scf.IfOp:
     """Moves ops of one block into an `if` that `b` builds, with copies of them in its `else`."""
     inside = {inner for op in ops for inner in op.walk()}
     leaving = {

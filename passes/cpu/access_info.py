@@ -14,15 +14,15 @@ from ...dialects.module import target_of
 from ...dialects.types import i64, is_tensor
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
-from ..analysis.polynomials import Atom, Coordinate, Poly, Sample
-from .guesses import FirstQuotient, Origin, guessed_accesses, polys_of
+from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
 from .positions import (
     ZERO,
     Position,
+    bits_by_dimension,
     first_lane,
     number,
-    places_by_dimension,
 )
+from .speculation import FirstQuotient, Origin, polys_of, speculated_accesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
 Evaluate = Callable[[SSAValue, Position], SSAValue]
@@ -40,34 +40,41 @@ class Span(NamedTuple):
     is_known: SSAValue
 
 
-class Reach:
+class AccessInfo:
     """The addresses and the mask of an access to a tile."""
 
     def __init__(self, analysis: IndexAnalysis, op: tt.LoadOp | tt.StoreOp) -> None:
         self.op = op
-        self.places = places_by_dimension(op.pointer)
-        self.plain, self.masked = guessed_accesses(analysis, op.pointer, op.mask)
-        self.origins = [atom for atom in self.plain.address.atoms if isinstance(atom, Origin)]
+        self.dim_bits = bits_by_dimension(op.pointer)
+        self.plain, self.masked = speculated_accesses(analysis, op.pointer, op.mask)
+        self.origins = [
+            symbol for symbol in self.plain.address.symbols if isinstance(symbol, Origin)
+        ]
         self.size = self.plain.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
 
     @cached_property
-    def samples(self) -> list[SSAValue]:
+    def opaque_values(self) -> list[SSAValue]:
         """The tiles that the analysis did not see into."""
         polys = polys_of(self.masked)
-        atoms = [atom for poly in polys for atom in poly.atoms if isinstance(atom, Sample)]
+        symbols = [
+            symbol for poly in polys for symbol in poly.symbols if isinstance(symbol, Opaque)
+        ]
         needed = [
-            atom.operands if isinstance(atom, FirstQuotient) else [atom.value] for atom in atoms
+            symbol.operands if isinstance(symbol, FirstQuotient) else [symbol.value]
+            for symbol in symbols
         ]
         return [value for values in needed for value in values if is_tensor(value)]
 
     @cached_property
     def order(self) -> list[int]:
-        """The places along which elements lie evenly spaced, from the closest neighbours on."""
+        """The bit indices along which elements lie evenly spaced, by rising stride."""
         strides: dict[int, int] = {}
-        for dim, places in enumerate(self.places):
+        for dim, bit_indices in enumerate(self.dim_bits):
             if (stride := self.plain.stride(dim)) is not None and stride.constant:
-                strides |= {abs(stride.constant) << n: place for n, place in enumerate(places)}
+                strides |= {
+                    abs(stride.constant) << n: bit_index for n, bit_index in enumerate(bit_indices)
+                }
         found: list[int] = []
         step = min(strides, default=0)
         while step in strides:
@@ -82,7 +89,7 @@ class Reach:
     @property
     def skips_one(self) -> bool:
         """Whether it takes every other element, as one half of interleaved pairs does."""
-        strides = map(self.plain.stride, range(len(self.places)))
+        strides = map(self.plain.stride, range(len(self.dim_bits)))
         return not self.is_contiguous and Poly.of(2 * self.size) in strides
 
     def lookahead(self, rows_in_vector: int) -> Poly | None:
@@ -120,34 +127,34 @@ class Reach:
         if dim is None:
             halves = self.skips_one and not self.is_store
             return "every other element of vectors" if halves else "element by element"
-        is_guessed = bool(self.origins) or self.plain.address != self.masked.address
-        return f"vectors along dimension {dim}" + " where it is contiguous" * is_guessed
+        is_speculated = bool(self.origins) or self.plain.address != self.masked.address
+        return f"vectors along dimension {dim}" + " where it is contiguous" * is_speculated
 
-    def position_of(self, sample: Sample, position: Position) -> Position:
-        """Where in its own tile a sample is, when the access is at a position."""
+    def position_of(self, opaque: Opaque, position: Position) -> Position:
+        """Where in its own tile an opaque value is, when the access is at a position."""
         bits: Position = ()
-        for dim, own in zip(sample.at, places_by_dimension(sample.value), strict=True):
+        for dim, own in zip(opaque.at, bits_by_dimension(opaque.value), strict=True):
             bits = ((ZERO,) * len(own) if dim is None else self._along(dim, position)) + bits
         return bits
 
     def _along(self, dim: int, position: Position) -> Position:
-        return position[self.places[dim].start : self.places[dim].stop]
+        return position[self.dim_bits[dim].start : self.dim_bits[dim].stop]
 
     def emitter(self, b: Builder, evaluate: Evaluate, position: Position) -> Emitter:
         """Emits polynomials at the first lane of a position."""
         start = first_lane(position)
 
-        def leaf(atom: Sample | Coordinate) -> SSAValue:
-            if isinstance(atom, Coordinate):
-                return number(b, self._along(atom.dim, start))
-            at = self.position_of(atom, start)
-            if isinstance(atom, FirstQuotient):
-                quotient = b.binary("divsi", *(evaluate(value, at) for value in atom.operands))
+        def leaf(symbol: Opaque | Coordinate) -> SSAValue:
+            if isinstance(symbol, Coordinate):
+                return number(b, self._along(symbol.dim, start))
+            at = self.position_of(symbol, start)
+            if isinstance(symbol, FirstQuotient):
+                quotient = b.binary("divsi", *(evaluate(value, at) for value in symbol.operands))
                 return b.binary("maxsi", quotient, 0)
-            if isinstance(atom, Origin):
-                coordinate = number(b, self._along(atom.dim, start))
-                return b.sub(b.resize(evaluate(atom.value, at), i64), coordinate)
-            return evaluate(atom.value, at)
+            if isinstance(symbol, Origin):
+                coordinate = number(b, self._along(symbol.dim, start))
+                return b.sub(b.resize(evaluate(symbol.value, at), i64), coordinate)
+            return evaluate(symbol.value, at)
 
         return Emitter(b, leaf, lambda value: evaluate(value, ()))
 
@@ -171,11 +178,11 @@ class Reach:
         return Span(start, b.sub(self.size, top), self.guard(b, evaluate, with_mask=False))
 
 
-def _varies(atom: Atom) -> bool:
-    return bool(atom.dims)
+def _varies(symbol: Symbol) -> bool:
+    return bool(symbol.dims)
 
 
 def is_affine(poly: Poly) -> bool:
     """Whether scalars alone give its start and its slope along each dimension."""
-    has_tiles = any(isinstance(atom, Sample) and atom.at for atom in poly.atoms)
+    has_tiles = any(isinstance(symbol, Opaque) and symbol.at for symbol in poly.symbols)
     return not has_tiles and poly.linear(_varies) is not None
