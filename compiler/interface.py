@@ -1,10 +1,13 @@
 """A kernel's parameters, read from its `tt`."""
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from math import gcd
+
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from ..core.errors import UnsupportedError
 from ..dialects import types
+from ..dialects.hints import divisibility
 from ..dialects.locations import error_at
 from ..dialects.tt.program import FuncOp, kernel_of
 from ..passes.analysis.underlying_objects import written_parameters
@@ -16,10 +19,9 @@ def parameters_of(module: ModuleOp) -> tuple[Parameter, ...]:
     written = written_parameters(kernel)
     found: list[Parameter] = []
     for index, kind in enumerate(kernel.function_type.inputs):
-        hint = kernel.attributes_of(index).get("tt.divisibility")
-        divisibility = hint.value.data if isinstance(hint, IntegerAttr) else 1
         stored = index in written and types.is_pointer(kind)
-        found.append(Parameter(_signature(kind, kernel), divisibility, stored))
+        multiple = gcd(*divisibility(kernel.attributes_of(index)))
+        found.append(Parameter(_signature(kind, kernel), multiple, stored))
     return tuple(found)
 
 

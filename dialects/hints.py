@@ -1,9 +1,12 @@
-"""The attributes by which one pass tells a later one something, and remarks for the user."""
+"""The attributes that tell a later pass something, and remarks for the user."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
-from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Operation
+
+from .arith import LiteralAttr
 
 _REMARK = "xe.remark"
 
@@ -24,6 +27,13 @@ def is_in_fallback(op: Operation) -> bool:
         return False
     is_here = Hint.GUARD in parent.attributes and op.parent_region() is parent.regions[-1]
     return is_here or is_in_fallback(parent)
+
+
+def divisibility(hints: Mapping[str, Attribute]) -> tuple[int, ...]:
+    """What `tt.divisibility` states: one number, or one for each dimension."""
+    if isinstance(hint := hints.get("tt.divisibility"), LiteralAttr):
+        return hint.data.bits
+    return (hint.value.data if isinstance(hint, IntegerAttr) else 1,)
 
 
 def remark(op: Operation, text: str) -> None:

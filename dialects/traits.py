@@ -18,7 +18,7 @@ from .types import (
     PointerType,
     element_of,
     encoding_of,
-    is_tensor,
+    is_block_pointer,
     shape_of,
 )
 
@@ -86,8 +86,7 @@ def check_type(kind: Attribute) -> None:
         need(_is_element(kind.data.element), "a buffer to hold numbers or pointers", kind)
     elif (element := element_of(kind)) is not kind:
         need(_is_element(element), "elements that are numbers or pointers", kind)
-        is_block_pointer = type(element) is PointerType and is_tensor(element.pointee)
-        need(not is_block_pointer, "no tile of block pointers", kind)
+        need(not is_block_pointer(element), "no tile of block pointers", kind)
         if (encoding := encoding_of(kind)) is not None:
             _check_with_parents(encoding)
             fits = (rank := rank_of(encoding)) in (None, len(shape_of(kind)))

@@ -222,6 +222,15 @@ def pointee_of(item: Typed) -> Attribute:
     return cast(PointerType, element_of(item)).pointee
 
 
+def is_address(item: Typed) -> bool:
+    """Whether these are pointers to single elements."""
+    return is_pointer(item) and not is_tensor(pointee_of(item))
+
+
+def is_block_pointer(item: Typed) -> bool:
+    return is_pointer(item) and is_tensor(pointee_of(item))
+
+
 def loaded_type(pointer: Typed) -> Attribute:
     """The type of what a pointer, a tile of pointers or a block pointer gives."""
     pointee = pointee_of(pointer) if is_pointer(pointer) else element_of(pointer)

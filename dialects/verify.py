@@ -18,7 +18,7 @@ from . import input_only, tt
 from . import module as settings
 from .base import SEGMENT_SIZES, Op
 from .constraints import VerificationError, need, need_types
-from .dominance import dominator_tree
+from .dominance import immediate_dominators
 from .encodings import lanes_and_warps
 from .locations import error_at
 from .properties import props_of
@@ -114,7 +114,10 @@ class _Verifier:
     def _region(self, op: Operation, region: Region, visible: set[SSAValue]) -> None:
         if (entry := region.first_block) is None:
             return
-        tree = dominator_tree(entry) if entry.next_block else {entry: list[Block]()}
+        tree = {entry: list[Block]()}  # the blocks that each dominates immediately
+        for block, dominator in list(immediate_dominators(entry).items())[:0:-1]:
+            tree.setdefault(block, [])
+            tree.setdefault(dominator, []).append(block)
         stack = [(entry, True)]
         while stack:
             block, entering = stack.pop()

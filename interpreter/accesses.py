@@ -22,9 +22,9 @@ from ..dialects.types import (
     bytes_of,
     element_of,
     format_of,
+    is_address,
+    is_block_pointer,
     is_pointer,
-    is_tensor,
-    pointee_of,
     shape_of,
 )
 from .elementwise import Function, operation
@@ -121,7 +121,7 @@ def extract_descriptor(op: ttig.ExtractDescOp, memory: Memory) -> Function:
 @access_of.register
 def load(op: tt.LoadOp | ttig.BlockLoadFromPtrOp, memory: Memory) -> Function:
     read, shape = _reader(op.result, memory), shape_of(op.result)
-    if not isinstance(op, tt.LoadOp) or not is_tensor(pointee_of(op.pointer)):
+    if not isinstance(op, tt.LoadOp) or is_address(op.pointer):
         return read
     other, checked = _padding(op.result, op.padding == "nan"), op.boundary_check
     return lambda m: read(*m.tile(_runs(m.offsets, shape), checked, op.result), other)
@@ -135,7 +135,7 @@ def store(op: tt.StoreOp, memory: Memory) -> Function:
         pointers, mask = array.tile(_runs(array.offsets, value.shape), op.boundary_check, op.value)
         write(pointers, value, mask)
 
-    return write_block if is_tensor(pointee_of(op.pointer)) else write
+    return write_block if is_block_pointer(op.pointer) else write
 
 
 def _described(op: tt.DescriptorAccessOp, model: Typed) -> Callable[..., tuple[Pointers, Array]]:
@@ -228,16 +228,13 @@ def no_result(
 
 # ---- Atomics ----
 
-_ON_INTEGERS = {"max": "maxsi", "min": "minsi", "umax": "maxui", "umin": "minui"}
-_ON_FLOATS = {"fadd": "addf", "max": "maxnumf", "min": "minnumf"}
-
 
 def _combiner(kind: str, value: Typed) -> Function:
     """The new value, from the old one and the operand."""
     fmt = format_of(value)
     if kind == "exch":
         return lambda old, new: new
-    name = _ON_FLOATS[kind] if fmt else _ON_INTEGERS.get(kind, f"{kind}i")
+    name = f"{kind}numf" if fmt and kind in ("max", "min") else tt.RMW_OPERATORS[kind]
     return operation(name, fmt, dtype_of(value))
 
 

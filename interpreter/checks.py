@@ -4,14 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ..dialects import scf, tt
-from ..dialects.arith import LiteralAttr
 from ..dialects.base import effects_of
+from ..dialects.hints import divisibility
 from ..dialects.traits import Effect
-from ..dialects.types import bytes_of, is_integer, is_pointer, is_tensor, pointee_of
+from ..dialects.types import (
+    bytes_of,
+    is_address,
+    is_integer,
+    pointee_of,
+)
 from .accesses import NEVER_ENDS
 from .faults import Fault, first_index
 from .memory import Memory
@@ -26,14 +30,8 @@ def divisibility_check(
     As in Triton, the hint speaks only of the first of each run of consecutive values, and counts
     bytes for pointers.
     """
-    match hints.get("tt.divisibility"):
-        case IntegerAttr() as hint:
-            divisor = hint.value.data
-        case LiteralAttr() as hint:
-            divisor = max(hint.data.bits)
-        case _:
-            return None
-    points = is_pointer(value) and not is_tensor(pointee_of(value))
+    divisor = max(divisibility(hints))
+    points = is_address(value)
     if divisor <= 1 or not (points or is_integer(value)):
         return None
     unit = bytes_of(pointee_of(value)) if points else 1

@@ -15,7 +15,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ..core.errors import InterpreterError, KernelAssertionError, TritonError, UnsupportedError
 from ..dialects import arith, cf, scf, tt
 from ..dialects.locations import error_at, spans_of
-from ..dialects.types import is_pointer, is_tensor, pointee_of, shape_of
+from ..dialects.types import (
+    is_address,
+    shape_of,
+)
 from .accesses import access_of
 from .checks import SpinWatch, deciding_variables, divisibility_check
 from .combining import Body, combination_of
@@ -37,14 +40,10 @@ class _Step(NamedTuple):
     results: int | list[int]  # a list where the function gives a sequence
 
 
-def _is_address(value: SSAValue) -> bool:
-    return is_pointer(value) and not is_tensor(pointee_of(value))
-
-
 def _keeping_origins(op: Operation, function: Function) -> Function:
     """Lets a function of addresses work on pointers: a result may be from any of its operands."""
-    points = [_is_address(result) for result in op.results]
-    if not any(points) and not any(map(_is_address, op.operands)):
+    points = [is_address(result) for result in op.results]
+    if not any(points) and not any(map(is_address, op.operands)):
         return function
     gives_one = len(points) == 1 and not op.regions
 

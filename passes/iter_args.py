@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from ..dialects import scf
 from ..dialects.builder import Builder, Values
 from ..dialects.scf import CarriedValue, Slot
-from .rewriting import blocks_of
+from .rewriting import after, blocks_of
 
 
 def control_flow(root: Operation) -> list[Operation]:
@@ -38,17 +38,15 @@ def redefine(
     value: SSAValue, types: Sequence[Attribute], join: Callable[[Values, Builder], SSAValue] | None
 ) -> Values:
     """Puts new arguments or results in the place of one. Its users get them, joined."""
+    builder = after(value)
     if isinstance(value, BlockArgument):
-        block = value.block
-        parts = [block.insert_arg(t, value.index + 1 + n) for n, t in enumerate(types)]
-        builder = Builder(block, block.first_op, cast(Operation, block.parent_op()).location)
+        parts = [value.block.insert_arg(t, value.index + 1 + n) for n, t in enumerate(types)]
     else:
         op, index = cast(OpResult, value).op, cast(OpResult, value).index
         parts = [OpResult(t, op, 0) for t in types]
         op.results = SSAValues((*op.results[:index], *parts, *op.results[index + 1 :]))
         for position, result in enumerate(op.results):
             result.index = position
-        builder = Builder(cast(Block, op.parent), op.next_op, op.location)
     if join is not None:
         value.replace_all_uses_with(join(parts, builder))
     if isinstance(value, BlockArgument):

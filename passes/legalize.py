@@ -41,7 +41,7 @@ from .manager import Pass
 from .rewriting import Replacement, Rules
 from .switches import LowerSwitches
 from .tile.parameters import flatten_parameters
-from .tiles import laid_out
+from .tiles import laid_out, spliced
 
 _PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
@@ -237,12 +237,6 @@ def unsigned_loop(op: scf.ForOp, build: Builder) -> Replacement:
 
     def body(iv: SSAValue, *iter_args: SSAValue) -> list[SSAValue]:
         own = build.resize(build.xor(iv, flip), op.lower.type)
-        for argument, value in zip(op.body.block.args, [own, *iter_args], strict=True):
-            argument.replace_all_uses_with(value)
-        *inner, end = op.body.block.ops
-        for moved in inner:
-            moved.detach()
-            build.insert(moved)
-        return list(end.operands)
+        return spliced(op.body.block, [own, *iter_args], build)
 
     return build.loop(build.xor(lower, flip), build.xor(upper, flip), step, op.inits, body)

@@ -92,4 +92,4 @@ def _as_region(op: IndexSwitchOp) -> ExecuteRegionOp:
 
 def _inline(op: ExecuteRegionOp) -> None:
     structure(op)
-    replace(op, spliced(op.body.block, (), op))
+    replace(op, spliced(op.body.block, (), Builder.before(op)))

@@ -85,12 +85,11 @@ def all_of(conditions: SSAValue, b: Builder) -> SSAValue:
     return conditions
 
 
-def spliced(block: Block, arguments: Sequence[SSAValue], before: Operation) -> list[SSAValue]:
-    """Moves a block's ops before `before`, and gives the operands of its terminator."""
+def spliced(block: Block, arguments: Sequence[SSAValue], b: Builder) -> list[SSAValue]:
+    """Moves a block's ops to the builder's place, and gives the operands of its terminator."""
     for parameter, argument in zip(block.args, arguments, strict=True):
         parameter.replace_all_uses_with(argument)
     *body, end = block.ops
-    b = Builder.before(before)
     for op in body:
         b.insert(block.detach_op(op))
     return list(end.operands)

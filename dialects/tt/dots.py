@@ -11,8 +11,17 @@ from ..properties import EnumProp, bool_prop, int_prop
 from ..types import bits_of, element_of, encoding_of, shape_of
 
 
+class ProductOp(Op):
+    """A matrix product that is added to `c`."""
+
+    a = operand_def()
+    b = operand_def()
+    c = operand_def()
+    result = result_def()
+
+
 @irdl_op_definition
-class DotOp(Op):
+class DotOp(ProductOp):
     """a @ b + c, in two dimensions or batched in three.
 
     Integers are signed, except in an operand whose `a_unsigned` or `b_unsigned` is set.
@@ -20,10 +29,6 @@ class DotOp(Op):
 
     name = "tt.dot"
     SYNTAX = "$a, $b, $c`, inputPrecision = $precision`{} : @a * @b -> @result"
-    a = operand_def()
-    b = operand_def()
-    c = operand_def()
-    result = result_def()
     precision = EnumProp(["tf32", "tf32x3", "ieee", "bf16x3", "bf16x6"], "inputPrecision", "ieee")
     max_imprecise = int_prop("maxNumImpreciseAcc", 0)
     a_unsigned = bool_prop("xe.a_unsigned", False)
@@ -56,7 +61,7 @@ class DotOp(Op):
 
 
 @irdl_op_definition
-class DotScaledOp(Op):
+class DotScaledOp(ProductOp):
     """A dot whose operands are scaled by E8M0 bytes, one for each group of values along K.
 
     The scales are [M, K/group] and [N, K/group]. An e2m1 operand has two values in each byte,
@@ -68,12 +73,8 @@ class DotScaledOp(Op):
         "$a` scale $a_scale`, $b` scale $b_scale`, $c lhs = $a_format rhs = $b_format{} : "
         "@a`, @a_scale` * @b`, @b_scale` -> @result"
     )
-    a = operand_def()
-    b = operand_def()
-    c = operand_def()
     a_scale = opt_operand_def()
     b_scale = opt_operand_def()
-    result = result_def()
     a_format = EnumProp([*SCALED_FORMATS], "a_elem_type")
     b_format = EnumProp([*SCALED_FORMATS], "b_elem_type")
     fast_math = bool_prop("fastMath")
@@ -112,13 +113,13 @@ class DotScaledOp(Op):
                 need_kind(scale, "scale", INTEGER, FLOAT)
 
 
-def _shapes(op: DotOp | DotScaledOp) -> tuple[list[int], list[int]]:
+def _shapes(op: ProductOp) -> tuple[list[int], list[int]]:
     a, b = list(shape_of(op.a)), list(shape_of(op.b))
     need(len(a) == len(b) and len(a) in (2, 3), "two or three dimensions", op.a, op.b)
     return a, b
 
 
-def _need_product(a: list[int], b: list[int], op: DotOp | DotScaledOp) -> None:
+def _need_product(a: list[int], b: list[int], op: ProductOp) -> None:
     need(a[:-2] == b[:-2] and a[-1] == b[-2], "shapes that can be multiplied", a, b)
     need_tile(op.c, "accumulator", [*a[:-1], b[-1]], element_of(op.c))
     need_type(op.result, op.c, "result")

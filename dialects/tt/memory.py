@@ -9,13 +9,27 @@ from ..base import SEGMENTS, Op
 from ..constraints import FLOAT, INTEGER, POINTER, need, need_alike, need_kind, need_type
 from ..properties import EnumProp, bool_prop, ints_prop
 from ..traits import Effect
-from ..types import i64, is_tensor, loaded_type, pointee_of, shape_of, with_element
+from ..types import (
+    i64,
+    is_address,
+    loaded_type,
+    pointee_of,
+    shape_of,
+    with_element,
+)
 
 CACHE_MODIFIERS = ["none", "ca", "cg", "wb", "cs", "wt", "cv"]
 EVICTION_POLICIES = ["evict_normal", "evict_first", "evict_last"]
 PADDINGS = ["zero", "nan"]
 SEMANTICS = ["relaxed", "acquire", "release", "acq_rel"]
-RMW_KINDS = ["and", "or", "xor", "add", "fadd", "max", "min", "umax", "umin", "exch"]
+#: What each kind of `tt.atomic_rmw` applies to the old value and its own.
+RMW_OPERATORS = {"and": "andi", "or": "ori", "xor": "xori", "add": "addi", "fadd": "addf"} | {
+    "max": "maxsi",
+    "min": "minsi",
+    "umax": "maxui",
+    "umin": "minui",
+}
+RMW_KINDS = [*RMW_OPERATORS, "exch"]
 SCOPES = ["gpu", "cta", "sys"]
 
 #: An older spelling, in either order.
@@ -51,7 +65,7 @@ class AddPtrOp(ElementwiseOp):
 
     def verify_(self) -> None:
         need_kind(self.pointer, "first operand", POINTER)
-        need(not is_tensor(pointee_of(self.pointer)), "plain pointers", self.pointer)
+        need(is_address(self.pointer), "plain pointers", self.pointer)
         need_kind(self.offset, "offset", INTEGER)
         need_alike(self.offset, self.pointer, "offset")
         need_type(self.result, self.pointer, "result")
@@ -144,7 +158,7 @@ class AtomicOp(Op):
 
     def verify_(self) -> None:
         need_access(self)
-        need(not is_tensor(pointee_of(self.pointer)), "plain pointers", self.pointer)
+        need(is_address(self.pointer), "plain pointers", self.pointer)
 
 
 @irdl_op_definition

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import arith, scf, tt, ttg
+from ...dialects.hints import divisibility
 from ...dialects.types import (
     bits_of,
     bytes_of,
+    is_address,
     is_integer,
     is_pointer,
     is_tensor,
@@ -116,7 +117,7 @@ class IndexAnalysis:
         if isinstance(op, tt.FuncOp) and op.body.blocks:
             for n, argument in enumerate(op.body.blocks[0].args):
                 if _is_index(argument):
-                    hint = _hinted(op.attributes_of(n).get("tt.divisibility"))
+                    hint = gcd(MAX_MULTIPLE, *divisibility(op.attributes_of(n)))
                     self._forms[argument] = self.opaque(argument, max(hint, _natural(argument)))
         elif isinstance(op, scf.ForOp | scf.WhileOp):
             self._enter_loop(op)
@@ -134,7 +135,7 @@ class IndexAnalysis:
     def _checked(self, op: Operation, form: Form | None) -> Form:
         """Gives up on forms that grow large, and applies the op's hint."""
         result = op.results[0]
-        hint = 1 if is_tensor(result) else _hinted(op.attributes.get("tt.divisibility"))
+        hint = 1 if is_tensor(result) else gcd(MAX_MULTIPLE, *divisibility(op.attributes))
         if (
             form is None
             or len(form.poly.terms) > _MAX_TERMS
@@ -277,18 +278,12 @@ def _divisor(name: str, number: int | None, bits: int) -> int | None:
 
 
 def _is_index(value: SSAValue) -> bool:
-    return is_integer(value) or (is_pointer(value) and not is_tensor(pointee_of(value)))
+    return is_integer(value) or is_address(value)
 
 
 def _natural(value: SSAValue) -> int:
     """Pointers are aligned to their elements."""
     return bytes_of(pointee_of(value)) if is_pointer(value) else 1
-
-
-def _hinted(hint: Attribute | None) -> int:
-    if isinstance(hint, arith.LiteralAttr):
-        return gcd(MAX_MULTIPLE, *hint.data.bits)
-    return gcd(MAX_MULTIPLE, hint.value.data) if isinstance(hint, IntegerAttr) else 1
 
 
 def _clamped(form: Form, low: int, high: int) -> Interval:

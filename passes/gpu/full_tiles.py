@@ -19,7 +19,6 @@ from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
 from ..tiles import inherit
 from .coalesce import is_blocked
-from .select_dpas import DotOp
 from .versioning import Plain, version
 
 #: Fewer masked registers than this in a lane do not repay the test and the larger code.
@@ -27,7 +26,9 @@ _MIN_REGISTERS = 32
 
 
 def _is_straight(op: Operation) -> bool:
-    return op.next_op is not None and not isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp | DotOp)
+    return op.next_op is not None and not isinstance(
+        op, scf.ForOp | scf.IfOp | scf.WhileOp | tt.ProductOp
+    )
 
 
 def _dependent(ops: list[Operation]) -> dict[Operation, None]:

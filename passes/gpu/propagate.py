@@ -9,7 +9,7 @@ IR from a file also has ops with fixed layouts, such as a function and its calls
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -26,6 +26,7 @@ from ...dialects.types import (
     PointerType,
     Shape,
     encoding_of,
+    is_block_pointer,
     is_tensor,
     length_of,
     shape_of,
@@ -36,7 +37,6 @@ from ..rewriting import after, remove_dead, replace
 from .anchors import define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
 from .constraints import SAME, Constraint, constraint_of, rematerializable_in
-from .select_dpas import DotOp
 
 #: A tile, or an op that has no result in the layout of its operands.
 Node = SSAValue | Operation
@@ -78,7 +78,7 @@ class _Solver:
         """Where an op with fixed layouts has none yet, both of its sides take the default one."""
         for op in list(self.module.walk()):
             for value in defined_by(op):
-                fixed = _has_fixed_layouts(op) or _is_block_pointer(value.type)
+                fixed = _has_fixed_layouts(op) or is_block_pointer(value.type)
                 if fixed and (kind := _laid_out(value.type, op)) != value.type:
                     Rewriter.replace_value_with_new_type(value, kind)
             if isinstance(op, tt.FuncOp):
@@ -95,7 +95,7 @@ class _Solver:
         for op in list(self.module.walk()):
             if isinstance(op, ttig.PrefetchOp) and keep_stated:
                 replace(op)  # `prefetch` places its own
-            elif isinstance(op, DotOp):
+            elif isinstance(op, tt.ProductOp):
                 wanted = enumerate(map(encoding_of, op.operands))
                 self.demands |= {(op, n): encoding for n, encoding in wanted if encoding}
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
@@ -109,7 +109,9 @@ class _Solver:
             replace(op, [op.source])
         for value in _tiles(self.module):
             owner = value.owner
-            stays = keep_stated or isinstance(owner, DotOp) or _has_fixed_layouts(_op_of(value))
+            stays = (
+                keep_stated or isinstance(owner, tt.ProductOp) or _has_fixed_layouts(_op_of(value))
+            )
             if owner in self.preferred or not stays:
                 retype(value, None)
 
@@ -132,8 +134,8 @@ class _Solver:
                     self.links += [_Link(use, values[0], SAME) for use in setters]
             return
         self.leaders |= dict.fromkeys(results, results[0]) if results else {}
-        if isinstance(op, DotOp | tt.GatherOp):
-            uses = uses[2:3] if isinstance(op, DotOp) else uses[1:]
+        if isinstance(op, tt.ProductOp | tt.GatherOp):
+            uses = uses[2:3] if isinstance(op, tt.ProductOp) else uses[1:]
         elif isinstance(op, scf.YieldOp | scf.ConditionOp | ttg.ConvertLayoutOp):
             uses = []
         own = results and not (isinstance(op, Op) and op.REDUCES)
@@ -233,7 +235,7 @@ class _Solver:
             for n, value in enumerate(op.operands):
                 if is_tensor(value):
                     encoding = wanted.get((op, n)) or encoding_of(value) or self._default(value)
-                    is_free = isinstance(op, DotOp) and (op, n) not in wanted
+                    is_free = isinstance(op, tt.ProductOp) and (op, n) not in wanted
                     if is_free and isinstance(encoding, DotOperandAttr):
                         # An FMA dot reads any layout, but this encoding names another dot.
                         encoding = linear_encoding(layout_for(encoding, shape_of(value)))
@@ -287,19 +289,15 @@ def _op_of(node: Node) -> Operation:
     return op
 
 
-def _is_block_pointer(kind: Attribute) -> TypeGuard[PointerType]:
-    return isinstance(kind, PointerType) and is_tensor(kind.pointee)
-
-
 def _has_fixed_layouts(op: Operation) -> bool:
     """Whether the layouts of an op's tiles are not ours to choose."""
     if isinstance(op, tt.LoadOp | tt.StoreOp):
-        return _is_block_pointer(op.pointer.type)
+        return is_block_pointer(op.pointer.type)
     return not isinstance(op, Op) or op.FIXED_LAYOUTS
 
 
 def _laid_out(kind: Attribute, op: Operation) -> Attribute:
-    if _is_block_pointer(kind):
+    if isinstance(kind, PointerType) and is_block_pointer(kind):
         return PointerType(_laid_out(kind.pointee, op), kind.space)
     if is_tensor(kind) and encoding_of(kind) is None:
         return with_encoding(kind, blocked(op, shape_of(kind)))

@@ -19,7 +19,6 @@ from ..manager import LayoutPass
 from ..tile import engine_of
 from .anchors import anchor, has_layout
 
-DotOp = tt.DotOp | tt.DotScaledOp
 #: Rows and 32-bit words of K in one instruction.
 ROWS, DEPTH = 8, 8
 #: The further instructions that it takes to pick out a packed value and decode it.
@@ -68,7 +67,7 @@ def _cost(operand: SSAValue) -> int:
     return cost
 
 
-def _split(dot: DotOp, by_rows: bool) -> Shape:
+def _split(dot: tt.ProductOp, by_rows: bool) -> Shape:
     """Warps for each dimension, so that each warp fetches as little of A and B as it can."""
     shape, lanes = shape_of(dot.c), lanes_of(dot)
     warps = [1] * len(shape)
@@ -84,7 +83,7 @@ def _split(dot: DotOp, by_rows: bool) -> Shape:
     return tuple(warps)
 
 
-def _select(dot: DotOp, engine: Engine, by_rows: bool) -> None:
+def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
     shape, lanes, warps = shape_of(dot.c), lanes_of(dot), _split(dot, by_rows)
     share = [max(size // count, 1) for size, count in zip(shape, warps, strict=True)]
     rows = min(share[-2], ROWS)
@@ -104,7 +103,7 @@ def _select(dot: DotOp, engine: Engine, by_rows: bool) -> None:
     remark(dot, f"DPAS on {' x '.join(engine.formats)}")
 
 
-def _select_fma(dot: DotOp) -> None:
+def _select_fma(dot: tt.ProductOp) -> None:
     """A lane takes a small square of the result, which reuses most of what it reads."""
     shape = shape_of(dot.c)
     left, shares = list(shape), [[1] * len(shape) for _ in range(3)]
@@ -129,13 +128,13 @@ class SelectDpas(LayoutPass):
     keep_stated: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        dots = [inner for inner in op.walk() if isinstance(inner, DotOp)]
+        dots = [inner for inner in op.walk() if isinstance(inner, tt.ProductOp)]
         # When one dot feeds another's A, a warp that keeps whole rows needs no other warp's data.
         chained = {
             link
             for dot in dots
             for producer in _producers(dot.a)
-            if isinstance(producer, DotOp)
+            if isinstance(producer, tt.ProductOp)
             for link in (dot, producer)
         }
         for dot in dots:

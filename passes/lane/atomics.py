@@ -5,22 +5,12 @@ from xdsl.ir import SSAValue
 from ...core.targets import Feature, Target
 from ...dialects import xe
 from ...dialects.builder import Builder, Values
+from ...dialects.tt import RMW_OPERATORS
 from ...dialects.types import bits_of, f16, i32, i64, is_float
 from ..rewriting import Replacement, Rules
 from .bits import as_integer
 
 RULES = Rules()
-_OPERATORS = {
-    "and": "andi",
-    "or": "ori",
-    "xor": "xori",
-    "add": "addi",
-    "fadd": "addf",
-    "max": "maxsi",
-    "min": "minsi",
-    "umax": "maxui",
-    "umin": "minui",
-}
 #: Negative floats are ordered as their bits are, backwards.
 _FOR_NEGATIVES = {"max": "umin", "min": "umax"}
 
@@ -84,8 +74,8 @@ def _updated(b: Builder, op: xe.AtomicOp, old: SSAValue) -> SSAValue:
         return b.select(matches, op.value, old)
     if op.kind in _FOR_NEGATIVES and is_float(old):
         old_bits, bits = as_integer(b, old), as_integer(b, op.value)
-        backwards = b.binary(_OPERATORS[_FOR_NEGATIVES[op.kind]], old_bits, bits)
-        forwards = b.binary(_OPERATORS[op.kind], old_bits, bits)
+        backwards = b.binary(RMW_OPERATORS[_FOR_NEGATIVES[op.kind]], old_bits, bits)
+        forwards = b.binary(RMW_OPERATORS[op.kind], old_bits, bits)
         found = b.select(b.compare("slt", bits, 0), backwards, forwards)
         return b.cast("bitcast", found, old.type)
-    return b.binary(_OPERATORS[op.kind], old, op.value) if op.kind in _OPERATORS else op.value
+    return b.binary(RMW_OPERATORS[op.kind], old, op.value) if op.kind in RMW_OPERATORS else op.value

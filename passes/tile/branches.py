@@ -14,31 +14,19 @@ from ...core.errors import UnsupportedError
 from ...core.limits import MAX_IR_NESTING
 from ...dialects import cf
 from ...dialects.builder import Builder, Values
+from ...dialects.dominance import immediate_dominators
 from ...dialects.locations import error_at
-from ..tiles import copied
+from ..tiles import copied, spliced
 
 
 def _end(block: Block) -> Operation:
     return cast(Operation, block.last_op)
 
 
-def _in_order(entry: Block) -> list[Block]:
-    """The reachable blocks in reverse postorder: only a loop's branch goes to an earlier one."""
-    seen, finished = {entry}, list[Block]()
-    stack = [(entry, iter(_end(entry).successors))]
-    while stack:
-        if (target := next(stack[-1][1], None)) is None:
-            finished.append(stack.pop()[0])
-        elif target not in seen:
-            seen.add(target)
-            stack.append((target, iter(_end(target).successors)))
-    return finished[::-1]
-
-
 class _Structurer:
     def __init__(self, region: Region, b: Builder) -> None:
         self.b = b
-        blocks = _in_order(region.blocks[0])
+        blocks = immediate_dominators(region.blocks[0])  # only a loop branches to an earlier one
         self.numbers = {block: b.constant(n) for n, block in enumerate(blocks)}
         self.finished = b.constant(len(blocks))
         self.headers: set[Block] = set()
@@ -48,8 +36,7 @@ class _Structurer:
         dominators: dict[Block, list[Block]] = {}
         types = [self.finished.type]
         for block in blocks:
-            first, *others = [dominators[source] for source in entering[block]] or [list[Block]()]
-            dominators[block] = [*(d for d in first if all(d in other for other in others)), block]
+            dominators[block] = [*dominators.get(blocks[block], ()), block]
             if len(dominators[block]) > MAX_IR_NESTING:
                 message = f"branches nest more than {MAX_IR_NESTING} deep"
                 raise error_at(_end(block), UnsupportedError, message)
@@ -62,7 +49,7 @@ class _Structurer:
                     raise error_at(_end(block), UnsupportedError, "a loop has two entries")
         for block in blocks:
             if len(entering[block]) > 1 or block in self.headers:
-                self.joins[dominators[block][-2]].append(block)
+                self.joins[blocks[block]].append(block)
                 self.starts[block] = len(types)
                 types += block.arg_types
         self.exit = next((_end(block) for block in blocks if not _end(block).successors), None)
@@ -72,12 +59,8 @@ class _Structurer:
 
     def run(self, block: Block, arguments: Values, state: Values) -> Values:
         """Builds a block and all that it dominates."""
-        b = self.b
-        for parameter, argument in zip(block.args, arguments, strict=True):
-            parameter.replace_all_uses_with(argument)
-        *body, end = block.ops
-        for op in body:
-            b.insert(block.detach_op(op))
+        b, end = self.b, _end(block)
+        spliced(block, arguments, b)
         b.location, entered = end.location, state
         if isinstance(end, cf.CondBranchOp):
             state = b.branch(

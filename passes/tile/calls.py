@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
 from ...core.errors import UnsupportedError
 from ...core.limits import MAX_CALL_DEPTH, MAX_INLINED_OPS
 from ...dialects import tt
+from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ..manager import TilePass
 from ..rewriting import replace
@@ -46,7 +47,7 @@ class _Inliner:
         body = self._functions[call.symbol].body.clone()
         for op in body.walk():
             op.location = CallSiteLoc(op.location, call.location)
-        replace(call, spliced(body.block, call.operands, call))
+        replace(call, spliced(body.block, call.operands, Builder.before(call)))
         body.erase()
 
 

@@ -155,7 +155,7 @@ def accumulate_in_dot(op: arith.BinaryOp, b: Builder) -> Replacement:
         return None
     for product, addend in [(op.rhs, op.lhs), (op.lhs, op.rhs)]:
         dot = product.owner
-        if not isinstance(dot, tt.DotOp | tt.DotScaledOp) or constant_bits(dot.c) != 0:
+        if not isinstance(dot, tt.ProductOp) or constant_bits(dot.c) != 0:
             continue
         if product.has_one_use() and dot.parent is op.parent:
             b.location = dot.location
@@ -238,7 +238,7 @@ def decided_branch(op: scf.IfOp, b: Builder) -> Replacement:
     """Only the taken side stays. A branch that merely picks scalars is a select."""
     if (known := constant_bits(op.condition)) is not None:
         taken = (op.then_region if known else op.else_region).first_block
-        return spliced(taken, (), op) if taken else ()
+        return spliced(taken, (), b) if taken else ()
     numbers = all(not shape_of(x) and (is_integer(x) or is_float(x)) for x in op.results)
     if op.results and numbers and all(len(region.block.ops) == 1 for region in op.regions):
         pairs = zip(scf.yielded(op.then_region), scf.yielded(op.else_region), strict=True)
@@ -255,7 +255,7 @@ def short_loop(op: scf.ForOp, b: Builder) -> Replacement:
     if lower >= upper:
         return list(op.inits)
     if step is not None and lower + step >= upper:
-        return spliced(op.body.block, [op.lower, *op.inits], op)
+        return spliced(op.body.block, [op.lower, *op.inits], b)
     return None
 
 

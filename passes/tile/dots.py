@@ -41,11 +41,12 @@ _E8M0_ONE = 127
 _SCALED_ROWS = 8  # the scaled instruction has no shorter form
 
 
-def engine_of(op: tt.DotOp | tt.DotScaledOp) -> Engine | None:
+def engine_of(op: tt.ProductOp) -> Engine | None:
     """The instruction that runs a dot as it stands, or None if that takes FMAs or a rewrite."""
     accumulator = _name_of(op.c)
     if isinstance(op, tt.DotOp):
         return _engine(op, _operand_formats(op), accumulator, shape_of(op.a)[-1])
+    assert isinstance(op, tt.DotScaledOp)
     a, b = _sides(op)
     if a.scale is None or b.scale is None or not (a.k_pack and b.k_pack):
         return None
@@ -53,7 +54,7 @@ def engine_of(op: tt.DotOp | tt.DotScaledOp) -> Engine | None:
 
 
 def _engine(
-    op: tt.DotOp | tt.DotScaledOp,
+    op: tt.ProductOp,
     pair: tuple[str, str],
     accumulator: str,
     k: int,

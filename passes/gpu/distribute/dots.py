@@ -26,18 +26,18 @@ from ....dialects.types import (
     shape_of,
 )
 from ...tile import engine_of
-from ..select_dpas import DEPTH, ROWS, DotOp, scale_layout
+from ..select_dpas import DEPTH, ROWS, scale_layout
 from .exchange import Scratch, exchange
 from .lanes import Lanes, assemble, lower
 
 
 @lower.register
-def _(op: DotOp, lanes: Lanes) -> Values:
+def _(op: tt.ProductOp, lanes: Lanes) -> Values:
     engine, layout = engine_of(op), lanes.layout(op.result)
     columns = dim_bits(layout.shape, len(layout.shape) - 1)
     if engine is not None and all(bit in (0, *columns) for bit in layout.lanes):
         return [_dpas(lanes, op, engine)]
-    if isinstance(op, tt.DotScaledOp):
+    if not isinstance(op, tt.DotOp):
         raise error_at(op, UnsupportedError, "a scaled dot needs its result in a DPAS layout")
     return [_multiply_add(lanes, op)]
 
@@ -59,7 +59,7 @@ class _Operand:
         return self.b.pick(self.value, [self.layout.register_at[offset] for offset in offsets])
 
 
-def _dpas(lanes: Lanes, op: DotOp, engine: Engine) -> SSAValue:
+def _dpas(lanes: Lanes, op: tt.ProductOp, engine: Engine) -> SSAValue:
     b, layout, encoding = lanes.b, lanes.layout(op.result), encoding_of(op.a)
     k, depth, scaled = shape_of(op.a)[-1], DEPTH * 32 // bits_of(op.a), len(op.operands) > 3
     k_width = encoding.data.k_width if isinstance(encoding, DotOperandAttr) and not scaled else 0
