@@ -75,7 +75,7 @@ class Addresses:
         # Elements in a tile. The driver's time to build a kernel grows with a lane's share.
         self.most = min(rng.choice([64, 128, 128, 512]) * max(self.warps, 2), 4096)
         # A tidy kernel has mostly the plain accesses that the fast paths are for.
-        self.is_tidy = rng.random() < 0.5
+        self.is_tidy = rng.random() < 0.6
         pointers = [PointerType(element) for element in ARRAYS.values()]
         self.block = Block(arg_types=pointers + [i32] * len(SCALARS))
         for argument, name in zip(self.block.args, NAMES, strict=True):
@@ -110,6 +110,12 @@ class Addresses:
         for _ in range(self.one_of(0, 1, 1, 1, 2, 2, 2, 2, 2, 3)):
             shape += (self.size(shape),)
         return shape
+
+    def filling_shape(self):
+        """One that gives each lane a few neighbours, which it loads and stores as a vector."""
+        count = 16 * self.warps * self.one_of(2, 4, 4, 8)
+        columns = min(self.one_of(4, 16, 32, 64), count // 2)
+        return (count,) if self.chance(0.4) else (count // columns, columns)
 
     def element(self):
         return self.rng.choice(INTEGERS + self.floats)
@@ -264,7 +270,7 @@ class Addresses:
 
     def reserved(self, element, count):
         """The start of so many elements of an output that nothing else uses."""
-        start = self.used[element] + self.one_of(0, 0, 0, 1, 8)
+        start = self.used[element] + self.one_of(1, 8) * self.oddly(0.4)
         if start + count > SIZE:
             return None
         self.used[element] = (start + count + 63) // 64 * 64
@@ -274,13 +280,14 @@ class Addresses:
         """A base and strides that give each element of each program an address of its own."""
         b, strides, span = self.b, {}, 1
         order = list(range(len(shape)))[::-1]
-        if self.chance(0.25):
+        if self.oddly(0.3):
             self.rng.shuffle(order)
         for dim in order:
             roomy = [name for name, n in SCALARS.items() if span <= n <= 3 * span]
             stride = self.number(
                 span, span, span + (span > 1), *roomy * (span > 1 or self.chance(0.3))
             )
+            stride = stride if self.oddly(1) else self.number(span)
             strides[dim], span = stride.ssa, stride.bound * shape[dim]
         if (start := self.reserved(element, span * GRID[0])) is None:
             return None
@@ -300,6 +307,6 @@ class Addresses:
         if self.oddly(0.2):
             return self.value(shape, i1).ssa
         edges = [
-            self.limited(self.coordinate(shape, d)) for d in range(len(shape)) if self.chance(0.4)
+            self.limited(self.coordinate(shape, d)) for d in range(len(shape)) if self.oddly(0.5)
         ]
         return self.b.all(*[self.spread(edge, shape) for edge in edges])

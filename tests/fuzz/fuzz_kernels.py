@@ -43,7 +43,7 @@ class Generator(Reals):
                 break
         self.b.insert(tt.ReturnOp())
         sixteens = [name not in SCALARS or SCALARS[name] % 16 == 0 for name in NAMES]
-        hinted = self.rng.choice([0, 0.8, 1, 1])
+        hinted = self.one_of(0, 0.8) if self.oddly(0.6) else 1
         hint = {"tt.divisibility": IntegerAttr(16, i32)}
         hints = [hint if ok and self.chance(hinted) else {} for ok in sixteens]
         module = ModuleOp([tt.FuncOp("kernel", self.block, arg_attrs=hints)])
@@ -54,15 +54,20 @@ class Generator(Reals):
     # ---- Statements ----
 
     def statement(self):
-        shape, element = self.shape(), self.element()
+        shape = self.filling_shape() if self.chance(0.4) else self.shape()
+        element = self.element()
         if self.chance(0.2):
             shape = self.one_of(8, 16, 16, 32, 64), self.one_of(16, 16, 32, 64)
             shape = shape if prod(shape) <= self.most else (16, 16)
+            if self.warps <= 2 and self.chance(0.4):  # so large that its fallbacks are loops
+                shape = 32, 32 * self.warps
             element = self.one_of(f32, f32, f32, i32)
             self.stores(self.product(shape, element))
-        elif self.chance(0.4):
+        elif self.chance(0.5):
+            shape = self.filling_shape() if self.chance(0.6) else shape
             element = self.one_of(f32, self.rng.choice(self.floats))
-            self.stores(self.epilogue(self.real(shape, element), self.one_of(0, 1, 2)))
+            self.fuel = min(self.fuel, 3)
+            self.stores(self.epilogue(self.real(shape, element), self.rng.randint(1, 5)))
         elif self.chance(0.06):
             self.store(self.running_statistics((self.one_of(16, 32),), f32).ssa)
         elif self.chance(0.06):

@@ -55,7 +55,7 @@ class Reals(Values):
     def like(self, x):
         """Another operand for `x`: a tile, a row, a column or a scalar."""
         shape, element = shape_of(x), element_of(x)
-        if not shape or self.chance(0.4):
+        if not shape or self.chance(0.5):
             return self.real(shape, element)
         if len(shape) == 1 or self.chance(0.3):
             return self.spread(self.real((), element), shape)
@@ -114,6 +114,11 @@ class Reals(Values):
         if self.chance(0.15):
             return self.exact(shape, element, 16).ssa
         stored = element if element in REALS else f32
+        if self.chance(0.7):  # a plain load leaves more of a kernel's ops for arithmetic
+            start = b.mul(self.pid, self.one_of(16, 32, 48, 64))
+            base = b.value(tt.AddPtrOp(self.named[f"real_{stored}"], start))
+            strides = [b.constant(prod(shape[dim + 1 :])) for dim in range(len(shape))]
+            return b.convert(b.value(tt.LoadOp(self.grid_of((base, strides), shape))), element)
         return b.convert(self.read(*self.pointers(shape, stored, side="real")).ssa, element)
 
     @makes_real(14)
@@ -153,7 +158,7 @@ class Reals(Values):
         name = self.one_of("addf", "addf", "subf", "mulf", "mulf", "mulf", "maxnumf", "minimumf")
         return self.b.binary(name, *self.rng.sample([x, self.like(x)], 2))
 
-    @step(5)
+    @step(7)
     def quotient(self, x):
         names = ["divf", "divf"] + ["precise_divf", "precise_divf", "approx_divf"] * (
             element_of(x) == f32
@@ -185,7 +190,7 @@ class Reals(Values):
         other = self.one_of(lambda: b.like(-2.0, x), lambda: b.mul(x, 0.1), lambda: self.like(x))()
         return b.select(mask, x, other)
 
-    @step(4, tiles)
+    @step(9, tiles)
     def with_itself(self, x):
         other = self.permuted(x)
         if not is_float(x):

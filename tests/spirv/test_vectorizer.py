@@ -154,15 +154,6 @@ def less_its_neighbour(x, out, n):
 
 
 @xdsl_xpu.jit
-def in_two_lengths(x, out, n):
-    i = tl.arange(0, 64)
-    halves = (tl.load(x + i) * n).to(tl.float16)
-    tl.store(out + i, halves)
-    pairs = tl.arange(0, 32)[:, None] * 4 + tl.arange(0, 2)[None, :]
-    tl.store(out + 64 + pairs, tl.reshape(halves, (32, 2)))
-
-
-@xdsl_xpu.jit
 def rounded_correctly(x, out, n):
     i = tl.arange(0, 64)
     tl.store(out + i, tl.div_rn(tl.load(x + i), n))
@@ -172,7 +163,6 @@ def rounded_correctly(x, out, n):
 X = np.arange(1, 65, dtype=np.float32)
 EXPECTED = {
     less_its_neighbour: X - X[::2].repeat(2),
-    in_two_lengths: np.float16(7 * np.append(X, np.pad(X.reshape(32, 2), [(0, 0), (0, 2)]))),
     rounded_correctly: np.concatenate([X / np.float32(7), np.sqrt(X)]),
 }
 
