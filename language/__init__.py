@@ -84,26 +84,7 @@ from .descriptors import (
     tensor_descriptor,
 )
 from .dots import dot, dot_scaled
-from .math import (
-    abs,
-    ceil,
-    cos,
-    div_rn,
-    erf,
-    exp,
-    exp2,
-    fdiv,
-    floor,
-    fma,
-    log,
-    log2,
-    rsqrt,
-    sigmoid,
-    sin,
-    sqrt,
-    sqrt_rn,
-    umulhi,
-)
+from .math import *  # noqa: F403
 from .memory import advance, load, make_block_ptr, store
 from .operators import add, cdiv, clamp, maximum, minimum, mul, sub, where
 from .random import (

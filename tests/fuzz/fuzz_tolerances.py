@@ -14,7 +14,7 @@ from xdsl_xpu.core.formats import F32, F64
 from xdsl_xpu.dialects import arith, tt
 from xdsl_xpu.dialects.types import bytes_of, format_of, shape_of
 from xdsl_xpu.interpreter import launch
-from xdsl_xpu.interpreter.accesses import Matrix
+from xdsl_xpu.interpreter.accesses import Strided
 from xdsl_xpu.interpreter.elementwise import operation
 from xdsl_xpu.interpreter.machine import Machine
 from xdsl_xpu.interpreter.values import narrow, widen
@@ -148,7 +148,7 @@ def may_round(op):
 
 def beyond(place, value):
     """The same place in the second half of an output, which holds the first half's tolerances."""
-    if isinstance(place, Matrix):
+    if isinstance(place, Strided):
         return place._replace(base=beyond(place.base, value))
     return place._replace(addresses=place.addresses + SIZE * bytes_of(value))
 
