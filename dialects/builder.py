@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from . import arith, scf, tt, xe
 from .arith import ConstantOp, constant_bits, signed
 from .base import Op
+from .hints import Hint
 from .traits import Effect
 from .types import (
     bits_of,
@@ -288,6 +289,7 @@ class Builder:
         step: SSAValue | int,
         inits: Values,
         body: Callable[..., Values | None],
+        unroll: bool = True,
     ) -> Values:
         """`body(iv, *iter_args)` builds one iteration and gives the values to carry on."""
         typed = next((n.type for n in (lower, upper, step) if isinstance(n, SSAValue)), i32)
@@ -295,6 +297,8 @@ class Builder:
             self.constant(n, typed) if isinstance(n, int) else n for n in (lower, upper, step)
         ]
         loop = self.insert(scf.ForOp(bounds[0], bounds[1], bounds[2], inits))
+        if not unroll:
+            Hint.NO_UNROLL.set_on(loop)
         self.fill(loop.body.block, body)
         return loop.results
 

@@ -154,9 +154,7 @@ class Poly:
     @cached_property
     def multiple(self) -> int:
         """A power of two that divides every value."""
-        factors = (
-            factor * prod(symbol.multiple for symbol in m) for m, factor in self.terms.items()
-        )
+        factors = (factor * prod(s.multiple for s in m) for m, factor in self.terms.items())
         return gcd(MAX_MULTIPLE, *factors)
 
     def part(self, has: Callable[[Symbol], bool]) -> "Poly":
@@ -185,13 +183,11 @@ class Poly:
         """The quotient of those terms that a one-term divisor divides."""
         terms: dict[Monomial, int] = {}
         if len(divisor.terms) == 1:
-            ((symbols, scale),) = divisor.terms.items()
+            ((own, scale),) = divisor.terms.items()
             for monomial, factor in self.terms.items():
-                if factor % scale == 0 and all(
-                    monomial.count(a) >= symbols.count(a) for a in symbols
-                ):
+                if factor % scale == 0 and all(monomial.count(s) >= own.count(s) for s in own):
                     rest = list(monomial)
-                    for symbol in symbols:
+                    for symbol in own:
                         rest.remove(symbol)
                     terms[tuple(rest)] = factor // scale
         return Poly(terms)

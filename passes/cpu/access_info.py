@@ -47,9 +47,7 @@ class AccessInfo:
         self.op = op
         self.dim_bits = bits_by_dimension(op.pointer)
         self.plain, self.masked = speculated_accesses(analysis, op.pointer, op.mask)
-        self.origins = [
-            symbol for symbol in self.plain.address.symbols if isinstance(symbol, Origin)
-        ]
+        self.origins = [s for s in self.plain.address.symbols if isinstance(s, Origin)]
         self.size = self.plain.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
 
@@ -57,13 +55,8 @@ class AccessInfo:
     def opaque_values(self) -> list[SSAValue]:
         """The tiles that the analysis did not see into."""
         polys = polys_of(self.masked)
-        symbols = [
-            symbol for poly in polys for symbol in poly.symbols if isinstance(symbol, Opaque)
-        ]
-        needed = [
-            symbol.operands if isinstance(symbol, FirstQuotient) else [symbol.value]
-            for symbol in symbols
-        ]
+        symbols = [s for poly in polys for s in poly.symbols if isinstance(s, Opaque)]
+        needed = [s.operands if isinstance(s, FirstQuotient) else [s.value] for s in symbols]
         return [value for values in needed for value in values if is_tensor(value)]
 
     @cached_property
@@ -72,9 +65,7 @@ class AccessInfo:
         strides: dict[int, int] = {}
         for dim, bit_indices in enumerate(self.dim_bits):
             if (stride := self.plain.stride(dim)) is not None and stride.constant:
-                strides |= {
-                    abs(stride.constant) << n: bit_index for n, bit_index in enumerate(bit_indices)
-                }
+                strides |= {abs(stride.constant) << n: i for n, i in enumerate(bit_indices)}
         found: list[int] = []
         step = min(strides, default=0)
         while step in strides:

@@ -124,9 +124,7 @@ def store(
 def _row(access: VectorAccess) -> list[int]:
     """Which of a vector's lane bits make one of its rows in memory, if it has several."""
     lanes, first = lane_bits(access.position), access.info.order[:1]
-    dim = next(
-        (bit_indices for bit_indices in access.info.dim_bits if set(first) & set(bit_indices)), ()
-    )
+    dim = next((bits for bits in access.info.dim_bits if set(first) & set(bits)), ())
     row = [n for n, bit_index in enumerate(lanes) if bit_index in dim]
     return row if 1 < len(row) < len(lanes) else []
 

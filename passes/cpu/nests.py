@@ -40,10 +40,7 @@ class Nest(NamedTuple):
 
     def over(self, bit_indices: Collection[int], inside: bool = True) -> list[list[int]]:
         """The loops cut down to these bit indices, or to the others."""
-        loops = [
-            [bit_index for bit_index in loop if (bit_index in bit_indices) == inside]
-            for loop in self.loops
-        ]
+        loops = [[i for i in loop if (i in bit_indices) == inside] for loop in self.loops]
         return [loop for loop in loops if loop]
 
     def keeping(self, lanes: Collection[int]) -> "Nest":
@@ -60,9 +57,7 @@ class Nest(NamedTuple):
         taken = across[-1][: min(log2(rows), max(len(self.lanes) - SQUARE, 0))]
         kept = len(self.lanes) - len(taken)
         others = [[bit_index for bit_index in loop if bit_index not in taken] for loop in across]
-        along = sorted(
-            [*self.lanes[kept:], *(bit_index for loop in self.over(axis) for bit_index in loop)]
-        )
+        along = sorted([*self.lanes[kept:], *(i for loop in self.over(axis) for i in loop)])
         return Nest(sorted(self.lanes[:kept] + taken), [loop for loop in (*others, along) if loop])
 
 

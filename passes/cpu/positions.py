@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ...dialects import scf, xe
+from ...dialects import xe
 from ...dialects.arith import constant_int
 from ...dialects.builder import Builder, Values
 from ...dialects.hints import Hint
@@ -127,11 +127,7 @@ def rolled_loop(
     first, end = constant_int(lower), constant_int(upper)
     if first is not None and end is not None and first + step >= end:
         return (body(lower, *inits) or ()) if first < end else inits
-    loop = b.insert(scf.ForOp(lower, upper, stride, inits))
-    Hint.NO_UNROLL.set_on(loop)
-    with b.inside(loop.body.block):
-        b.insert(scf.YieldOp(*(body(*loop.body.block.args) or ())))
-    return loop.results
+    return b.loop(lower, upper, stride, inits, body, unroll=False)
 
 
 def sweep(

@@ -88,10 +88,10 @@ def speculated_accesses(
     """An access as one vector sees it: without its mask, and with it."""
     accesses = [access_of(analysis, pointer, None), access_of(analysis, pointer, mask)]
     quotients = {
-        symbol: Poly.of(FirstQuotient(symbol.key, symbol.interval, 1, symbol.value, symbol.at))
+        s: Poly.of(FirstQuotient(s.key, s.interval, 1, s.value, s.at))
         for poly in polys_of(accesses[1])
-        for symbol in poly.symbols
-        if isinstance(symbol, _Quotient)
+        for s in poly.symbols
+        if isinstance(s, _Quotient)
     }
     plain, masked = (_substituted(access, quotients) for access in accesses)
     if plain.contiguous_dim is not None:

@@ -94,9 +94,7 @@ class Tiles:
             case arith.ConstantOp():
                 return b.from_bits(op.bits, vector(lane_count(position), element_of(value)))
             case tt.MakeRangeOp():
-                steps = [
-                    op.start + step for step in lane_steps(1 << bit_index for bit_index in lanes)
-                ]
+                steps = [op.start + step for step in lane_steps(1 << i for i in lanes)]
                 first = b.resize(number(b, position), i32)
                 return b.add(b.from_bits(steps, vector(len(steps), i32)), first)
             case tt.RearrangeOp():
@@ -276,9 +274,7 @@ def _source_bits(op: tt.RearrangeOp) -> list[int]:
     if isinstance(op, tt.TransOp):
         by_dim = [by_dim[op.order.index(dim)] for dim in range(len(by_dim))]
     elif isinstance(op, tt.BroadcastOp):
-        by_dim = [
-            bit_indices for bit_indices, n in zip(by_dim, shape_of(op.source), strict=True) if n > 1
-        ]
+        by_dim = [bits for bits, n in zip(by_dim, shape_of(op.source), strict=True) if n > 1]
     elif isinstance(op, tt.SplatOp):
         by_dim = []
     return [bit_index for bit_indices in reversed(by_dim) for bit_index in bit_indices]

@@ -27,8 +27,8 @@ class VectorAccess:
         #: For each dimension with lanes: how far each of its lane bit indices moves along it.
         self._steps = {
             dim: steps
-            for dim, bit_indices in enumerate(info.dim_bits)
-            if (steps := {p: 1 << n for n, p in enumerate(bit_indices) if position[p] is LANE})
+            for dim, bits in enumerate(info.dim_bits)
+            if (steps := {p: 1 << n for n, p in enumerate(bits) if position[p] is LANE})
         }
         #: Whether the addresses are evenly spaced along each dimension. If not, ask no more.
         self.is_regular = self._are_linear(info.plain.address, *info.plain.conditions)
@@ -96,9 +96,9 @@ class VectorAccess:
         b, address = self.b, self.info.plain.address
         slopes = self.slopes(address) or {}
         strides = {
-            bit_index: slopes.get(dim, Poly.of(0)) * step
+            i: slopes.get(dim, Poly.of(0)) * step
             for dim, steps in reversed(self._steps.items())
-            for bit_index, step in steps.items()
+            for i, step in steps.items()
         }
         by_constant = {stride.constant: bit_index for bit_index, stride in strides.items()}
         along: list[int] = []

@@ -11,7 +11,7 @@ from ...core.targets import Feature
 from ...dialects import xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import bytes_of, element_of, i64, integer, length_of, vector
-from .library import Library, Rule, multiple_of, rolled
+from .library import Library, Rule, multiple_of
 
 _LANES = 16
 _MOST = 1 << 24
@@ -172,4 +172,4 @@ def _move(
             load = xe.LoadOp(base, offset, unit, order.access, inside, b.constant(0, unit))
             b.insert(xe.StoreOp(buffer, slot, b.value(load), order.access))
 
-    rolled(b, accesses, [], step)
+    b.loop(0, accesses, 1, [], step, unroll=False)  # or the driver takes many seconds to build it

@@ -11,7 +11,7 @@ from ...core.targets import Feature
 from ...dialects import types, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import element_of, f32, f64, i8, i32, i64, integer, length_of, vector
-from .library import Library, rolled
+from .library import Library
 
 _ROW_BITS = 256
 _SCALE_GROUP = 32
@@ -101,7 +101,8 @@ def _multiply(
             )
         return [b.add(total, b.mul(left, right))]
 
-    (total,) = rolled(b, _ROW_BITS // bits, [c if result == i32 else b.convert(c, working)], step)
+    start = c if result == i32 else b.convert(c, working)
+    (total,) = b.loop(0, _ROW_BITS // bits, 1, [start], step, unroll=False)  # for a quick build
     return total if result == i32 else b.convert(total, result)
 
 

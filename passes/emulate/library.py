@@ -9,7 +9,6 @@ from ...core.errors import UnsupportedError
 from ...core.targets import Feature
 from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
-from ...dialects.hints import Hint
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of, target_of
 from ...dialects.types import i32
@@ -85,14 +84,3 @@ def _agree(b: Builder, values: Sequence[SSAValue]) -> SSAValue:
 
 def multiple_of(b: Builder, value: SSAValue, power_of_two: int) -> SSAValue:
     return b.compare("eq", b.and_(value, power_of_two - 1), 0)
-
-
-def rolled(
-    b: Builder, trip_count: int, inits: Values, body: Callable[..., Values | None]
-) -> Values:
-    """A loop that stays one: unrolled, these take the CPU driver many seconds to build."""
-    results = b.loop(0, trip_count, 1, inits, body)
-    loop = b.anchor.prev_op if b.anchor else b.block.last_op
-    assert loop is not None
-    Hint.NO_UNROLL.set_on(loop)
-    return results

@@ -57,9 +57,7 @@ def _tests(op: Plain, analysis: IndexAnalysis, moved: dict[Operation, None]) -> 
     assert op.mask is not None
     bounds, conditions = bounds_of(analysis, op.mask)
     tests = [*conditions, *(bound.slack for bound in bounds)]
-    opaque_values = [
-        symbol for test in tests for symbol in test.symbols if isinstance(symbol, Opaque)
-    ]
+    opaque_values = [s for test in tests for s in test.symbols if isinstance(s, Opaque)]
     if (
         any(map(_always_fails, tests))
         or not can_test(tests, op)

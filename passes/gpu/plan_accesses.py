@@ -39,9 +39,7 @@ def _hoist_points(op: Operation) -> list[Operation]:
     """Where a guard might go: before each loop around the op, outermost first, or before the op."""
     parent = op.parent_op()
     around = [] if parent is None else _hoist_points(parent)
-    return [
-        hoist_point for hoist_point in around if isinstance(hoist_point, scf.ForOp | scf.WhileOp)
-    ] + [op]
+    return [each for each in around if isinstance(each, scf.ForOp | scf.WhileOp)] + [op]
 
 
 def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
@@ -140,10 +138,9 @@ class PlanAccesses(LayoutPass):
         reasons: dict[Operation, str] = {}
         for inner in list(op.walk()):
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
+                access = access_of(analysis, inner.pointer, inner.mask)
                 try:
-                    hoist_point, planned = _plan(
-                        inner, access_of(analysis, inner.pointer, inner.mask)
-                    )
+                    hoist_point, planned = _plan(inner, access)
                     plans[hoist_point].append(planned)
                 except NoBlockIo as reason:
                     reasons[inner] = str(reason)

@@ -52,11 +52,8 @@ def axes_of(access: Access) -> tuple[int, int]:
 
 def surface_of(access: Access, hoist_point: Operation) -> SymbolicSurface:
     """The surface whose sizes hold throughout `hoist_point`: the access, or a loop around it."""
-    (row, column), varying, size = (
-        axes_of(access),
-        varying_inside(hoist_point),
-        access.element_bytes,
-    )
+    (row, column), size = axes_of(access), access.element_bytes
+    varying = varying_inside(hoist_point)
     pitch = access.stride(row) if access.shape[row] > 1 else Poly.of(_MAX_SIDE)
     if pitch is None:
         raise NoBlockIo("its rows are gathered")
@@ -114,12 +111,8 @@ def emit_block(
     surface: SymbolicSurface, hoist_point: Operation, access: Operation
 ) -> tuple[Values, SSAValue]:
     """A `plan.BlockOp`'s operands, and the guard under which they mean the access."""
-    b, varying, size = (
-        Builder.before(hoist_point),
-        varying_inside(hoist_point),
-        surface.element_bytes,
-    )
-    emitter = Emitter(b)
+    b, varying = Builder.before(hoist_point), varying_inside(hoist_point)
+    emitter, size = Emitter(b), surface.element_bytes
 
     def extent(side: Side) -> SSAValue:
         if side.limit is not None:
@@ -132,15 +125,12 @@ def emit_block(
     # The base's low bits go into x and the width, which costs nothing in the loop.
     address = emitter.emit(surface.base)
     excess = b.and_(b.resize(address, i32), _BASE_ALIGNMENT - 1)
-    columns, rows, pitch = (
-        extent(surface.columns),
-        extent(surface.rows),
-        emitter.emit(surface.pitch),
-    )
+    columns, rows = extent(surface.columns), extent(surface.rows)
+    pitch = emitter.emit(surface.pitch)
     width, narrow_pitch = b.add(b.mul(b.resize(columns, i32), size), excess), b.resize(pitch, i32)
     if surface.columns.limit is None:
         width = b.binary("maxsi", width, _MIN_WIDTH)
-    ends = [surface.columns.origin, surface.columns.limit or ZERO]
+    in_words = [surface.base, surface.columns.origin * size, (surface.columns.limit or ZERO) * size]
     guard = b.all(
         emitter.holds(surface.conditions, varying),
         between(columns, 1, _MAX_SIDE),
@@ -150,10 +140,7 @@ def emit_block(
         b.compare("sle", width, narrow_pitch),
         emitter.divides(_BASE_ALIGNMENT, surface.drift, varying),
         emitter.divides(_PITCH_MULTIPLE, surface.pitch, varying),
-        *(
-            emitter.divides(_WORD, poly, varying)
-            for poly in (surface.base, *(n * size for n in ends))
-        ),
+        *(emitter.divides(_WORD, poly, varying) for poly in in_words),
     )
     assert guard is not None
     start, height = b.and_(address, -_BASE_ALIGNMENT), b.resize(rows, i32)

@@ -6,7 +6,7 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from ....dialects import scf, tt, xe
+from ....dialects import tt, xe
 from ....dialects.builder import Values
 from ....dialects.hints import Hint
 from ....dialects.linear import Layout, dim_bits, span, unflatten
@@ -104,9 +104,7 @@ def _(op: tt.StoreOp, lanes: Lanes) -> None:
         _store(lanes, op, element, layout.with_registers(()), b.add(origin, first))
 
     for first in span(outer):
-        loop = b.insert(scf.ForOp(b.constant(0), b.constant(1 << len(inner)), b.constant(1)))
-        Hint.NO_UNROLL.set_on(loop)
-        b.fill(loop.body.block, partial(iterate, first))
+        b.loop(0, 1 << len(inner), 1, [], partial(iterate, first), unroll=False)
 
 
 @lower.register
