@@ -23,22 +23,10 @@ from xdsl.traits import Commutative
 
 from .attributes import DialectAttribute, Show
 from .base import Op, family
-from .constraints import (
-    FLOAT,
-    INTEGER,
-    need,
-    need_alike,
-    need_kind,
-    need_type,
-)
+from .constraints import FLOAT, INTEGER, need, need_alike, need_kind, need_type
 from .properties import EnumProp
 from .scanner import Scanner
-from .types import (
-    bits_of,
-    format_of,
-    length_of,
-    with_element,
-)
+from .types import bits_of, format_of, length_of, with_element
 
 
 class Literal(NamedTuple):

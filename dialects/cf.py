@@ -14,14 +14,10 @@ from xdsl.irdl import (
 from xdsl.traits import IsTerminator
 
 from .base import SEGMENTS, Op
-from .constraints import (
-    need_types,
-)
+from .constraints import need_types
 from .properties import ints_prop
 from .traits import Effect
-from .types import (
-    i1,
-)
+from .types import i1
 
 Jump = tuple[Block, Sequence[SSAValue]]  # a target and its arguments
 

@@ -9,14 +9,10 @@ from math import prod
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
-from .constraints import (
-    need,
-)
+from .constraints import need
 from .properties import int_prop, ints_prop
 from .traits import Effect
-from .types import (
-    shape_of,
-)
+from .types import shape_of
 from .xe import SurfaceOp
 
 

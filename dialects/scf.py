@@ -18,20 +18,10 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, IsTerminator
 
 from .base import Op
-from .constraints import (
-    INTEGER,
-    kind_of,
-    need,
-    need_end,
-    need_type,
-    need_types,
-)
+from .constraints import INTEGER, kind_of, need, need_end, need_type, need_types
 from .properties import flag_prop, ints_prop
 from .traits import Effect
-from .types import (
-    i1,
-    shape_of,
-)
+from .types import i1, shape_of
 
 
 @irdl_op_definition

@@ -10,12 +10,7 @@ from ..dialects import scf, tt
 from ..dialects.base import effects_of
 from ..dialects.hints import divisibility
 from ..dialects.traits import Effect
-from ..dialects.types import (
-    bytes_of,
-    is_address,
-    is_integer,
-    pointee_of,
-)
+from ..dialects.types import bytes_of, is_address, is_integer, pointee_of
 from .accesses import NEVER_ENDS
 from .faults import Fault, first_index
 from .memory import Memory

@@ -15,10 +15,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ..core.errors import InterpreterError, KernelAssertionError, TritonError, UnsupportedError
 from ..dialects import arith, cf, scf, tt
 from ..dialects.locations import error_at, spans_of
-from ..dialects.types import (
-    is_address,
-    shape_of,
-)
+from ..dialects.types import is_address, shape_of
 from .accesses import access_of
 from .checks import SpinWatch, deciding_variables, divisibility_check
 from .combining import Body, combination_of

@@ -19,21 +19,10 @@ from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator
 from ..arith import LiteralAttr
 from ..base import SEGMENTS, Op, family
 from ..cf import Jump
-from ..constraints import (
-    INTEGER,
-    kind_of,
-    need,
-    need_end,
-    need_type,
-    need_types,
-)
+from ..constraints import INTEGER, kind_of, need, need_end, need_type, need_types
 from ..properties import ints_prop
 from ..traits import Effect
-from ..types import (
-    element_of,
-    length_of,
-    shape_of,
-)
+from ..types import element_of, length_of, shape_of
 from .compute import ReadOnlyOp
 
 

@@ -27,13 +27,7 @@ from xdsl.ir import Attribute, TypeAttribute
 from ..arith import Literal, LiteralAttr, signed
 from ..attributes import DialectAttribute, ForeignAttr, ForeignType
 from ..scanner import NAME, quoted
-from ..types import (
-    bits_of,
-    element_of,
-    format_of,
-    shape_of,
-    tile_body,
-)
+from ..types import bits_of, element_of, format_of, shape_of, tile_body
 
 _ALIASES = {
     "#ttg.blocked": "blocked",

@@ -35,14 +35,7 @@ from ..constraints import (
 )
 from ..properties import EnumProp, bool_prop, int_prop, str_prop
 from ..traits import Effect
-from ..types import (
-    element_of,
-    i1,
-    length_of,
-    shape_of,
-    tensor,
-    with_element,
-)
+from ..types import element_of, i1, length_of, shape_of, tensor, with_element
 
 
 @irdl_op_definition

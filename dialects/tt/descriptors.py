@@ -13,15 +13,7 @@ from xdsl.irdl import (
 )
 
 from ..base import Op
-from ..constraints import (
-    INTEGER,
-    kind_of,
-    need,
-    need_order,
-    need_tile,
-    need_type,
-    need_types,
-)
+from ..constraints import INTEGER, kind_of, need, need_order, need_tile, need_type, need_types
 from ..properties import EnumProp, ints_prop
 from ..traits import Effect
 from ..types import (

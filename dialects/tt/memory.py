@@ -9,14 +9,7 @@ from ..base import SEGMENTS, Op
 from ..constraints import FLOAT, INTEGER, POINTER, need, need_alike, need_kind, need_type
 from ..properties import EnumProp, bool_prop, ints_prop
 from ..traits import Effect
-from ..types import (
-    i64,
-    is_address,
-    loaded_type,
-    pointee_of,
-    shape_of,
-    with_element,
-)
+from ..types import i64, is_address, loaded_type, pointee_of, shape_of, with_element
 
 CACHE_MODIFIERS = ["none", "ca", "cg", "wb", "cs", "wt", "cv"]
 EVICTION_POLICIES = ["evict_normal", "evict_first", "evict_last"]

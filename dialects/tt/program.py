@@ -27,20 +27,11 @@ from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, SymbolOpInte
 
 from ...core.errors import CompilationError
 from ..base import Op
-from ..constraints import (
-    FLOAT,
-    INTEGER,
-    POINTER,
-    need,
-    need_kind,
-    need_types,
-)
+from ..constraints import FLOAT, INTEGER, POINTER, need, need_kind, need_types
 from ..locations import error_at
 from ..properties import EnumProp, bool_prop, ints_prop, str_prop
 from ..traits import Effect
-from ..types import (
-    element_of,
-)
+from ..types import element_of
 
 
 @irdl_op_definition

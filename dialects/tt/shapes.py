@@ -11,14 +11,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from ..base import Op
-from ..constraints import (
-    need,
-    need_axis,
-    need_indices,
-    need_order,
-    need_tile,
-    need_type,
-)
+from ..constraints import need, need_axis, need_indices, need_order, need_tile, need_type
 from ..properties import flag_prop, int_prop, ints_prop
 from ..types import (
     element_of,

@@ -4,31 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    result_def,
-    var_operand_def,
-)
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def
 
 from ...core.engines import DEPTHS
 from ..base import Op
-from ..constraints import (
-    FLOAT,
-    INTEGER,
-    need,
-    need_kind,
-    need_one_of,
-    need_registers,
-    need_type,
-)
+from ..constraints import FLOAT, INTEGER, need, need_kind, need_one_of, need_registers, need_type
 from ..properties import ints_prop, str_prop
 from ..traits import Effect
-from ..types import (
-    i32,
-    i64,
-    length_of,
-)
+from ..types import i32, i64, length_of
 from .registers import CollectiveOp
 
 

@@ -4,25 +4,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    result_def,
-    var_operand_def,
-)
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def
 
 from ...core.formats import E4M3, F16
 from ..arith import ElementwiseOp
 from ..base import SEGMENTS, Op
-from ..constraints import (
-    FLOAT,
-    INTEGER,
-    need,
-    need_kind,
-    need_one_of,
-    need_registers,
-    need_type,
-)
+from ..constraints import FLOAT, INTEGER, need, need_kind, need_one_of, need_registers, need_type
 from ..properties import flag_prop, int_prop, ints_prop, str_prop
 from ..traits import Effect
 from ..types import (

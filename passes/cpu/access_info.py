@@ -15,13 +15,7 @@ from ...dialects.types import i64, is_tensor
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
-from .positions import (
-    ZERO,
-    Position,
-    bits_by_dimension,
-    first_lane,
-    number,
-)
+from .positions import ZERO, Position, bits_by_dimension, first_lane, number
 from .speculation import FirstQuotient, Origin, polys_of, speculated_accesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.

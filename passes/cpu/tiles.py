@@ -10,16 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ...dialects import arith, tt, ttg, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.module import target_of
-from ...dialects.types import (
-    Typed,
-    element_of,
-    i32,
-    is_tensor,
-    length_of,
-    shape_of,
-    tensor,
-    vector,
-)
+from ...dialects.types import Typed, element_of, i32, is_tensor, length_of, shape_of, tensor, vector
 from ..elementwise import elementwise, lane_element
 from .access_info import AccessInfo
 from .accesses import load

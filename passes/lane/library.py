@@ -12,16 +12,7 @@ from ...dialects import arith, tt
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ...dialects.module import NO_FP_FUSION, set_setting
-from ...dialects.types import (
-    FLOAT_TYPES,
-    bits_of,
-    element_of,
-    f64,
-    i1,
-    i64,
-    integer,
-    is_float,
-)
+from ...dialects.types import FLOAT_TYPES, bits_of, element_of, f64, i1, i64, integer, is_float
 from ..rewriting import Replacement, Rules
 from . import error_functions
 from .bits import as_integer, is_nan

@@ -14,16 +14,7 @@ from ....dialects.layouts import layout_of
 from ....dialects.linear import Layout, unflatten
 from ....dialects.locations import error_at
 from ....dialects.module import lanes_of, warps_of
-from ....dialects.types import (
-    Shape,
-    Typed,
-    element_of,
-    i32,
-    is_tensor,
-    length_of,
-    shape_of,
-    vector,
-)
+from ....dialects.types import Shape, Typed, element_of, i32, is_tensor, length_of, shape_of, vector
 from ...analysis.indices import IndexAnalysis, source_dims
 from ...elementwise import elementwise, lane_element
 from ..constraints import rematerializable_in
