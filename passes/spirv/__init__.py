@@ -2,6 +2,7 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from .broadcasts import HideBroadcasts, check_broadcasts
 from .divisions import HideDividends, check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
@@ -16,6 +17,7 @@ PASSES = PIPELINE = (
     RecordAsserts(),
     LowerToSpirv(),
     TieAddressesToMasks(),
+    HideBroadcasts(),
     HideDividends(),
     HideVectors(),
 )
@@ -24,5 +26,6 @@ PASSES = PIPELINE = (
 def check_igc_rules(module: ModuleOp) -> None:
     """Raises an InternalError for valid SPIR-V that IGC may miscompile: see docs/igc-faults.md."""
     check_predication(module)
+    check_broadcasts(module)
     check_divisions(module)
     check_vectors(module)

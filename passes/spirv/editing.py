@@ -42,25 +42,45 @@ def made_by(value: SSAValue, kind: str) -> spirv.InstructionOp | None:
 
 
 def opaque_zero(function: spirv.FunctionOp) -> SSAValue:
-    """An i32 that IGC cannot know: one less than the least of 1 and the grid's size."""
+    """An i32 of which IGC knows no bit: how far the program's id is beyond the grid."""
     # Variables come first, among other declarations: the ops that have a result and no operand.
     at = next(op for op in function.body.blocks[0].ops if op.operands or not op.results)
     axes = I64.times(3)
-    pointer = emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literals=("NumWorkgroups",))
-    sizes = emit(at, "Load", attribute_of(axes), pointer)
-    size = emit(at, "UConvert", i32, emit(at, "CompositeExtract", i64, sizes, literals=(0,)))
-    one = constant(at, 1, i32)
-    return emit(at, "ISub", i32, emit(at, "CL.u_min", i32, size, one), one)
+
+    def along_x(name: str) -> SSAValue:
+        pointer = emit(at, "BuiltIn", attribute_of(axes.pointer("Input")), literals=(name,))
+        each = emit(at, "Load", attribute_of(axes), pointer)
+        return emit(at, "UConvert", i32, emit(at, "CompositeExtract", i64, each, literals=(0,)))
+
+    program, programs = along_x("WorkgroupId"), along_x("NumWorkgroups")
+    return emit(at, "ISub", i32, emit(at, "CL.u_max", i32, program, programs), programs)
 
 
-def opaque_copy(value: SSAValue, zero: SSAValue, at: Operation) -> SSAValue:
+def opaque_copy(
+    value: SSAValue, zero: SSAValue, at: Operation, kind: str = "BitwiseXor"
+) -> SSAValue:
+    """Of a vector, only the first element is copied.
+
+    Each rule has its own `kind` of instruction, since IGC would merge or cancel two of one kind.
+    """
     element, bits = element_of(value), integer(bits_of(value))
     if (length := length_of(value)) > 1:
         each = [emit(at, "CompositeExtract", element, value, literals=(n,)) for n in range(length)]
-        return emit(at, "CompositeConstruct", value.type, opaque_copy(each[0], zero, at), *each[1:])
+        first = opaque_copy(each[0], zero, at, kind)
+        return emit(at, "CompositeConstruct", value.type, first, *each[1:])
     if element != bits:
-        return emit(at, "Bitcast", element, opaque_copy(emit(at, "Bitcast", bits, value), zero, at))
-    zero = zero if bits == i32 else emit(at, "UConvert", bits, zero)
-    copy = emit(at, "BitwiseXor", bits, value, zero)
+        copy = opaque_copy(emit(at, "Bitcast", bits, value), zero, at, kind)
+        return emit(at, "Bitcast", element, copy)
+    zero = zero if bits == i32 else emit(at, "SConvert", bits, zero)  # opaque in both halves
+    copy = emit(at, kind, bits, value, zero)
     copy.op.attributes[COPY] = UnitAttr()
     return copy
+
+
+def replace_by_copy(op: Operation, zero: SSAValue) -> None:
+    """Gives all users of an op's result one opaque copy of it."""
+    uses, after = list(op.results[0].uses), op.next_op
+    assert after is not None
+    copy = opaque_copy(op.results[0], zero, after, "BitwiseOr")
+    for use in uses:
+        use.operation.operands[use.index] = copy

@@ -7,15 +7,16 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import spirv
 from ...dialects.types import element_of, length_of
+from .samples import Samples
 
-#: Marks an op that gives back its operand in a way that IGC cannot see. It is its scalar's kind.
+#: Marks an op that gives back its operand in a way IGC cannot see. It starts its scalar's kind.
 COPY = "spirv.copy"
 
 # Kinds of instruction, by the start of their names.
 _OPAQUE = (COPY, "Convert", "Load", "Predicated", "Vector", "Logical", "GroupNonUniformShuffle")
 _NEVER_EQUAL = ("Variable", "Atomic", "Subgroup", "FunctionCall")
 #: These may be the same in all lanes though an operand is not.
-_LEVELLING = ("Group", "BitwiseAnd", "ShiftRight", "UDiv", "SDiv", "UMod", "SRem", "CL.s_", "CL.u_")
+_LEVELLING = ("BitwiseAnd", "ShiftRight", "UDiv", "SDiv", "UMod", "SRem", "CL.s_", "CL.u_")
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +28,7 @@ class Scalar:
     operands: tuple["Scalar", ...] = ()  # none if IGC's vectorizer cannot see through it
     is_constant: bool = False
     varies: bool = False  # whether it is sure to differ between lanes
+    followers: list["Scalar"] = field(default_factory=list["Scalar"])  # which vary if it does
     ops: list[spirv.InstructionOp] = field(default_factory=list[spirv.InstructionOp])
 
 
@@ -44,22 +46,45 @@ def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
     """The elements of each value."""
     rows: dict[SSAValue, Row] = {}
     known: dict[Hashable, Row] = {}
+    samples, varying = Samples(function), list[Scalar]()
     for block in function.body.blocks:
         for phi in block.args:
             rows[phi] = tuple([Scalar("Phi", element_of(phi)) for _ in range(length_of(phi))])
         for op in block.ops:
             if isinstance(op, spirv.InstructionOp) and op.results:
-                rows[op.results[0]] = _result(op, tuple([rows[x] for x in op.operands]), known)
+                row = _result(op, tuple([rows[x] for x in op.operands]), known)
+                rows[op.results[0]] = row
+                if _brings_in_lanes(op, samples):
+                    varying += row
     for block in function.body.blocks:
         if (branch := block.last_op) and branch.name == "spirv.Branch":
             for phi, value in zip(branch.successors[0].args, branch.operands, strict=True):
                 for scalar, incoming in zip(rows[phi], rows[value], strict=True):
                     scalar.operands += (incoming,)
+                    incoming.followers.append(scalar)
+    while varying:
+        if not (scalar := varying.pop()).varies:
+            scalar.varies = True
+            varying += scalar.followers
     return rows
 
 
+def _brings_in_lanes(op: spirv.InstructionOp, samples: Samples) -> bool:
+    """Whether its result differs between lanes, whatever it is computed from."""
+    if op.name in ("spirv.Load", "spirv.PredicatedLoadINTEL"):
+        pointer = op.operands[0].type  # a block load passes through private memory
+        is_private = isinstance(pointer, spirv.PointerType) and pointer.storage.data == "Function"
+        return is_private or samples.differs(op.operands[0])
+    return op.name == "spirv.SubgroupMatrixMultiplyAccumulateINTEL"
+
+
+def _keeps_lanes_apart(kind: str, literals: spirv.Literals) -> bool:
+    is_broadcast = kind == "GroupNonUniformShuffle" or "Reduce" in literals
+    return not is_broadcast and not kind.startswith(_LEVELLING)
+
+
 def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hashable, Row]) -> Row:
-    kind = COPY if COPY in op.attributes else op.kind
+    kind = f"{COPY}.{op.kind}" if COPY in op.attributes else op.kind
     literals, inputs = op.literals.data if op.literals else (), sum(operands, ())
     if only_moves(op):
         return tuple([inputs[int(index)] for index in literals]) if literals else inputs
@@ -70,18 +95,12 @@ def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hash
     key = op if kind.startswith(_NEVER_EQUAL) else (kind, element, length, literals, operands)
     if (row := known.get(key)) is None:
         is_constant = bool(inputs) and all(x.is_constant for x in inputs)
-        varies = (
-            kind == "SubgroupMatrixMultiplyAccumulateINTEL"
-            or literals == ("SubgroupLocalInvocationId",)
-            or (not kind.startswith(_LEVELLING) and any(x.varies for x in inputs))
-        )
         is_elementwise = all(len(operand) == length for operand in operands)
-        if kind.startswith(_OPAQUE + _NEVER_EQUAL) or not is_elementwise:
-            inputs = ()
-        row = tuple(
-            [Scalar(kind, element, inputs[n::length], is_constant, varies) for n in range(length)]
-        )
+        seen = inputs if is_elementwise and not kind.startswith(_OPAQUE + _NEVER_EQUAL) else ()
+        row = tuple([Scalar(kind, element, seen[n::length], is_constant) for n in range(length)])
         known[key] = row
+        for scalar in inputs if _keeps_lanes_apart(kind, literals) else ():
+            scalar.followers += row
     for scalar in row:
         scalar.ops.append(op)
     return row

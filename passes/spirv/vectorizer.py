@@ -7,9 +7,14 @@ of all the rows that it can reach, any two that share a scalar are the same.
 
 A seed that would break the rule is *hidden*: its first element is replaced by an opaque copy. That
 costs one instruction, and the vectorizer stops there.
+
+It also brings together what it merges, and moves the stores in between across barriers. So in a
+block with a barrier, it must reach no row that it could move.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -22,10 +27,14 @@ from ...dialects.locations import error_at
 from ...dialects.module import lanes_of
 from ...dialects.types import bits_of, f16, f64, i1
 from ..manager import Pass
-from .editing import functions_for_igc, opaque_copy, opaque_zero
+from .editing import functions_for_igc, opaque_copy, opaque_zero, replace_by_copy
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
 
 _FEWEST_LANES = 16  # with fewer, the vectorizer does not run
+_HIDING = "ShiftRightLogical"
+_ORDERING = ("spirv.ControlBarrier", "spirv.MemoryBarrier", "spirv.Atomic")
+#: The operations of which IGC merges two uniform vectors, or that it may turn into those.
+_MERGED = ("FAdd", "FSub", "FMul", "FDiv", "FNegate", "IAdd", "ISub", "IMul", "CL.")
 #: Whose seeds keep their vectors first. A DPAS needs moves, and may spill, if its own is hidden.
 _PRIORITY = ("SubgroupMatrixMultiplyAccumulateINTEL", "FunctionCall", "Branch", "Store")
 
@@ -37,23 +46,30 @@ class Seed(NamedTuple):
 
 
 class HideVectors(Pass):
-    """Hides each vector that IGC's vectorizer could take for another, or would narrow from f64."""
+    """Hides each vector that IGC's vectorizer could take for another, or otherwise get wrong."""
 
     name = "hide-vectors"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in _vectorized_functions(op):
-            if unsafe := list(_unsafe_seeds(function)):
-                zero = opaque_zero(function)
-                for _, users, position in unsafe:
-                    for user in users:
-                        user.operands[position] = opaque_copy(user.operands[position], zero, user)
+            zero, seeds = cache(partial(opaque_zero, function)), list(_seeds(function))
+            if moving := list(_rows_that_may_move(function, seeds)):
+                for first in dict.fromkeys(made for row in moving for made in row[0].ops):
+                    replace_by_copy(first, zero())
+                seeds = list(_seeds(function))
+            for _, users, at in list(_unsafe_seeds(seeds)):
+                for user in users:
+                    user.operands[at] = opaque_copy(user.operands[at], zero(), user, _HIDING)
 
 
 def check_vectors(module: ModuleOp) -> None:
     """Raises an InternalError if the module breaks the rule."""
     for function in _vectorized_functions(module):
-        for _, (user, *_), position in _unsafe_seeds(function):
+        seeds = list(_seeds(function))
+        for first, *_ in _rows_that_may_move(function, seeds):
+            message = f"IGC's vectorizer could move the users of {first.ops[0].name} past a barrier"
+            raise error_at(first.ops[0], InternalError, message)
+        for _, (user, *_), position in _unsafe_seeds(seeds):
             message = f"IGC's vectorizer could miscompile operand {position} of {user.name}"
             raise error_at(user, InternalError, message)
 
@@ -89,7 +105,8 @@ def _is_built(value: SSAValue) -> bool:
 
 def _may_be_vectorized(row: Row) -> bool:
     """The vectorizer knows 32-bit arithmetic, and the narrowing of floats."""
-    return row[0].kind != COPY and any(x.type == f16 or bits_of(x.type) == 32 for x in row)
+    is_hidden = row[0].kind == f"{COPY}.{_HIDING}"
+    return not is_hidden and any(x.type == f16 or bits_of(x.type) == 32 for x in row)
 
 
 def _seeds_under(row: Row) -> Iterator[Seed]:
@@ -104,12 +121,12 @@ def _seeds_under(row: Row) -> Iterator[Seed]:
 # ---- The rule ----
 
 
-def _unsafe_seeds(function: spirv.FunctionOp) -> Iterator[Seed]:
+def _unsafe_seeds(seeds: list[Seed]) -> Iterator[Seed]:
     def rank(seed: Seed) -> int:
         return (*_PRIORITY, seed.users[0].kind).index(seed.users[0].kind)
 
     row_of: dict[Scalar, Row] = {}
-    seeds = sorted(_seeds(function), key=rank)
+    seeds = sorted(seeds, key=rank)
     pending = [seed for seed in reversed(seeds) if not _only_rearranges(seed.row)]
     while pending:
         seed = pending.pop()
@@ -173,3 +190,28 @@ def _folds_unevenly(row: Row) -> bool:
         len(set(operand)) > 1 and any(scalar.is_constant for scalar in operand)
         for operand in _operand_rows(row)
     )
+
+
+# ---- Barriers ----
+
+
+def _rows_that_may_move(function: spirv.FunctionOp, seeds: list[Seed]) -> Iterator[Row]:
+    """Those that span a barrier, and uniform ones, any two of which a later pass may merge."""
+    barriers_before: dict[Operation, int] = {}
+    for block in function.body.blocks:
+        counts = list(accumulate(int(op.name.startswith(_ORDERING)) for op in block.ops))
+        if counts[-1]:
+            barriers_before.update(zip(block.ops, counts, strict=True))
+    pending = [seed.row for seed in seeds] if barriers_before else []
+    seen = set(pending)
+    while pending:
+        row = pending.pop()
+        operands = _operand_rows(row)
+        if operands and not row[0].is_constant and any(op in barriers_before for op in row[0].ops):
+            is_uniform = not any(x.varies for x in row) and row[0].kind.startswith(_MERGED)
+            is_split = len({tuple(map(barriers_before.get, x.ops)) for x in row}) > 1
+            if (is_uniform or is_split) and row[0].type != i1:
+                yield row
+                continue
+        pending += [operand for operand in dict.fromkeys(operands) if operand not in seen]
+        seen.update(operands)

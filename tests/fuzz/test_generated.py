@@ -43,7 +43,7 @@ def test_devices_agree_with_the_interpreter(device, kernel):
 
 
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
-def test_a_kernel_that_once_failed(path):
+def test_a_kernel_that_once_failed(path, ocloc):
     """Its first line names the check that failed."""
     text = path.read_text()
     check(text, text.split()[1].rstrip(":"))

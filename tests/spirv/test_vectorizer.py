@@ -87,6 +87,22 @@ UNSAFE = [
 ]
 
 
+def uniform_rows(b, x, y, z):
+    factors = [
+        b.concat([b.value(xe.LoadOp(base, b.constant(n), f32, 4)) for n in (0, 64)])
+        for base in (x, y)
+    ]
+    b.write(y, b.mul(b.read(x, f32, 2), b.mul(factors[0], 3.0)))
+    b.insert(xe.BarrierOp(global_memory=True))
+    b.write(z, b.mul(b.read(y, f32, 2), b.mul(factors[1], 5.0)))
+
+
+def a_row_in_two_parts(b, x, y, z):
+    b.write(y, first := b.mul(b.read(x, f32), 3.0))
+    b.insert(xe.BarrierOp(global_memory=True))
+    b.write(z, b.concat([first, b.mul(b.read(z, f32), 3.0)]))
+
+
 def one_row_twice(b, x, y, z):
     row = b.read(x, f32, 4)
     b.write(y, b.mul(row, row))
@@ -108,12 +124,12 @@ def copies_in(module):
     return [op for op in module.walk() if COPY in op.attributes]
 
 
-@pytest.mark.parametrize("body", UNSAFE)
+@pytest.mark.parametrize("body", [*UNSAFE, uniform_rows, a_row_in_two_parts])
 def test_the_check_fails_until_vectors_are_hidden(body, monkeypatch):
     kernel = Kernel(body, [None] * 3, "pvc")
     spirv.check_igc_rules(kernel.module())
     monkeypatch.setattr(spirv.HideVectors, "apply", lambda *_: None)
-    with pytest.raises(InternalError, match="vectorizer could miscompile"):
+    with pytest.raises(InternalError, match="vectorizer could"):
         spirv.check_igc_rules(kernel.module())
 
 

@@ -2,9 +2,9 @@
 
 // Two of the products go into a second, shorter vector, whose first element becomes a copy.
 // CHECK-LABEL: "two_lengths"
-// CHECK-NOT: spirv.BitwiseXor
+// CHECK-NOT: spirv.ShiftRight
 // CHECK: spirv.Store
-// CHECK: %[[BITS:.*]] = spirv.BitwiseXor
+// CHECK: %[[BITS:.*]] = spirv.ShiftRightLogical
 // CHECK-NEXT: %[[COPY:.*]] = spirv.Bitcast %[[BITS]]
 // CHECK-NEXT: %[[V:.*]] = spirv.CompositeConstruct %[[COPY]], %{{.*}} : vector<2xf32>
 // CHECK-NEXT: spirv.Store %{{.*}}, %[[V]]
