@@ -10,8 +10,9 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     traits_def,
+    var_operand_def,
 )
-from xdsl.traits import RecursiveMemoryEffect
+from xdsl.traits import IsTerminator, RecursiveMemoryEffect
 
 from .properties import i32_array
 from .traits import Effect, OwnEffects, WellFormed
@@ -95,6 +96,19 @@ class Op(IRDLOperation):
     def effects(self) -> Effect:
         """The op's own effects, without those of its regions."""
         return self.EFFECT
+
+
+class ReturnLikeOp(Op):
+    """Ends a block, and hands its operands to the op around it."""
+
+    SYNTAX = "{}` $operands : @operands`"
+
+    values = var_operand_def()
+
+    traits = traits_def(IsTerminator())
+
+    def __init__(self, *values: SSAValue) -> None:
+        self._init([values])
 
 
 def family(base: type[OpT], dialect: str, mnemonics: str, **facts: Any) -> dict[str, type[OpT]]:

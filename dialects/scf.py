@@ -17,7 +17,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import HasParent, IsTerminator
 
-from .base import Op
+from .base import Op, ReturnLikeOp
 from .constraints import INTEGER, kind_of, need, need_end, need_type, need_types
 from .properties import flag_prop, ints_prop
 from .traits import Effect
@@ -25,16 +25,12 @@ from .types import i1, shape_of
 
 
 @irdl_op_definition
-class YieldOp(Op):
+class YieldOp(ReturnLikeOp):
     name = "scf.yield"
-    SYNTAX = "{}` $operands : @operands`"
-    values = var_operand_def()
-    traits = lazy_traits_def(
-        lambda: (IsTerminator(), HasParent(ForOp, IfOp, WhileOp, ExecuteRegionOp, IndexSwitchOp))
-    )
 
-    def __init__(self, *values: SSAValue) -> None:
-        self._init([values])
+    traits = lazy_traits_def(
+        lambda: (HasParent(ForOp, IfOp, WhileOp, ExecuteRegionOp, IndexSwitchOp),)
+    )
 
     def verify_(self) -> None:
         if (around := self.parent_op()) is not None:

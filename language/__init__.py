@@ -87,18 +87,7 @@ from .dots import dot, dot_scaled
 from .math import *  # noqa: F403
 from .memory import advance, load, make_block_ptr, store
 from .operators import add, cdiv, clamp, maximum, minimum, mul, sub, where
-from .random import (
-    pair_uniform_to_normal,
-    philox,
-    philox_impl,
-    rand,
-    rand4x,
-    randint,
-    randint4x,
-    randn,
-    randn4x,
-    uint_to_uniform_float,
-)
+from .random import *  # noqa: F403
 from .reductions import (
     argmax,
     argmin,

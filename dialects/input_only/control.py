@@ -17,7 +17,7 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator
 
 from ..arith import LiteralAttr
-from ..base import SEGMENTS, Op, family
+from ..base import SEGMENTS, Op, ReturnLikeOp, family
 from ..cf import Jump
 from ..constraints import INTEGER, kind_of, need, need_end, need_type, need_types
 from ..properties import ints_prop
@@ -124,7 +124,7 @@ class MaskOp(ReadOnlyOp):
         need_types(self.body.blocks[0].args, [], "block's arguments")
 
 
-class RegionEndOp(ReadOnlyOp):
+class RegionEndOp(ReadOnlyOp, ReturnLikeOp):
     SYNTAX = "` $values`{}` : @values`"
 
     values = var_operand_def()

@@ -15,10 +15,10 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import HasParent, IsTerminator
+from xdsl.traits import HasParent
 
 from ..arith import CastOp, CommutativeOp, ElementwiseOp
-from ..base import Op
+from ..base import Op, ReturnLikeOp
 from ..constraints import (
     FLOAT,
     INTEGER,
@@ -240,14 +240,8 @@ class MapElementwiseOp(Op):
                 need_types(block.last_op.values, outputs, "region's results")
 
 
-class RegionReturnOp(Op):
+class RegionReturnOp(ReturnLikeOp):
     SYNTAX = "$values{} : @values"
-
-    values = var_operand_def()
-    traits = traits_def(IsTerminator())
-
-    def __init__(self, *values: SSAValue) -> None:
-        self._init([values])
 
 
 @irdl_op_definition
@@ -267,7 +261,7 @@ class ScanReturnOp(RegionReturnOp):
 @irdl_op_definition
 class MapElementwiseReturnOp(RegionReturnOp):
     name = "tt.map_elementwise.return"
-    SYNTAX = "{}` $operands : @operands`"
+    SYNTAX = ReturnLikeOp.SYNTAX
 
     traits = traits_def(HasParent(MapElementwiseOp))
 

@@ -23,10 +23,10 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, SymbolOpInterface
+from xdsl.traits import HasParent, IsolatedFromAbove, SymbolOpInterface
 
 from ...core.errors import CompilationError
-from ..base import Op
+from ..base import Op, ReturnLikeOp
 from ..constraints import FLOAT, INTEGER, POINTER, need, need_kind, need_types
 from ..locations import error_at
 from ..properties import EnumProp, bool_prop, ints_prop, str_prop
@@ -87,15 +87,11 @@ def kernel_of(module: ModuleOp) -> FuncOp:
 
 
 @irdl_op_definition
-class ReturnOp(Op):
+class ReturnOp(ReturnLikeOp):
     name = "tt.return"
     FIXED_LAYOUTS = True
-    SYNTAX = "{}` $operands : @operands`"
-    values = var_operand_def()
-    traits = traits_def(IsTerminator(), HasParent(FuncOp))
 
-    def __init__(self, *values: SSAValue) -> None:
-        self._init([values])
+    traits = traits_def(HasParent(FuncOp))
 
     def verify_(self) -> None:
         if isinstance(function := self.parent_op(), FuncOp):
