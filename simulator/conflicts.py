@@ -30,6 +30,7 @@ class Clocks(NamedTuple):
     arrivals: Array  # at barriers
     departures: Array
     fences: Array
+    writes: Array
     #: For each thread of its group, how many of that one's fences this one is ordered after.
     known: Array
 

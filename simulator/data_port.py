@@ -93,8 +93,8 @@ class DataPort:
             memory.clear()
 
     def _record(self, buffer: Buffer, access: Access) -> None:
-        if access.writes:
-            self.races.has_written[access.threads] = True
+        if access.writes and all(buffer is not each.buffer for each in self.scratch):
+            self.races.wrote(access.threads)
         if buffer.writable and buffer not in self._unshared:
             self.races.record(buffer, access)
 

@@ -4,6 +4,9 @@ Threads run in lockstep, so a race seldom shows in the values. Accesses are logg
 searched in bulk. The barriers that a thread has passed give its epoch, and only accesses of one
 epoch can race. Within it, vector clocks follow the order that a fence, an atomic write, an atomic
 read of that address and another fence establish, as in C++.
+
+A load by a thread that writes nothing afterwards can have no effect, and is no race. That is how
+the spare warps of a small tile behave when a kernel works in place.
 """
 
 from collections import defaultdict
@@ -26,8 +29,8 @@ class RaceDetector:
     def start(self) -> None:
         zeros = np.zeros(self._threads.count, np.int64)
         known = np.zeros((self._threads.count, self._threads.per_group), np.int32)
-        self.clocks = Clocks(zeros, zeros, zeros, known)
-        self.has_written = np.zeros(self._threads.count, bool)
+        self.clocks = Clocks(zeros, zeros, zeros, zeros, known)
+        self._last_write = zeros.copy()  # its epoch
         self._log: dict[Buffer, list[Entry]] = defaultdict(list)
         self._logged, self._limit = 0, _SEARCH_AFTER
         self._releasing = np.zeros(self._threads.count, bool)  # has fenced in this epoch
@@ -49,6 +52,12 @@ class RaceDetector:
                 known[thread] = np.maximum(known[thread], self._acquired.pop(thread))
         self.clocks = self.clocks._replace(fences=self.clocks.fences + fencing, known=known)
         self._releasing |= fencing
+
+    def wrote(self, threads: Array) -> None:
+        writes = self.clocks.writes.copy()
+        writes[threads] += 1
+        self.clocks = self.clocks._replace(writes=writes)
+        self._last_write[threads] = self.clocks.departures[threads]
 
     def record(self, buffer: Buffer, access: Access) -> None:
         if self._threads.per_group == 1:
@@ -74,20 +83,24 @@ class RaceDetector:
         """Raises the first race in the log, and forgets what no later access can race with."""
         log, self._logged = dict(self._log), 0
         self._log.clear()
-        passed = self.clocks.departures.reshape(-1, self._threads.per_group).min(1)
-        oldest = passed[self._threads.group]
-        # A replica that leaves the store to another thread does nothing with what it has read.
-        idle = (self._threads.ip >= ENDED) & ~self.has_written
+        undecided = np.where(self._threads.ip < ENDED, self._last_write, ENDED)
+        oldest = undecided.reshape(-1, self._threads.per_group).min(1)[self._threads.group]
         for buffer, entries in log.items():
-            if idle.any():
-                entries = [entry for entry in (_without(idle, *each) for each in entries) if entry]
-            if race := first_race(entries, buffer.data.size, self._threads.per_group):
+            effective = [self._with_effect(*entry) for entry in entries]
+            if race := first_race(effective, buffer.data.size, self._threads.per_group):
                 raise self._fault(buffer, race)
             for access, clocks in entries:
                 if (clocks.arrivals >= oldest)[access.threads].any():
                     self._log[buffer].append((access, clocks))
                     self._logged += access.threads.size
         self._limit = max(_SEARCH_AFTER, 2 * self._logged)
+
+    def _with_effect(self, access: Access, clocks: Clocks) -> Entry:
+        """Less the loads of the threads that have written nothing since."""
+        if not access.writes:
+            kept = (self.clocks.writes > clocks.writes)[access.threads]
+            access = access._replace(threads=access.threads[kept], offsets=access.offsets[kept])
+        return access, clocks
 
     def _fault(self, buffer: Buffer, race: Race) -> Fault:
         is_local = buffer is self._local.buffer
@@ -100,9 +113,3 @@ class RaceDetector:
             action = f"thread {self._threads.member[thread]} {verb} it"
             fault.culprits.append((access.instruction, action))
         return fault
-
-
-def _without(idle: Array, access: Access, clocks: Clocks) -> Entry | None:
-    if not (kept := ~idle[access.threads]).any():
-        return None
-    return access._replace(threads=access.threads[kept], offsets=access.offsets[kept]), clocks

@@ -34,8 +34,10 @@ class Scheduler:
         self._port.races.start()
         try:
             self._take_turns()
-        finally:
-            self._port.races.search()  # a race would be the cause of any other fault
+        except Fault:
+            self._port.races.search()  # a race would be the cause
+            raise
+        self._port.races.search()
 
     def _take_turns(self) -> None:
         threads, port = self._threads, self._port

@@ -3,7 +3,6 @@
 import argparse
 import os
 import platform
-import shutil
 from collections.abc import Iterator
 from importlib import metadata
 
@@ -11,6 +10,7 @@ from .. import __version__ as triton_version
 from ..compiler import cache
 from ..core.errors import DeviceError
 from ..core.targets import TARGETS
+from ..core.toolchain import find_tool
 from ..runtime.devices import get_device, list_devices, use_device
 from ..runtime.live import LiveDevice
 from .command import command
@@ -71,8 +71,9 @@ def _devices() -> Iterator[Row]:
         yield name, f"{device.description}{driver}, target {device.target.spec}"
         if isinstance(device, LiveDevice):
             yield from (("", f"its driver lacks {limit}") for limit in device.driver_limits)
-    if emulated := [name.removeprefix("emulate:") for name in names if name.startswith("emulate:")]:
-        yield "emulate:TARGET", f"{', '.join(emulated)}, on the CPU device"
+    for kind, how in (("simulate:", "as machine code"), ("emulate:", "on the CPU device")):
+        if targets := [name.removeprefix(kind) for name in names if name.startswith(kind)]:
+            yield f"{kind}TARGET", f"{', '.join(targets)}, {how}"
 
 
 def _versions() -> Iterator[Row]:
@@ -83,11 +84,8 @@ def _versions() -> Iterator[Row]:
             yield package, metadata.version(package)
         except metadata.PackageNotFoundError:
             yield package, "not installed"
-    for tool, package in (("ocloc", "intel-ocloc"), ("spirv-val", "spirv-tools")):
-        yield (
-            tool,
-            shutil.which(tool) or f"not on PATH; only assembly and tests need it ({package})",
-        )
+    for tool in ("ocloc", "iga64", "spirv-val"):
+        yield tool, find_tool(tool) or "not on PATH; xpu-toolchain gets it"
 
 
 def _cache() -> Iterator[Row]:

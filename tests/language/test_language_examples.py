@@ -7,7 +7,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize(
-    "name", ["vector_add", "softmax", "dropout", "layer_norm", "flash_attention"]
+    "name", ["vector_add", "softmax", "dropout", "layer_norm", "flash_attention", "matmul"]
 )
 def test_example(device, name, capsys):
     """Each example checks its own results."""

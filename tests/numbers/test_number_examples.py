@@ -28,5 +28,5 @@ def test_example(device, name, capsys):
 @pytest.mark.wide
 @pytest.mark.devices("simulate:pvc")
 @pytest.mark.parametrize("name", ENDINGS)
-def test_example_under_emulation(device, name, capsys):
+def test_example_as_gpu_code(device, name, capsys):
     check_example(name, capsys)

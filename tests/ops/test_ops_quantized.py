@@ -77,6 +77,6 @@ def test_scaled_matmul_everywhere(device, rows, left, right, size):
 
 @pytest.mark.wide
 @pytest.mark.devices("simulate:pvc")
-def test_integer_formats_under_emulation(device):
+def test_integer_formats_as_gpu_code(device):
     test_int4_is_within_half_a_step(device)
     test_the_peak_becomes_the_largest_code(device, "int8", None)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from ops_cases import CASES, assert_near, in_f64, is_float
 
-#: One of each kernel and each loader. Emulation is slow to build, so the rest are wide.
+#: One of each kernel and each loader. GPU code is slow to build, so the rest are wide.
 SIMULATED = {
     "swiglu": torch.bfloat16,
     "layer_norm": torch.float32,

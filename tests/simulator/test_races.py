@@ -24,6 +24,7 @@ KERNEL one_byte_of_a_word(global int *x, global int *y) {
     if (I == 16) y[0] = x[1];
 }
 KERNEL replicas_that_update(global int *x, global int *y) { x[0] += 1; }
+KERNEL idle_replica(volatile global int *x, global int *y) { int n = x[0]; if (!I) x[0] = n + 1; }
 KERNEL atomics_alone(global int *x, global int *y) { atomic_add(x, I); }
 KERNEL atomic_and_load(global int *x, global int *y) { atomic_add(x, I); y[I] = x[0]; }
 
@@ -43,6 +44,14 @@ MESSAGE(only_acquired, memory_order_relaxed, memory_order_acquire)
 SPLIT(before_a_split_barrier, x[I] = I, )
 SPLIT(within_a_split_barrier, , x[I] = I)
 
+KERNEL used_much_later(volatile global int *x, global int *y) {
+    int n = x[0];
+    for (int k = 0; k < 40; k++) {
+        if (!I) x[k] = 1;
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+    y[I] = n;
+}
 KERNEL late_in_a_loop(global int *x, global int *y) {
     for (int k = 0; k < 40; k++) {
         x[I] = k + I;
@@ -59,6 +68,7 @@ KERNEL late_in_a_loop(global int *x, global int *y) {
     [
         "same_value",
         "other_bytes",
+        "idle_replica",
         "atomics_alone",
         "released_and_acquired",
         "before_a_split_barrier",
@@ -76,6 +86,7 @@ def test_no_race(ocloc, name):
     [
         *("other_values", "one_byte_of_a_word", "replicas_that_update", "atomic_and_load"),
         *("only_released", "only_acquired", "within_a_split_barrier", "late_in_a_loop"),
+        "used_much_later",
     ],
 )
 def test_a_race(ocloc, name, monkeypatch):
