@@ -22,17 +22,23 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from .language import aggregate, constexpr_function, must_use_result
+    from .runtime.arguments.descriptors import TensorDescriptor
+    from .runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
     from .runtime.arrays import DeviceArray, empty, memory_stats, set_allocator, to_device, zeros
     from .runtime.autotuner import Config, autotune, heuristics
-    from .runtime.descriptors import TensorDescriptor
-    from .runtime.device import Device, profile
-    from .runtime.devices import get_device, list_devices, set_device, synchronize, use_device
-    from .runtime.dumps import dump_launches
-    from .runtime.foreign import MockTensor, TensorWrapper, reinterpret
+    from .runtime.devices.base import Device, profile
+    from .runtime.devices.registry import (
+        get_device,
+        list_devices,
+        set_device,
+        synchronize,
+        use_device,
+    )
+    from .runtime.dumps.format import dump_launches
     from .runtime.jit import JITFunction, KernelInterface, cdiv, jit, next_power_of_2
     from .runtime.kernel import CompiledKernel, compile
     from .runtime.mx import dequantize_mx, quantize_mx
-    from .runtime.search import AutotunerError, exhaustive_search
+    from .runtime.tuning.search import AutotunerError, exhaustive_search
 
 #: The release of Triton that kernels and libraries may count on. `xpu-info` shows our own.
 __version__ = "3.9.0"
@@ -65,15 +71,16 @@ if not TYPE_CHECKING:
             ".language": ". aggregate constexpr_function must_use_result",
             ".runtime.arrays": "DeviceArray empty memory_stats set_allocator to_device zeros",
             ".runtime.autotuner": "Config autotune heuristics",
-            ".runtime.descriptors": "TensorDescriptor",
-            ".runtime.device": "Device profile",
-            ".runtime.devices": "get_device list_devices set_device synchronize use_device",
-            ".runtime.dumps": "dump_launches",
-            ".runtime.foreign": "MockTensor TensorWrapper reinterpret",
+            ".runtime.arguments.descriptors": "TensorDescriptor",
+            ".runtime.devices.base": "Device profile",
+            ".runtime.devices.registry": "get_device list_devices set_device synchronize "
+            "use_device",
+            ".runtime.dumps.format": "dump_launches",
+            ".runtime.arguments.readers": "MockTensor TensorWrapper reinterpret",
             ".runtime.jit": "JITFunction KernelInterface cdiv jit next_power_of_2",
             ".runtime.kernel": "CompiledKernel compile",
             ".runtime.mx": "dequantize_mx quantize_mx",
-            ".runtime.search": "AutotunerError exhaustive_search",
+            ".runtime.tuning.search": "AutotunerError exhaustive_search",
         },
     )
 

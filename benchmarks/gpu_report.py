@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import xdsl_xpu
 from plain_kernels import XE
-from xdsl_xpu.runtime.elements import numpy_dtype
+from xdsl_xpu.runtime.arguments.elements import numpy_dtype
 
 ROOT = Path(__file__).parents[1]
 RUNS = 10

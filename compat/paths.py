@@ -7,12 +7,12 @@ from .. import language
 from ..compiler.cache import compiler_digest
 from ..compiler.source import ASTSource, IRSource
 from ..core import errors
+from ..runtime.arguments.descriptors import TensorDescriptor
+from ..runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
 from ..runtime.autotuner import Config
-from ..runtime.descriptors import TensorDescriptor
 from ..runtime.driver import GPUTarget
-from ..runtime.foreign import MockTensor, TensorWrapper, reinterpret
 from ..runtime.kernel import CompiledKernel, compile
-from ..runtime.search import AutotunerError
+from ..runtime.tuning.search import AutotunerError
 
 
 class PTXASError(errors.TritonError):

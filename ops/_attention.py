@@ -6,8 +6,8 @@ from typing import Any
 
 from ..core.limits import MAX_HEAD_DEPTH
 from ..language.kernel import KernelFunction
-from ..runtime.elements import SIZES
-from ..runtime.foreign import reader_for, view_of
+from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.readers import reader_for, view_of
 from . import _flash as flash
 from ._kit import INFINITY, Value, tl
 from ._maps import Row, map_rows

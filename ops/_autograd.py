@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from ..core.errors import LaunchError
-from ..runtime.devices import device_for, use_device
-from ..runtime.foreign import view_of
+from ..runtime.arguments.readers import view_of
+from ..runtime.devices.registry import device_for, use_device
 from ._operands import refusal
 from ._operator import Backward, Operator
 

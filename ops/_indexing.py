@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.elements import SIZES
-from ..runtime.foreign import reader_for, view_of
+from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.readers import reader_for, view_of
 from ._kit import Value, tl
 from ._maps import copy, gradient_of, identity, map_elements, scalar
 from ._operands import FLOATS, INDICES, Operand, Shape, array, choice, integer, refusal

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..runtime.elements import SIZES
-from ..runtime.foreign import element_of
+from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.readers import element_of
 from ..runtime.jit import jit
 from ._kit import INFINITY, Value, constexpr, tl
 from ._operands import ALL_FLOATS, Operand, Shape, array, merged

@@ -6,7 +6,7 @@ All operands have the same leading axes. Then `a` is [M, K], `b` is [K, N], and 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..runtime.elements import SIZES
+from ..runtime.arguments.elements import SIZES
 from ..runtime.jit import jit
 from . import _formulas as formulas
 from ._kit import Value, constexpr, tl

@@ -11,8 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..runtime.elements import SIZES
-from ..runtime.views import View, row_major
+from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.views import View, row_major
 
 Shape = tuple[int, ...]
 FLOATS = ("fp32", "fp16", "bf16")

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..core.errors import LaunchError
 from ..language.kernel import KernelFunction
+from ..runtime.arguments.elements import FORMATS, SIZES, numpy_dtype
+from ..runtime.arguments.readers import TENSOR_TYPES, Reader, reader_for, view_of
+from ..runtime.arguments.views import BadArgument, View
 from ..runtime.arrays import DeviceArray, as_numpy, empty
-from ..runtime.devices import device_for, get_device
-from ..runtime.elements import FORMATS, SIZES, numpy_dtype
-from ..runtime.foreign import TENSOR_TYPES, Reader, reader_for, view_of
-from ..runtime.views import BadArgument, View
+from ..runtime.devices.registry import device_for, get_device
 from ._operands import Operand, Shape, refusal
 from ._plans import Plan
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..runtime.device import Device, Grid, Launcher, capture
-from ..runtime.devices import use_device
-from ..runtime.elements import SIZES
+from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.views import View, row_major
+from ..runtime.devices.base import Device, Grid, Launcher, capture
+from ..runtime.devices.registry import use_device
 from ..runtime.jit import JITFunction
-from ..runtime.views import View, row_major
 from ._kit import tl
 from ._operands import Operand, Shape, array, refusal
 

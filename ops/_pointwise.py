@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..runtime.elements import FORMATS, SIZES, numpy_dtype
+from ..runtime.arguments.elements import FORMATS, SIZES, numpy_dtype
 from . import _formulas as formulas
 from ._formulas import MAX_ORDER, Orders
 from ._kit import Value, tl

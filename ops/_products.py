@@ -3,7 +3,7 @@
 from math import prod
 from typing import Any
 
-from ..runtime.elements import SIZES
+from ..runtime.arguments.elements import SIZES
 from ..runtime.jit import jit
 from ._kit import Value, tl
 from ._maps import copy, gradient_of

@@ -4,8 +4,8 @@ from typing import Any
 
 from ..core.engines import SCALE_GROUP
 from ..core.formats import E2M1, E4M3
-from ..runtime.foreign import element_of
-from ..runtime.views import BadArgument
+from ..runtime.arguments.readers import element_of
+from ..runtime.arguments.views import BadArgument
 from ._kit import INFINITY, Value, libdevice, tl
 from ._maps import Row, map_rows
 from ._matmul import Window, as_rows, dense, flipped, left, product, right, tiling

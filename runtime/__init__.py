@@ -16,7 +16,7 @@ if not TYPE_CHECKING:
             "..core.errors": ". InterpreterError OutOfResources",
             ".autotuner": ". Autotuner Config Heuristics autotune heuristics",
             ".driver": ".",
-            ".foreign": "MockTensor TensorWrapper reinterpret",
+            ".arguments.readers": "MockTensor TensorWrapper reinterpret",
             ".jit": ". JITFunction KernelInterface",
         },
     )

@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.errors import LaunchError
-from . import dlpack, sycl
-from .device import Device
-from .devices import get_device
-from .elements import SIZES, numpy_dtype
-from .foreign import element_of, reader_for, view_of
-from .staging import on_host
-from .views import BadArgument, View, row_major
+from . import sycl
+from .arguments import dlpack
+from .arguments.elements import SIZES, numpy_dtype
+from .arguments.readers import element_of, reader_for, view_of
+from .arguments.staging import on_host
+from .arguments.views import BadArgument, View, row_major
+from .devices.base import Device
+from .devices.registry import get_device
 
 Shape = int | Sequence[int]
 _BASIC_INDICES: tuple[type[Any], ...] = (int, np.integer, slice, NoneType, EllipsisType)

@@ -19,13 +19,13 @@ from ..compiler import cache as disk
 from ..compiler.options import switch
 from ..core.errors import CompilationError, DeviceError, LaunchError, OutOfResources
 from . import testing
-from .device import Device
-from .devices import get_device
-from .foreign import view_of
+from .arguments.readers import view_of
+from .arguments.staging import on_host, read_block, write_span
+from .arguments.views import BadArgument, View, blocks_of
+from .devices.base import Device
+from .devices.registry import get_device
 from .jit import JITFunction, KernelInterface
-from .search import AutotunerError, exhaustive_search
-from .staging import on_host, read_block, write_span
-from .views import BadArgument, View, blocks_of
+from .tuning.search import AutotunerError, exhaustive_search
 
 RESULTS_VERSION = 1
 Arguments = dict[str, Any]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from .devices import get_device
+from .devices.registry import get_device
 from .testing import do_bench
 
 

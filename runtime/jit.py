@@ -13,15 +13,15 @@ from ..compiler.options import OPTION_NAMES, parse_options
 from ..core.errors import LaunchError, TritonError
 from ..language import target_info
 from ..language.kernel import KernelFunction
-from .device import Launcher, check_grid
-from .devices import current_choice, device_for
+from .arguments.binder import CONSTANT, Kind, Serializer
+from .arguments.elements import element_named
+from .arguments.readers import MockTensor, untraced
+from .arguments.views import BadArgument
+from .devices.base import Launcher, check_grid
+from .devices.registry import current_choice, device_for
 from .driver import active
-from .elements import element_named
-from .foreign import MockTensor, untraced
 from .kernel import CompiledKernel, for_user
 from .shortcuts import Shortcut, glance, selector
-from .specialize import CONSTANT, Kind, Serializer
-from .views import BadArgument
 
 target_info.device_target = active.get_current_target
 

@@ -12,13 +12,13 @@ from ..core.errors import InternalError, LaunchError, TritonError
 from ..core.options import Options
 from ..core.targets import Target, find_target
 from ..language.kernel import fingerprint
-from .descriptors import TensorDescriptor
-from .device import Device, Launcher, check_grid
-from .devices import device_for, get_device
-from .elements import SIZES
-from .foreign import reader_for, untraced, view_of
-from .specialize import convert_scalar
-from .views import BadArgument, View
+from .arguments.binder import convert_scalar
+from .arguments.descriptors import TensorDescriptor
+from .arguments.elements import SIZES
+from .arguments.readers import reader_for, untraced, view_of
+from .arguments.views import BadArgument, View
+from .devices.base import Device, Launcher, check_grid
+from .devices.registry import device_for, get_device
 
 if TYPE_CHECKING:
     from ..compiler.report import Report

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, cast
 from numpy import ndarray
 
 from ..core.dtypes import dtype
-from .device import Grid
-from .foreign import DATA_OFFSET, TENSOR_TYPES, is_plain, word_at
+from .arguments.readers import DATA_OFFSET, TENSOR_TYPES, is_plain, word_at
+from .devices.base import Grid
 from .kernel import CompiledKernel
 
 _SIMPLE_CONSTANTS = frozenset({int, bool, str, NoneType, dtype})

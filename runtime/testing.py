@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import as_numpy
-from .devices import synchronize
+from .devices.registry import synchronize
 
 _SUMMARIES: dict[str, Any] = {"min": np.min, "max": np.max, "mean": np.mean, "median": np.median}
 

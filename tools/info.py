@@ -11,8 +11,8 @@ from ..compiler import cache
 from ..core.errors import DeviceError
 from ..core.targets import TARGETS
 from ..core.toolchain import find_tool
-from ..runtime.devices import get_device, list_devices, use_device
-from ..runtime.live import LiveDevice
+from ..runtime.devices.physical import LiveDevice
+from ..runtime.devices.registry import get_device, list_devices, use_device
 from .command import command
 
 _PACKAGES = (

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from ..core.targets import find_target
-from ..runtime.device import Device
-from ..runtime.devices import get_device
-from ..runtime.dumps import Dump
-from ..runtime.intel_dumps import IntelDump
-from ..runtime.replay import (
+from ..runtime.devices.base import Device
+from ..runtime.devices.registry import get_device
+from ..runtime.devices.simulated import Simulator
+from ..runtime.dumps.format import Dump
+from ..runtime.dumps.intel import IntelDump
+from ..runtime.dumps.replay import (
     Outcome,
     Tolerance,
     differences,
@@ -21,7 +22,6 @@ from ..runtime.replay import (
     replay,
     values_of,
 )
-from ..runtime.simulated import Simulator
 from .command import UsageError, command
 
 

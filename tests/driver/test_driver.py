@@ -105,7 +105,8 @@ def test_an_unknown_extension_costs_only_its_feature(under, tmp_path, unknown, s
     assert ("26.01" in err) == (PREDICATED_IO in unknown)
     assert ("25.35" in err) == (unknown != [PREDICATED_IO])
     script = f"""
-        from xdsl_xpu.runtime import extensions, native
+        from xdsl_xpu.runtime.sycl import extensions
+        from xdsl_xpu.runtime.sycl import building as native
         from xdsl_xpu.tools import info
 
         del extensions._probe  # the answers are cached

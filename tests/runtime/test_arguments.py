@@ -8,11 +8,11 @@ import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, copy, put
-from xdsl_xpu.runtime import slices
-from xdsl_xpu.runtime.foreign import view_of
-from xdsl_xpu.runtime.snapshots import Snapshot
-from xdsl_xpu.runtime.staging import on_device
-from xdsl_xpu.runtime.views import aligned_bytes
+from xdsl_xpu.runtime.arguments.readers import view_of
+from xdsl_xpu.runtime.arguments.snapshots import Snapshot
+from xdsl_xpu.runtime.arguments.staging import on_device
+from xdsl_xpu.runtime.arguments.views import aligned_bytes
+from xdsl_xpu.runtime.devices import slices
 
 on_cpu = pytest.mark.devices("cpu")
 on_interpreter = pytest.mark.devices("interpret")

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
-from xdsl_xpu.runtime import trials
 from xdsl_xpu.runtime.autotuner import Autotuner
-from xdsl_xpu.runtime.search import AutotunerError
+from xdsl_xpu.runtime.tuning import trials
+from xdsl_xpu.runtime.tuning.search import AutotunerError
 
 on_cpu = pytest.mark.devices("cpu")
 on_interpreter = pytest.mark.devices("interpret")

@@ -9,7 +9,8 @@ import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, copy
-from xdsl_xpu.runtime import dlpack, sycl
+from xdsl_xpu.runtime import sycl
+from xdsl_xpu.runtime.arguments import dlpack
 
 with_queue = pytest.mark.devices("cpu", "emulate:pvc", "gpu")
 

@@ -14,7 +14,7 @@ from xdsl_xpu.compiler import driver
 from xdsl_xpu.core.options import Options
 from xdsl_xpu.core.targets import find_target
 from xdsl_xpu.dialects import tt
-from xdsl_xpu.runtime.live import Gpu
+from xdsl_xpu.runtime.devices.physical import Gpu
 from xdsl_xpu.tools import info, run
 
 FIXTURE = Path(__file__).parent / "fixtures" / "dump-v1"

@@ -12,8 +12,8 @@ import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, fresh, put, python
 from xdsl_xpu.compiler import cache, driver
-from xdsl_xpu.runtime import native
-from xdsl_xpu.runtime.descriptors import TensorDescriptor
+from xdsl_xpu.runtime.arguments.descriptors import TensorDescriptor
+from xdsl_xpu.runtime.sycl import building as native
 
 on_cpu = pytest.mark.devices("cpu")
 POINTERS = dict.fromkeys(["x", "y", "out"], "*fp32")

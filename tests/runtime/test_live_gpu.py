@@ -12,9 +12,11 @@ import xdsl_xpu.language as tl
 from launch_kit import ROOT
 from xdsl_xpu.core.targets import Feature, find_target
 from xdsl_xpu.dialects.spirv_grammar import CAPABILITIES
-from xdsl_xpu.runtime import extensions, live, sycl
-from xdsl_xpu.runtime.extensions import EXTENSIONS
-from xdsl_xpu.runtime.level_zero import Properties
+from xdsl_xpu.runtime import sycl
+from xdsl_xpu.runtime.devices import physical as live
+from xdsl_xpu.runtime.sycl import extensions
+from xdsl_xpu.runtime.sycl.extensions import EXTENSIONS
+from xdsl_xpu.runtime.sycl.level_zero import Properties
 
 
 @xpu.jit

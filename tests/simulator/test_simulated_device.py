@@ -13,7 +13,7 @@ import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from opencl_kit import build, launch, runner
 from xdsl_xpu.core.toolchain import require_tool
-from xdsl_xpu.runtime import devices
+from xdsl_xpu.runtime.devices import registry as devices
 from xdsl_xpu.simulator import Kernel, kernel, zebin
 from xdsl_xpu.tools import run
 

@@ -15,7 +15,7 @@ from xdsl_xpu.dialects.module import SHARED, set_setting
 from xdsl_xpu.dialects.types import PointerType, bytes_of, i8, i64, length_of, vector
 from xdsl_xpu.passes import emulate, spirv
 from xdsl_xpu.passes.configure import Configure
-from xdsl_xpu.runtime.devices import get_device
+from xdsl_xpu.runtime.devices.registry import get_device
 from xdsl_xpu.runtime.sycl import build_program
 
 GPUS = ["dg2", "pvc", "bmg", "lnl", "ptl", "cri"]

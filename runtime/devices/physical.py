@@ -5,14 +5,14 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from ..compiler.compilation import Compilation
-from ..core.errors import OutOfResources, TritonError, UnsupportedError
-from ..core.targets import Feature, Target, find_target
-from . import sycl
-from .extensions import EXTENSIONS, FLOAT_ATOMICS, refused_by
+from ...compiler.compilation import Compilation
+from ...core.errors import OutOfResources, TritonError, UnsupportedError
+from ...core.targets import Feature, Target, find_target
+from .. import sycl
+from ..sycl.building import BuildFailure, build_kernel, opencl_extensions
+from ..sycl.extensions import EXTENSIONS, FLOAT_ATOMICS, refused_by
+from ..sycl.level_zero import Properties, properties_of
 from .hardware import Hardware
-from .level_zero import Properties, properties_of
-from .native import BuildFailure, build_kernel, opencl_extensions
 
 _PLAIN_XE = "dg2:no_dpas:no_bf16_conversion"  # Meteor Lake, and integrated GPUs before it
 _IP_VERSIONS = {

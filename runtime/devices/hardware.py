@@ -12,18 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler.compilation import COMPILING, Compilation
-from ..compiler.metadata import Metadata, Parameter
-from ..core.errors import KernelAssertionError, LaunchError
-from ..core.targets import Target
-from . import slices, sycl
-from .device import Device, Grid, Launcher, is_watched
-from .elements import scalar_packer
-from .foreign import is_stream_ordered
-from .native import build_kernel
-from .staging import on_device
-from .views import View
-from .waiting import blocking
+from ...compiler.compilation import COMPILING, Compilation
+from ...compiler.metadata import Metadata, Parameter
+from ...core.errors import KernelAssertionError, LaunchError
+from ...core.targets import Target
+from .. import sycl
+from ..arguments.elements import scalar_packer
+from ..arguments.readers import is_stream_ordered
+from ..arguments.staging import on_device
+from ..arguments.views import View
+from ..sycl.building import build_kernel
+from ..sycl.waiting import blocking
+from . import slices
+from .base import Device, Grid, Launcher, is_watched
 
 _MOST_UNDER_WAY = 256  # launches, whose arguments must be kept alive
 _BATCH = 8

@@ -12,11 +12,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..compiler import cache as disk
-from ..compiler.metadata import Binary
-from ..core.errors import DeviceError
-from ..core.system import driver_library, sycl_library
-from . import sycl
+from ...compiler import cache as disk
+from ...compiler.metadata import Binary
+from ...core.errors import DeviceError
+from ...core.system import driver_library, sycl_library
+from .. import sycl
 from .extensions import declared_in, refused_by
 
 _UNAVAILABLE = (OSError, AttributeError, KeyError)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..core.errors import TritonError
-from .device import Launch, aside, capture, profile
-from .sycl import OutOfMemory
+from ...core.errors import TritonError
+from ..devices.base import Launch, aside, capture, profile
+from ..sycl import OutOfMemory
 from .trials import NotIsolated, compile_all, first_runs
 
 

@@ -4,12 +4,12 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from ..compiler.compilation import Compilation
-from ..compiler.metadata import Parameter
-from ..core.targets import find_target
-from .device import Device, Grid, Launcher
-from .staging import on_host
-from .views import View
+from ...compiler.compilation import Compilation
+from ...compiler.metadata import Parameter
+from ...core.targets import find_target
+from ..arguments.staging import on_host
+from ..arguments.views import View
+from .base import Device, Grid, Launcher
 
 
 class Interpreter(Device):
@@ -31,14 +31,14 @@ class _InterpretedLauncher(Launcher):
         self._check_races = device.check_races
 
     def _load(self) -> tuple[str, Sequence[Parameter]]:
-        from ..compiler.interface import parameters_of
-        from ..dialects.tt.program import kernel_of
+        from ...compiler.interface import parameters_of
+        from ...dialects.tt.program import kernel_of
 
         self._module = self.compilation.unchanged_source().make_module(debug=True)
         return kernel_of(self._module).symbol, parameters_of(self._module)
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
-        from ..interpreter import execute
+        from ...interpreter import execute
 
         with on_host(arguments, self.written) as local:
             values = [value.as_numpy() if isinstance(value, View) else value for value in local]

@@ -13,20 +13,20 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler.compilation import COMPILING, Compilation
-from ..compiler.metadata import Parameter
-from ..core.errors import Span, TritonError
-from ..core.targets import Target
-from ..core.toolchain import require_tool
-from .device import Device, Grid, Launcher, Timing
-from .elements import scalar_packer
+from ...compiler.compilation import COMPILING, Compilation
+from ...compiler.metadata import Parameter
+from ...core.errors import Span, TritonError
+from ...core.targets import Target
+from ...core.toolchain import require_tool
+from ..arguments.elements import scalar_packer
+from ..arguments.staging import on_host, staged_misalignment
+from ..arguments.views import ALIGNMENT, blocks_of, host_bytes, views_among
+from .base import Device, Grid, Launcher, Timing
 from .launch_report import LaunchReport
-from .staging import on_host, staged_misalignment
-from .views import ALIGNMENT, blocks_of, host_bytes, views_among
 
 if TYPE_CHECKING:
-    from ..compiler.line_table import Origin
-    from ..simulator import Buffer, Execution
+    from ...compiler.line_table import Origin
+    from ...simulator import Buffer, Execution
 
 TOOLS = ("ocloc", "iga64")
 #: Host arrays get addresses like a discrete GPU's, far apart, and each across a multiple of 4 GiB.
@@ -56,7 +56,7 @@ def _buffer(
     start: int, stop: int, address: int, name: str, writable: bool, owner: Any = None
 ) -> Buffer:
     """Host memory in place, with the whole words around its ends."""
-    from ..simulator import Buffer
+    from ...simulator import Buffer
 
     before, after = start % _WORD, -stop % _WORD
     data = host_bytes(start - before, stop + after, owner)
@@ -70,8 +70,8 @@ class _SimulatedLauncher(Launcher):
         self._simulator = device
 
     def _load(self) -> tuple[str, Sequence[Parameter]]:
-        from ..compiler.ocloc import zebin_of
-        from ..simulator import Kernel
+        from ...compiler.ocloc import zebin_of
+        from ...simulator import Kernel
 
         spirv, self._metadata = self.compilation.binary
         target = self.device.target
@@ -81,8 +81,8 @@ class _SimulatedLauncher(Launcher):
     @cached_property
     def _origins(self) -> dict[int, Origin]:
         """Of each instruction, by its address."""
-        from ..compiler.line_table import with_line_table
-        from ..compiler.ocloc import zebin_of
+        from ...compiler.line_table import with_line_table
+        from ...compiler.ocloc import zebin_of
 
         with COMPILING:
             spirv, origins = with_line_table(self.compilation)
@@ -90,7 +90,7 @@ class _SimulatedLauncher(Launcher):
         return {address: origins[line] for address, line in lines.items()}
 
     def _locate(self, address: int) -> Sequence[Span]:
-        from ..compiler.report import user_span
+        from ...compiler.report import user_span
 
         with suppress(TritonError, KeyError):  # the fault matters more than its line
             spans = self._origins[address].spans
@@ -107,7 +107,7 @@ class _SimulatedLauncher(Launcher):
         return Timing(self.name, self.device.name, grid, time.perf_counter() - start, report)
 
     def _execute(self, grid: Grid, arguments: Sequence[Any]) -> Execution:
-        from ..simulator import Buffer
+        from ...simulator import Buffer
 
         metadata, status = self._metadata, np.zeros(4, np.int32)
         with on_host(arguments, self.written) as local:

@@ -15,12 +15,12 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler.compilation import COMPILING, Compilation
-from ..compiler.metadata import Parameter
-from ..core.errors import LaunchError
-from ..core.targets import Target
+from ...compiler.compilation import COMPILING, Compilation
+from ...compiler.metadata import Parameter
+from ...core.errors import LaunchError
+from ...core.targets import Target
+from ..arguments.views import View, aligned_bytes
 from .launch_report import LaunchReport
-from .views import View, aligned_bytes
 
 T = TypeVar("T")
 Grid = tuple[int, int, int]
@@ -166,7 +166,7 @@ class Launcher(ABC):
     @cached_property
     def ir_text(self) -> str:
         """The kernel's `tt` as this device takes it, with locations."""
-        from ..dialects.text import print_module
+        from ...dialects.text import print_module
 
         debug = self.compilation.options.debug or self.device.interprets
         with COMPILING:
@@ -195,7 +195,7 @@ class Launcher(ABC):
         if 0 in grid:
             return
         if Launcher.dump_folder and not _aside.get():
-            from .dumps import write_dump
+            from ..dumps.format import write_dump
 
             write_dump(Launch(self, grid, arguments), Launcher.dump_folder)
         if not (profiles := _profiles.get()):

@@ -13,13 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, cast
 
-from ..compiler import cache
-from ..compiler.source import IRSource
-from ..core.errors import DeviceError, TritonError
-from ..core.system import child_python, large_temporary_folder, usable_cores
-from .device import Launch
-from .snapshots import FileSnapshot
-from .views import View, blocks_of, views_among
+from ...compiler import cache
+from ...compiler.source import IRSource
+from ...core.errors import DeviceError, TritonError
+from ...core.system import child_python, large_temporary_folder, usable_cores
+from ..arguments.snapshots import FileSnapshot
+from ..arguments.views import View, blocks_of, views_among
+from ..devices.base import Launch
 from .worker import RUNNING, Job, Step, serve
 
 MOST_WORKERS = 8

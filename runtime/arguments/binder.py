@@ -12,13 +12,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..compiler.source import ArgumentPath, ASTSource
-from ..core.dtypes import dtype
-from ..language.constants import constexpr
-from ..language.kernel import KernelFunction, fingerprint
+from ...compiler.source import ArgumentPath, ASTSource
+from ...core.dtypes import dtype
+from ...language.constants import constexpr
+from ...language.kernel import KernelFunction, fingerprint
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, element_named
-from .foreign import ELEMENTS, Reader, reader_for
+from .readers import ELEMENTS, Reader, reader_for
 from .views import BadArgument
 
 CONSTANT, TUPLE = "constexpr", "tuple"

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from . import dlpack, sycl
+from .. import sycl
+from . import dlpack
 from .elements import SIZES, element_named
 from .views import BadArgument, View, row_major
 

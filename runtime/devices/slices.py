@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
 
-from ..compiler.cache import digest
-from ..compiler.source import Source
-from .device import Grid
+from ...compiler.cache import digest
+from ...compiler.source import Source
+from .base import Grid
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -42,11 +42,11 @@ class SlicedSource:
     def make_module(self, debug: bool = False) -> ModuleOp:
         from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, i32
 
-        from ..compiler.driver import run_passes
-        from ..dialects import tt
-        from ..dialects.builder import Builder
-        from ..passes import tile
-        from ..passes.rewriting import replace
+        from ...compiler.driver import run_passes
+        from ...dialects import tt
+        from ...dialects.builder import Builder
+        from ...passes import tile
+        from ...passes.rewriting import replace
 
         module = self.whole.make_module(debug)
         run_passes(module, tile.CLEAN_UP)  # inlines calls

@@ -16,14 +16,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..compiler.compilation import Compilation
-from ..compiler.source import IRSource
-from ..core.errors import InternalError, TritonError
-from ..core.options import Options
-from .device import Grid
-from .devices import get_device
-from .snapshots import FileSnapshot
-from .views import views_among
+from ...compiler.compilation import Compilation
+from ...compiler.source import IRSource
+from ...core.errors import InternalError, TritonError
+from ...core.options import Options
+from ..arguments.snapshots import FileSnapshot
+from ..arguments.views import views_among
+from ..devices.base import Grid
+from ..devices.registry import get_device
 
 RUNNING = "running"
 

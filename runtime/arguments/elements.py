@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import formats
+from ...core import formats
 
 FORMATS = {fmt.triton: fmt for fmt in formats.FORMATS if fmt.mlir}
 _WIDTHS = (8, 16, 32, 64)

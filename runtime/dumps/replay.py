@@ -8,20 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler.compilation import Compilation
-from ..compiler.source import IRSource
-from ..core.errors import InterpreterError, KernelAssertionError
-from ..core.targets import Target
-from . import dumps, intel_dumps
-from .device import Device, profile
-from .devices import get_device
-from .dumps import Dump, DumpError
-from .elements import FORMATS
-from .hardware import Hardware
-from .intel_dumps import IntelDump
-from .kernel import launch_checked
-from .launch_report import LaunchReport
-from .views import View, views_among
+from ...compiler.compilation import Compilation
+from ...compiler.source import IRSource
+from ...core.errors import InterpreterError, KernelAssertionError
+from ...core.targets import Target
+from ..arguments.elements import FORMATS
+from ..arguments.views import View, views_among
+from ..devices.base import Device, profile
+from ..devices.hardware import Hardware
+from ..devices.launch_report import LaunchReport
+from ..devices.registry import get_device
+from ..kernel import launch_checked
+from . import format as dumps
+from . import intel as intel_dumps
+from .format import Dump, DumpError
+from .intel import IntelDump
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,8 @@ def first_changing_pass(
     dump: Dump, target: Target, expected: Outcome, tolerance: Tolerance
 ) -> tuple[str, Sequence[str]] | None:
     """Interprets the kernel after each tile-level pass, until one changes what it computes."""
-    from ..compiler.driver import run_passes, stages
-    from ..dialects.text import print_module
+    from ...compiler.driver import run_passes, stages
+    from ...dialects.text import print_module
 
     module = dump.source.make_module()
     before = print_module(module, debug_info=True)

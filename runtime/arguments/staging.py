@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import sycl
+from .. import sycl
 from .views import ALIGNMENT, Block, View, aligned_bytes, blocks_of, host_bytes, views_among
 
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.options import parse_options
-from ..compiler.source import IRSource
-from ..core.errors import LaunchError, TritonError
-from ..core.options import Options
-from .device import Grid, Launch, Launcher, check_grid
-from .elements import SIZES, scalar_bits, scalar_from_bits
-from .snapshots import Memory, Slot, Snapshot
-from .views import ALIGNMENT, BadArgument, View
+from ...compiler.options import parse_options
+from ...compiler.source import IRSource
+from ...core.errors import LaunchError, TritonError
+from ...core.options import Options
+from ..arguments.elements import SIZES, scalar_bits, scalar_from_bits
+from ..arguments.snapshots import Memory, Slot, Snapshot
+from ..arguments.views import ALIGNMENT, BadArgument, View
+from ..devices.base import Grid, Launch, Launcher, check_grid
 
 VERSION = 1
 MANIFEST, IR_FILE, BINARY_FILE = "launch.json", "kernel.ttir", "kernel.spv"

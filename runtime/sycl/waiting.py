@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from functools import cached_property
 from typing import Any
 
-from ..core.system import stack_bytes
+from ...core.system import stack_bytes
 
 _ENOUGH = (8 << 20) - (256 << 10)  # the environment takes a little of the main thread's
 _ROOMY = 16 << 20

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..core.errors import Span
+from ...core.errors import Span
 
 if TYPE_CHECKING:
-    from ..compiler.line_table import Origin
-    from ..simulator import Execution
+    from ...compiler.line_table import Origin
+    from ...simulator import Execution
 
 
 class GuardedAccess(NamedTuple):
@@ -52,8 +52,8 @@ class LaunchReport:
     @cached_property
     def guarded_accesses(self) -> tuple[GuardedAccess, ...] | None:
         """It takes a second build, for its line table. None if that gave other code."""
-        from ..compiler.line_table import BLOCK_IO, UNMASKED
-        from ..compiler.report import user_span
+        from ...compiler.line_table import BLOCK_IO, UNMASKED
+        from ...compiler.report import user_span
 
         if not (origins := self._origins()):
             return None

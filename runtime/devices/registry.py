@@ -10,18 +10,18 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from ..compiler.options import switch
-from ..core.errors import DeviceError, LaunchError, UnsupportedError
-from ..core.targets import TARGETS, find_target
-from ..core.toolchain import find_tool
-from . import sycl
-from .device import Device, setting
+from ...compiler.options import switch
+from ...core.errors import DeviceError, LaunchError, UnsupportedError
+from ...core.targets import TARGETS, find_target
+from ...core.toolchain import find_tool
+from .. import sycl
+from ..arguments.views import views_among
+from ..sycl.level_zero import properties_of
+from .base import Device, setting
 from .hardware import Hardware
 from .interpreted import Interpreter
-from .level_zero import properties_of
-from .live import Gpu, LiveDevice
+from .physical import Gpu, LiveDevice
 from .simulated import TOOLS, Simulator
-from .views import views_among
 
 _NAMES = "gpu, gpu:INDEX, cpu, simulate:TARGET, emulate:TARGET, interpret and interpret:races"
 _opened: dict[str, Device] = {}

@@ -8,9 +8,9 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
-from ..core.errors import DeviceError
-from ..core.system import register_cpu_runtime
-from .views import ALIGNMENT
+from ...core.errors import DeviceError
+from ...core.system import register_cpu_runtime
+from ..arguments.views import ALIGNMENT
 from .waiting import blocking
 
 _QUEUE_CAPSULE = b"SyclQueueRef"  # a capsule does not copy its name

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..compiler import cache
-from ..core.system import child_python
-from ..core.targets import Feature
-from . import sycl
+from ...compiler import cache
+from ...core.system import child_python
+from ...core.targets import Feature
+from .. import sycl
 
 _PROBE_SECONDS = 120
 _BUILT = "built:"  # starts each line of the child's answer, among what the driver prints

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.errors import LaunchError
+from ...core.errors import LaunchError
 from .elements import FORMATS, SIZES
-from .foreign import view_of
+from .readers import view_of
 from .views import BadArgument
 
 

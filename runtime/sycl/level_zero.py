@@ -5,8 +5,8 @@ from ctypes import Structure, addressof, byref, c_uint32, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
-from ..core.system import driver_library
-from ..core.targets import Feature
+from ...core.system import driver_library
+from ...core.targets import Feature
 
 _GPUS_ONLY = _INTEGRATED = 1
 _INTEL = 0x8086

@@ -7,20 +7,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..compiler.metadata import Binary, Metadata, Parameter
-from ..compiler.options import parse_options
-from ..compiler.source import IRSource
-from . import sycl
-from .device import Grid, check_grid
-from .dumps import Dump, DumpError, member, reading
-from .elements import element_named, scalar_packer
-from .foreign import view_of
-from .hardware import Hardware, device_pointer, timing_queue
-from .native import build_kernel
-from .snapshots import Snapshot
-from .specialize import convert_scalar
-from .staging import on_device
-from .views import views_among
+from ...compiler.metadata import Binary, Metadata, Parameter
+from ...compiler.options import parse_options
+from ...compiler.source import IRSource
+from .. import sycl
+from ..arguments.binder import convert_scalar
+from ..arguments.elements import element_named, scalar_packer
+from ..arguments.readers import view_of
+from ..arguments.snapshots import Snapshot
+from ..arguments.staging import on_device
+from ..arguments.views import views_among
+from ..devices.base import Grid, check_grid
+from ..devices.hardware import Hardware, device_pointer, timing_queue
+from ..sycl.building import build_kernel
+from .format import Dump, DumpError, member, reading
 
 MANIFEST = "args_data.json"
 _MAGIC, _FUNCTION_END, _VARIABLE, _WORKGROUP = 0x07230203, 56, 59, 4

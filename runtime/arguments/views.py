@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .elements import SIZES
 
 if TYPE_CHECKING:
-    from .device import Device
+    from ..devices.base import Device
 
 #: What allocations are aligned to. A kernel's quickest path may need it.
 ALIGNMENT = 64

@@ -4,7 +4,7 @@ import ctypes
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
 from typing import Any
 
-from . import sycl
+from .. import sycl
 from .elements import FORMATS, SIZES
 from .views import BadArgument, View, row_major
 

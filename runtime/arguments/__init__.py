@@ -1,0 +1,1 @@
+"""What a launch's arguments are: arrays of any library, numbers, tuples and descriptors."""

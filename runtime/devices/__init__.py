@@ -1,0 +1,1 @@
+"""The places where kernels run, and how a launch reaches each."""

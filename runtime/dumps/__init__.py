@@ -1,0 +1,1 @@
+"""Launches that are saved to be run again."""

@@ -1,0 +1,1 @@
+"""The search under the autotuner, and the processes that try its candidates."""
