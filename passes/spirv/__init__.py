@@ -3,9 +3,9 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from .broadcasts import HideBroadcasts, check_broadcasts
-from .divisions import HideDividends, check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
+from .operands import HideOperands, check_operands
 from .predication import TieAddressesToMasks, check_predication
 from .registers import pieces
 from .vectorizer import HideVectors, check_vectors
@@ -18,7 +18,7 @@ PASSES = PIPELINE = (
     LowerToSpirv(),
     TieAddressesToMasks(),
     HideBroadcasts(),
-    HideDividends(),
+    HideOperands(),
     HideVectors(),
 )
 
@@ -27,5 +27,5 @@ def check_igc_rules(module: ModuleOp) -> None:
     """Raises an InternalError for valid SPIR-V that IGC may miscompile: see docs/igc-faults.md."""
     check_predication(module)
     check_broadcasts(module)
-    check_divisions(module)
+    check_operands(module)
     check_vectors(module)

@@ -1,4 +1,4 @@
-// RUN: xpu-opt %s --lower-to-spirv --hide-dividends | filecheck %s
+// RUN: xpu-opt %s --lower-to-spirv --hide-operands | filecheck %s
 
 // Only the unsigned division by a variable gets a copy.
 // CHECK-LABEL: "quotients"

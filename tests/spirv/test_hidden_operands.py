@@ -1,4 +1,4 @@
-"""Integer divisions that IGC would derive from each other: see docs/igc-faults.md."""
+"""Integer results that IGC would derive from each other: see docs/igc-faults.md."""
 
 import numpy as np
 import pytest
@@ -10,13 +10,13 @@ from xdsl_xpu.dialects.types import i32
 from xdsl_xpu.passes import spirv
 
 
-def test_the_check_fails_until_the_dividend_is_hidden(monkeypatch):
+def test_the_check_fails_until_the_operand_is_hidden(monkeypatch):
     kernel = Kernel(
         lambda b, x, n: b.write(x, b.binary("remui", b.read(x, i32), n)), [None, i32], "pvc"
     )
     spirv.check_igc_rules(kernel.module())
-    monkeypatch.setattr(spirv.HideDividends, "apply", lambda *_: None)
-    with pytest.raises(InternalError, match="from another division"):
+    monkeypatch.setattr(spirv.HideOperands, "apply", lambda *_: None)
+    with pytest.raises(InternalError, match="from another result"):
         spirv.check_igc_rules(kernel.module())
 
 
@@ -49,3 +49,20 @@ def test_both_signs_and_dividends_that_wrap(device, size):
             for b in ((y * 2).view(found.dtype), 7):
                 expected += [(a - np.fmod(a, b)) // b, np.fmod(a, b)]
             np.testing.assert_array_equal(found[step], expected)
+
+
+@pytest.mark.devices("simulate:cri")
+def test_both_halves_of_a_64_bit_product(device):
+    @xdsl_xpu.jit
+    def halves(x, y):
+        i = tl.arange(0, 16)
+        a, b = tl.load(x + i), tl.load(y + i)
+        tl.store(x + i, tl.umulhi(a, b) ^ 5)
+        tl.store(y + i, a * b)
+
+    x, y = np.random.default_rng(0).integers(0, 2**64, (2, 16), np.uint64)
+    high, low = np.array(
+        [divmod(int(a) * int(b), 2**64) for a, b in zip(x, y, strict=True)], "u8"
+    ).T
+    halves[1,](x, y, num_warps=1)
+    np.testing.assert_array_equal([x, y], [high ^ 5, low])

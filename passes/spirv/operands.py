@@ -1,0 +1,51 @@
+"""Keeps IGC from deriving one integer result from another: see docs/igc-faults.md.
+
+It takes an unsigned quotient for the signed one of the same operands, derives that of `x + 1` from
+that of `x` even if the sum wraps, and garbles a 64-bit product when it makes both halves at once.
+So the rule is: such an op has an opaque copy as its first operand, which IGC relates to no other.
+"""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ...core.errors import InternalError
+from ...dialects import spirv
+from ...dialects.locations import error_at
+from ...dialects.types import bits_of
+from ..manager import Pass
+from .editing import functions_for_igc, made_by, opaque_copy, opaque_zero
+from .scalars import COPY
+
+
+class HideOperands(Pass):
+    """Gives an opaque operand to unsigned divisions by a variable, and to 64-bit high products."""
+
+    name = "hide-operands"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions_for_igc(op):
+            if unsafe := _unsafe_ops(function):
+                zero = opaque_zero(function)
+                for each in unsafe:
+                    each.operands[0] = opaque_copy(each.operands[0], zero, each)
+
+
+def check_operands(module: ModuleOp) -> None:
+    """Raises an InternalError if the module breaks the rule."""
+    for function in functions_for_igc(module):
+        for op in _unsafe_ops(function):
+            raise error_at(op, InternalError, f"IGC could derive {op.name} from another result")
+
+
+def _is_at_risk(op: Operation) -> bool:
+    if op.name in ("spirv.UDiv", "spirv.UMod"):
+        return not made_by(op.operands[1], "Constant")
+    return op.name in ("spirv.CL.u_mul_hi", "spirv.CL.s_mul_hi") and bits_of(op.results[0]) == 64
+
+
+def _unsafe_ops(function: spirv.FunctionOp) -> list[Operation]:
+    at_risk = (op for block in function.body.blocks for op in block.ops if _is_at_risk(op))
+    return [
+        op for op in at_risk if COPY not in (made_by(op.operands[0], "BitwiseXor") or op).attributes
+    ]
