@@ -20,7 +20,7 @@ _PLATFORMS = {
 }
 _INTEGERS = {"b": "i1", "w": "i2", "d": "i4", "q": "i8", "v": "i2"}
 FLOATS: dict[str, Any] = {
-    **{"hf": "f2", "f": "f4", "df": "f8", "tf32": "f4", "bf": ml_dtypes.bfloat16},
+    **{"hf": "f2", "f": "f4", "df": "f8", "tf32": "f4", "vf": "f4", "bf": ml_dtypes.bfloat16},
     **{"bf8": ml_dtypes.float8_e5m2, "hf8": ml_dtypes.float8_e4m3fn},
 }
 TYPES: dict[str, np.dtype[Any]] = {

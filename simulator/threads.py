@@ -205,6 +205,10 @@ def type_of(operand: Operand) -> np.dtype[Any]:
 
 
 def _immediate(operand: Operand, channels: int) -> Array:
+    if operand.type == "vf":  # four bytes: a sign, 3 bits of exponent and 4 of fraction
+        each = operand.number >> 8 * (np.arange(channels)[None] % 4)
+        magnitude = np.where(each & 0x7F, (each & 0x7F) + (124 << 4) << 19, 0)
+        return ((each & 0x80) << 24 | magnitude).astype("u4").view("f4")
     dtype = type_of(operand)
     if operand.type in ("v", "uv"):  # eight 4-bit integers
         nibbles = operand.number >> 4 * (np.arange(channels)[None] % 8) & 15
