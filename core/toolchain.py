@@ -13,6 +13,8 @@ from pathlib import Path
 from .errors import DeviceError, TritonError
 from .system import default_cache_folder
 
+_UNPACK = shlex.join([sys.executable, "-m", "xdsl_xpu.tools.toolchain"])
+
 
 def toolchain_folder() -> Path:
     """Where `xpu-toolchain` unpacks them."""
@@ -26,8 +28,7 @@ def find_tool(name: str) -> str | None:
 def require_tool(name: str) -> str:
     if found := find_tool(name):
         return os.path.abspath(found)
-    command = shlex.join([sys.executable, "-m", "xdsl_xpu.tools.toolchain"])
-    raise DeviceError(f"{name} is not on PATH", notes=[f"to get it, run: {command}"])
+    raise DeviceError(f"{name} is not on PATH", notes=[f"to get it, run: {_UNPACK}"])
 
 
 @contextmanager
@@ -41,10 +42,12 @@ def scratch_folder(files: Mapping[str, bytes]) -> Generator[Path]:
 def run_tool(command: list[str], folder: Path, error: type[TritonError] = DeviceError) -> str:
     """Gives what it wrote to its standard output."""
     name, *arguments = command
-    done = subprocess.run(
-        [require_tool(name), *arguments], cwd=folder, capture_output=True, errors="replace"
-    )
+    path = require_tool(name)
+    done = subprocess.run([path, *arguments], cwd=folder, capture_output=True, errors="replace")
     if done.returncode:
         log = (done.stdout + done.stderr).strip()
-        raise error(f"{name} refused the kernel (exit status {done.returncode}):\n{log}")
+        own = toolchain_folder() / "bin"
+        advice = f"{path} may be too old: run {_UNPACK}, and put {own} first on PATH"
+        problem = f"{name} refused the kernel (exit status {done.returncode}):\n{log}"
+        raise error(problem, notes=[] if Path(path).parent == own else [advice])
     return done.stdout
