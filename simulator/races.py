@@ -19,6 +19,7 @@ from .memory import Buffer, PartitionedMemory
 from .threads import ENDED, Array, Threads
 
 _SEARCH_AFTER = 1 << 20  # logged accesses
+_REMEMBERED = 1 << 21  # accesses to one buffer, or a long loop with no barrier would fill memory
 
 
 class RaceDetector:
@@ -65,9 +66,13 @@ class RaceDetector:
         self._log[buffer].append((access, self.clocks))
         if access.atomic and (self._released or self._releasing.any()):
             self._synchronize(buffer, access)
-        self._logged += access.threads.size
+        self._logged += self._weight(access)
         if self._logged > self._limit:
             self.search()
+
+    def _weight(self, access: Access) -> int:
+        """An entry's objects and clocks take as much memory as some accesses do."""
+        return max(access.threads.size, 64 + self._threads.count // 2)
 
     def _synchronize(self, buffer: Buffer, access: Access) -> None:
         for thread, offset in zip(access.threads.tolist(), access.offsets.tolist(), strict=True):
@@ -89,10 +94,13 @@ class RaceDetector:
             effective = [self._with_effect(*entry) for entry in entries]
             if race := first_race(effective, buffer.data.size, self._threads.per_group):
                 raise self._fault(buffer, race)
-            for access, clocks in entries:
-                if (clocks.arrivals >= oldest)[access.threads].any():
+            room = _REMEMBERED
+            for access, clocks in reversed(entries):
+                if room > 0 and (clocks.arrivals >= oldest)[access.threads].any():
                     self._log[buffer].append((access, clocks))
-                    self._logged += access.threads.size
+                    room -= self._weight(access)
+            self._log[buffer].reverse()
+            self._logged += _REMEMBERED - room
         self._limit = max(_SEARCH_AFTER, 2 * self._logged)
 
     def _with_effect(self, access: Access, clocks: Clocks) -> Entry:

@@ -52,6 +52,10 @@ KERNEL used_much_later(volatile global int *x, global int *y) {
     }
     y[I] = n;
 }
+KERNEL no_barrier(volatile global int *x, global int *y) {
+    for (int k = 0; k < y[0]; k++) x[I] += 1;
+    if (y[1]) x[0] = I;
+}
 KERNEL late_in_a_loop(global int *x, global int *y) {
     for (int k = 0; k < 40; k++) {
         x[I] = k + I;
@@ -93,6 +97,18 @@ def test_a_race(ocloc, name, monkeypatch):
     monkeypatch.setattr(races, "_SEARCH_AFTER", 16)  # so that the log is cut short many times
     with pytest.raises(xpu.SimulationError, match=rf"{name} on pvc: a race on byte \d+ of arg0"):
         runner(SOURCE)(name, 1, 32, *np.zeros((2, 100), np.int32))
+
+
+def test_the_log_of_a_long_loop_is_bounded(ocloc, monkeypatch):
+    lengths, search = [], races.first_race
+    monkeypatch.setattr(races, "_SEARCH_AFTER", 1000)
+    monkeypatch.setattr(races, "_REMEMBERED", 1000)
+    monkeypatch.setattr(
+        races, "first_race", lambda log, *rest: lengths.append(len(log)) or search(log, *rest)
+    )
+    with pytest.raises(xpu.SimulationError, match="a race on byte 0 of arg0"):
+        runner(SOURCE)("no_barrier", 1, 32, x := np.zeros(32, np.int32), np.int32([200, 1]))
+    assert (x[1:] == 200).all() and max(lengths) < 50
 
 
 @pytest.mark.devices("simulate:pvc")
