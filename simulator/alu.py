@@ -30,6 +30,15 @@ def _boolean_function(table: int, a: Array, b: Array, c: Array) -> Any:
     return sum((a if k & 1 else ~a) & (b if k & 2 else ~b) & (c if k & 4 else ~c) for k in terms)
 
 
+def _dot_of_bytes(types: list[str], start: Array, *words: Array) -> Array:
+    """A word's type tells whether its bytes have a sign."""
+    a, b = (
+        word.astype("u4")[..., None].view("u1" if name == "ud" else "i1").astype("i8")
+        for word, name in zip(words, types, strict=True)
+    )
+    return start + (a * b).sum(-1)
+
+
 def _table(**functions: Callable[..., Any]) -> dict[str, Function]:
     return {name.rstrip("_"): function for name, function in functions.items()}
 
@@ -191,7 +200,7 @@ def _general(op: _Operation, function: Function) -> Step:
 
 
 #: The functions that depend on their operands' types.
-_TYPED = {"madm", "shl", "shr", "asr", "rol", "ror", "bfn", "bfe"}
+_TYPED = {"madm", "shl", "shr", "asr", "rol", "ror", "bfn", "bfe", "dp4a"}
 
 
 def _float_function(name: str, op: _Operation) -> Function | None:
@@ -207,6 +216,8 @@ def _integer_function(name: str, op: _Operation) -> Function | None:
         return _ON_INTEGERS.get(name)
     if name == "bfn":
         return partial(_boolean_function, int(op.i.function, 16))
+    if name == "dp4a":
+        return partial(_dot_of_bytes, op.types[1:])
     bits = 8 * type_of(op.i.operands[1]).itemsize
     count = 63 if 64 in (bits, 8 * op.dtype.itemsize) else 31
 

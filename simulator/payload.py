@@ -43,6 +43,7 @@ class Payload:
         inline: int = environment.get("inline_data_payload_size", 0)
         cross_thread = bytearray(max(size + -size % 32, inline))
         self.indirect = self._allocate(np.zeros(_INDIRECT_START + size + (1 << 14), np.uint8))
+        self._indirect_pointer = self.indirect.address + _INDIRECT_START
         for field in fields:
             value = self._value(field, arguments)[: field["size"]]
             cross_thread[field["offset"] : field["offset"] + len(value)] = value
@@ -79,7 +80,7 @@ class Payload:
             case "global_size":
                 return struct.pack("<3I", x * self._work_group, y, z)
             case "indirect_data_pointer":
-                return struct.pack("<Q", self.indirect.address + _INDIRECT_START)
+                return struct.pack("<Q", self._indirect_pointer)
             case "const_base":
                 return struct.pack("<Q", self._zebin.addresses[".data.const"])
             case "printf_buffer":
@@ -109,6 +110,8 @@ class Payload:
         r0[:] = 0
         r0[:, 0], r0[:, 2] = _INDIRECT_START, threads.member | threads.per_group << 24
         r0[:, 1], r0[:, 6], r0[:, 7] = self.group_ids(threads.group + groups.start)
+        if threads.register_bytes == 64:  # cri finds its local ids through r0's last quadword
+            threads.view(56, "u8", (1, 1))[:] = self._indirect_pointer
 
     def group_ids(self, number: Any) -> tuple[Any, Any, Any]:
         x, y, _ = self._grid

@@ -48,6 +48,8 @@ class Threads:
         self.registers[:, : self.starts["cr"]] = POISON
         self.registers[:, self.starts["cr"] :] = 0
         self.flags[:], self.enabled[:], self.resume[:] = False, enabled, -1
+        dispatch_mask = self.view(self.starts["sr"] + 8, "u1", (4, 1))  # sr0.2
+        dispatch_mask[:] = np.packbits(self.enabled, 1, "little")
         self.ip[:count], self.ip[count:] = 0, ENDED
 
     def run(self, running: Array) -> None:

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from xdsl_xpu.core.targets import TARGETS
 from xdsl_xpu.core.toolchain import run_tool, scratch_folder
 from xdsl_xpu.simulator import Buffer, Kernel, LocalMemory
 
@@ -11,7 +12,12 @@ from xdsl_xpu.simulator import Buffer, Kernel, LocalMemory
 def build(source, target, options=""):
     files = ["-file", "k.cl", "-output", "k", "-output_no_suffix"]
     with scratch_folder({"k.cl": source.encode()}) as folder:
-        flags = ["-device", target, "-options", f"-cl-std=CL3.0 {options}"]
+        flags = [
+            "-device",
+            target,
+            "-options",
+            f"-cl-std=CL3.0 {TARGETS[target].build_flags} {options}",
+        ]
         run_tool(["ocloc", "compile", *files, *flags], folder)
         return (folder / "k.bin").read_bytes()
 

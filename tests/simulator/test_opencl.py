@@ -61,6 +61,16 @@ kernel void collectives(global int *x, global int *sums, global int *counts, loc
     if (own < 8) atomic_add(counts + own, bins[own]);
 }
 
+kernel void bytes(global char4 *x, global uchar4 *y, global int *sums) {
+    int4 a = convert_int4(x[I]), b = convert_int4(y[I]);
+    sums[I] += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
+}
+
+__attribute__((intel_reqd_sub_group_size(16))) kernel void votes(global int *x) {
+    int odd = sub_group_ballot(x[I] & 1).x;
+    if (x[I] > 5) x[I] = odd + sub_group_non_uniform_reduce_add(x[I]);
+}
+
 kernel void prints(long n) { printf("%s %d: %ld %.2f\n", "item", (int)I, n, 0.5f * I); }
 
 #ifdef __opencl_c_fp64
@@ -175,6 +185,20 @@ def test_local_memory_barriers_and_atomics(run):
     run("collectives", 3, 96, x, sums, counts, LocalMemory(32))
     np.testing.assert_array_equal(sums, x.cumsum(1))
     np.testing.assert_array_equal(counts, np.bincount(x.ravel() & 7))
+
+
+def test_a_dot_of_four_bytes(run):
+    x, y = rng.integers(-128, 128, (64, 4), np.int8), rng.integers(0, 256, (64, 4), np.uint8)
+    run("bytes", 1, 64, x, y, sums := np.arange(64, dtype=np.int32))
+    np.testing.assert_array_equal(sums, np.arange(64) + (np.int32(x) * y).sum(1))
+
+
+def test_votes_of_some_channels_of_a_partial_thread(run):
+    x = np.arange(13, dtype=np.int32) * 5 % 13
+    voting = x > 5
+    expected = np.where(voting, ((x & 1) << np.arange(13)).sum() + x[voting].sum(), x)
+    run("votes", 1, 13, x)
+    np.testing.assert_array_equal(x, expected)
 
 
 def test_printf(run):
