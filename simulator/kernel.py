@@ -101,8 +101,7 @@ class Kernel:
         places = [self._locate(i.address) for i, _ in fault.culprits]
         for (i, action), spans in zip(fault.culprits, places, strict=True):
             where = f" at {spans[0]}" if action and spans else ""
-            notes.append(
-                f"{action or 'the fault is'}{where}, in the instruction at {i.address:#x}: {i}"
-            )
+            what = f"{action}{where}, " if action else ""
+            notes.append(f"{what}in the instruction at {i.address:#x}: {i}")
         message = f"{self.name} on {self._target}: {fault.message}"
         return SimulationError(message, places[0] if places else (), notes)

@@ -11,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 #: Where the binary's own data lies. No host or device array has an address near it.
 DATA_ADDRESS = 0x4000 << 32
 _RELOCATED_BYTES = {1: slice(8), 2: slice(4), 3: slice(4, 8)}  # of an address, by relocation type
+_SYMBOL_TABLE = "Intel_Symbol_Table_Void_Program"  # a kernel that IGC adds
 _LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # C's is ten times as fast
 
 
@@ -21,7 +22,7 @@ class Zebin:
         kernels = yaml.load(self._sections[".ze_info"].data(), _LOADER)["kernels"]
         # By section, since YAML reads a kernel named `on` or `null` as something else.
         names = [title[6:] for title in self._sections if title.startswith(".text.")]
-        self.name = name or next(each for each in names if not each.startswith("Intel_Symbol"))
+        self.name = name or next(each for each in names if each != _SYMBOL_TABLE)
         #: The kernel's entry in `.ze_info`.
         self.info: dict[str, Any] = kernels[names.index(self.name)]
         self.data, self.addresses = b"", dict[str, int]()

@@ -12,9 +12,9 @@ import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from opencl_kit import build, launch, runner
-from xdsl_xpu.core.toolchain import require_tool
+from xdsl_xpu.core.toolchain import require_tool, run_tool
 from xdsl_xpu.runtime.devices import registry as devices
-from xdsl_xpu.simulator import Kernel, kernel, zebin
+from xdsl_xpu.simulator import Kernel, data_port, kernel, zebin
 from xdsl_xpu.tools import run
 
 SOURCE = r"""
@@ -145,6 +145,42 @@ def test_ctrl_c_stops_a_kernel_that_runs_on():
     assert x[0] == 4
 
 
+@xpu.jit
+def chatter(B: tl.constexpr):
+    tl.device_print("n", *(tl.arange(0, B).to(tl.int64),) * 12)
+
+
+def test_prints_beyond_the_buffer_are_lost_with_a_warning(capsys):
+    with pytest.warns(UserWarning, match="filled the 4 MiB"):
+        chatter[400,](64)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(set(lines)) == len(lines) == (4 << 20) // (8 + 4 * 8 + 12 * 12)
+
+
+@pytest.mark.parametrize("stores", [0, 1])
+def test_ctrl_c_in_the_middle_of_a_print(stores, monkeypatch, capsys):
+    allowed = [data_port.DataPort.store] * stores
+
+    def store(*arguments):
+        if not allowed:
+            raise KeyboardInterrupt
+        allowed.pop()(*arguments)
+
+    monkeypatch.setattr(data_port.DataPort, "store", store)
+    with pytest.raises(KeyboardInterrupt):
+        chatter[1,](64)
+    assert not capsys.readouterr().out
+
+
+def test_a_kernel_named_like_the_one_that_igc_adds():
+    @xpu.jit
+    def Intel_Symbol(x):
+        tl.store(x, 7)
+
+    Intel_Symbol[1,](x := np.zeros(1, np.int32))
+    assert x[0] == 7
+
+
 def test_arrays_of_the_simulator_stay_there():
     x = xpu.zeros(128)
     with xpu.use_device("simulate:bmg"), pytest.raises(xpu.LaunchError, match="on simulate:pvc"):
@@ -166,6 +202,15 @@ def test_without_the_tools_the_error_gives_the_command(monkeypatch, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     monkeypatch.setenv("PATH", "")
     assert require_tool("iga64") == f"{done.stdout.strip()}/iga64"
+
+
+def test_a_refusal_names_a_tool_from_elsewhere(monkeypatch, tmp_path):
+    (tool := tmp_path / "ocloc").write_text("#!/bin/sh\necho unknown extension; exit 1")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(xpu.DeviceError, match="unknown extension") as caught:
+        run_tool(["ocloc"], tmp_path)
+    assert caught.value.notes[0].startswith(f"{tool} may be too old: run ")
 
 
 def gemm_report(pitch):
