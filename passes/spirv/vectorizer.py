@@ -25,7 +25,7 @@ from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.module import lanes_of
-from ...dialects.types import bits_of, f16, f64, i1
+from ...dialects.types import bits_of, f16, i1
 from ..manager import Pass
 from .editing import functions_for_igc, opaque_copy, opaque_zero, replace_by_copy
 from .scalars import COPY, Row, Scalar, only_moves, scalars_of
@@ -160,10 +160,8 @@ def _rows_from(seed: Row, taken: dict[Scalar, Row]) -> dict[Scalar, Row] | None:
         if None in earlier:
             found |= dict.fromkeys(variables, row)
             operands = [] if _stays_scalar(row) else _operand_rows(row)
-            if any(map(_folds_unevenly, operands)):
+            if any(map(_folds_unevenly, operands)) or (operands and _narrows_wrongly(row)):
                 return None
-            if operands and row[0].kind == "FConvert" and operands[0][0].type == f64:
-                return None  # as a vector, this puts its results in the wrong registers
             pending += operands
     return found
 
@@ -182,6 +180,14 @@ def _operand_rows(row: Row) -> list[Row]:
 def _stays_scalar(row: Row) -> bool:
     """A select becomes a vector only if it is the same in all lanes."""
     return row[0].kind == "Select" and row[0].varies
+
+
+def _narrows_wrongly(row: Row) -> bool:
+    """IGC places a narrowed vector's elements as if it were of f32 and differed between lanes."""
+    if row[0].kind != "FConvert":
+        return False
+    source, result = (bits_of(x) for x in (row[0].ops[0].operands[0], row[0].type))
+    return source > result and (source == 64 or not any(scalar.varies for scalar in row))
 
 
 def _folds_unevenly(row: Row) -> bool:

@@ -7,7 +7,7 @@ import xdsl_xpu.language as tl
 from lanes import Kernel
 from xdsl_xpu.core.errors import InternalError
 from xdsl_xpu.dialects import xe
-from xdsl_xpu.dialects.types import f16, f32, f64, i16, i32, vector
+from xdsl_xpu.dialects.types import f16, f32, f64, i16, i32, i64, vector
 from xdsl_xpu.passes import spirv
 from xdsl_xpu.passes.spirv.scalars import COPY
 
@@ -73,6 +73,14 @@ def narrowed_doubles(b, x, y, z):
     b.write(y, b.convert(b.math("sqrt", b.read(x, f64, 4)), f32))
 
 
+def narrowed_bits_of_doubles(b, x, y, z):
+    b.write(y, b.convert(b.cast("bitcast", b.read(x, i64, 4), f64), f32))
+
+
+def narrowed_uniform_floats(b, x, y, z):
+    b.write(y, b.convert(b.value(xe.LoadOp(x, b.constant(0), vector(4, f32), 16)), f16))
+
+
 UNSAFE = [
     two_lengths,
     two_lengths_of_halves,
@@ -84,6 +92,8 @@ UNSAFE = [
     under_a_select,
     a_sum_with_zero,
     narrowed_doubles,
+    narrowed_bits_of_doubles,
+    narrowed_uniform_floats,
 ]
 
 
@@ -107,6 +117,10 @@ def one_row_twice(b, x, y, z):
     row = b.read(x, f32, 4)
     b.write(y, b.mul(row, row))
     b.write(z, b.add(row, b.splat(b.read(z, f32), 4)))
+
+
+def narrowed_floats(b, x, y, z):
+    b.write(y, b.convert(b.read(x, f32, 4), f16))
 
 
 def only_moves(b, x, y, z):
@@ -133,7 +147,7 @@ def test_the_check_fails_until_vectors_are_hidden(body, monkeypatch):
         spirv.check_igc_rules(kernel.module())
 
 
-@pytest.mark.parametrize("body", [one_row_twice, only_moves, short_integers])
+@pytest.mark.parametrize("body", [one_row_twice, narrowed_floats, only_moves, short_integers])
 def test_safe_vectors_cost_nothing(body):
     assert not copies_in(Kernel(body, [None] * 3, "pvc").module())
 
