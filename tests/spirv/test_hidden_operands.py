@@ -54,15 +54,10 @@ def test_both_signs_and_dividends_that_wrap(device, size):
 @pytest.mark.devices("simulate:cri")
 def test_both_halves_of_a_64_bit_product(device):
     @xdsl_xpu.jit
-    def halves(x, y, FACTOR: tl.constexpr):
-        i = tl.arange(0, 16)
-        a = tl.load(x + i)
-        high, low = tl.umulhi(a, FACTOR) ^ FACTOR, a * FACTOR
-        tl.store(x + i, high)
-        tl.store(y + i, low)
+    def halves(x, out, FACTOR: tl.constexpr):
+        a = tl.load(x + tl.arange(0, 16))
+        tl.store(out + tl.arange(0, 16), (tl.umulhi(a, FACTOR) ^ FACTOR) + a * FACTOR)
 
-    x, y = np.random.default_rng(0).integers(0, 2**64, (2, 16), np.uint64)
-    factor = 0xF1357AEA2E62A9C5
-    high, low = np.array([divmod(a * factor, 2**64) for a in x.tolist()], np.uint64).T
-    halves[1,](x, y, factor, num_warps=1)
-    np.testing.assert_array_equal([x, y], [high ^ np.uint64(factor), low])
+    x, out = np.random.default_rng(0).integers(0, 2**64, (2, 16), np.uint64)
+    halves[1,](x, out, factor := 0xF1357AEA2E62A9C5, num_warps=1)
+    assert out.tolist() == [((a * factor >> 64 ^ factor) + a * factor) % 2**64 for a in x.tolist()]
