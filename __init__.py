@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from .runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
     from .runtime.arrays import DeviceArray, empty, memory_stats, set_allocator, to_device, zeros
     from .runtime.autotuner import Config, autotune, heuristics
-    from .runtime.devices.base import Device, profile
+    from .runtime.devices.base import Device
+    from .runtime.devices.observers import profile
     from .runtime.devices.registry import (
         get_device,
         list_devices,
@@ -72,7 +73,8 @@ if not TYPE_CHECKING:
             ".runtime.arrays": "DeviceArray empty memory_stats set_allocator to_device zeros",
             ".runtime.autotuner": "Config autotune heuristics",
             ".runtime.arguments.descriptors": "TensorDescriptor",
-            ".runtime.devices.base": "Device profile",
+            ".runtime.devices.base": "Device",
+            ".runtime.devices.observers": "profile",
             ".runtime.devices.registry": "get_device list_devices set_device synchronize "
             "use_device",
             ".runtime.dumps.format": "dump_launches",

@@ -14,3 +14,6 @@ MAX_IR_TENSOR_ELEMENTS = 1 << 31  # of a type that is read; compiling allows MAX
 MAX_INLINED_OPS = 200_000  # that the calls in a file of IR bring into one kernel
 MAX_HEAD_DEPTH = 512  # of ops.attention, which keeps whole heads in a tile
 MAX_EXPERTS = 1 << 14  # of ops.topk_router, which keeps a token's scores in a tile
+
+#: What allocations are aligned to. A kernel's quickest path may need it.
+ALIGNMENT = 64

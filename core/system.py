@@ -48,13 +48,6 @@ def driver_library(backend: str) -> ctypes.CDLL:
     return ctypes.CDLL(_LOADERS[backend])
 
 
-def sycl_library(dpctl_folder: Path) -> ctypes.CDLL:
-    """A handle that finds the C++ symbols of the SYCL runtime that dpctl is linked with."""
-    if WINDOWS:
-        raise OSError("the SYCL runtime's C++ symbols are known only on Linux")
-    return ctypes.CDLL(str(dpctl_folder / "libDPCTLSyclInterface.so"))
-
-
 def stack_bytes() -> int:
     """The size of this thread's stack, or 0 if that is not known."""
     if WINDOWS:

@@ -12,9 +12,9 @@ from . import _flash as flash
 from ._kit import INFINITY, Value, tl
 from ._maps import Row, map_rows
 from ._matmul import matrix_options
-from ._operands import FLOATS, Operand, array, number, optional, refusal
-from ._operator import Backward, Operator
-from ._plans import Plan
+from ._operands import FLOATS, Operand, argument_error, array, number, optional
+from ._operator import Operator
+from ._plans import Backward, Plan
 from ._tiles import block, count_programs, power_of_2, strided
 
 #: With few queries, the keys are split among up to so many programs, of at least so many keys.
@@ -26,14 +26,18 @@ def _problem(
 ) -> flash.Problem:
     for name, hook in hooks.items():
         if hook is not None and not isinstance(hook, KernelFunction):
-            raise refusal(name, f"must be a @jit function, but is {type(hook).__name__}")
+            raise argument_error(name, f"must be a @jit function, but is {type(hook).__name__}")
     for each in (q, v):
         if not 0 < each.shape[3] <= MAX_HEAD_DEPTH:
             found = f"but has shape {list(each.shape)}"
-            raise refusal(each.name, f"must have a last size of 1 to {MAX_HEAD_DEPTH}, {found}")
+            raise argument_error(
+                each.name, f"must have a last size of 1 to {MAX_HEAD_DEPTH}, {found}"
+            )
     group, rest = divmod(q.shape[1], k.shape[1]) if k.shape[1] else (1, q.shape[1])
     if rest:
-        raise refusal("k", f"has {k.shape[1]} heads, which do not divide the {q.shape[1]} of q")
+        raise argument_error(
+            "k", f"has {k.shape[1]} heads, which do not divide the {q.shape[1]} of q"
+        )
     scale = q.shape[3] ** -0.5 if scale is None else number("scale", scale)
     constants = map(tl.constexpr, (q.shape[3], v.shape[3], bool(number("causal", causal))))
     return flash.Problem(q.shape[2], k.shape[2], group, scale, *constants, **hooks)
@@ -73,7 +77,7 @@ def _attention(plan: Plan, q: Any, k: Any, v: Any, scratch: Any, **settings: Any
         _scratch_size(q.shape, v.shape),
     )
     if scratch and plan.written(scratch).shape[0] < needed:
-        raise refusal("scratch", f"must have {needed} elements, but has {scratch.shape[0]}")
+        raise argument_error("scratch", f"must have {needed} elements, but has {scratch.shape[0]}")
 
     splits = 1 if plan.recording else _splits(q.shape, keys)
     if count_programs(places, rows) >= (512 if plan.on_gpu else 64):  # the device is full anyway
@@ -166,5 +170,5 @@ def attention_scratch_size(q: Any, v: Any) -> int:
     """The f32 elements of scratch memory that `attention` needs for these, or for fewer keys."""
     for name, value in (("q", q), ("v", v)):
         if not reader_for(value) or len(view_of(value).shape) != 4:
-            raise refusal(name, "must be an array of four dimensions")
+            raise argument_error(name, "must be an array of four dimensions")
     return _scratch_size(view_of(q).shape, view_of(v).shape)

@@ -1,20 +1,25 @@
 """Puts operators into PyTorch's graph. Imported only once a tensor that needs a gradient comes."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LaunchError
 from ..runtime.arguments.readers import view_of
 from ..runtime.devices.registry import device_for, use_device
-from ._operands import refusal
-from ._operator import Backward, Operator
+from ._operands import argument_error
+from ._plans import Backward
+
+if TYPE_CHECKING:
+    from ._operator import Operator
 
 torch: Any = sys.modules["torch"]
 
 
 def record(operator: Operator, out: Any, arguments: dict[str, Any]) -> Any:
     if out is not None:
-        raise refusal("out", "cannot be given while a tensor requires a gradient")
+        raise argument_error("out", "cannot be given while a tensor requires a gradient")
     results = _Node.apply(operator, tuple(arguments), *arguments.values())
     return results[0] if operator.rule or len(results) == 1 else results
 
@@ -26,7 +31,9 @@ class _Node(torch.autograd.Function):
         tensors = {name: value for name, value in arguments.items() if torch.is_tensor(value)}
         results = operator.run(arguments, recording=True)
         if not torch.is_tensor(results[0]):
-            raise refusal(names[0], "must be a PyTorch tensor, since another requires a gradient")
+            raise argument_error(
+                names[0], "must be a PyTorch tensor, since another requires a gradient"
+            )
         ctx.operator, ctx.names, ctx.saved_names = operator, names, list(tensors)
         ctx.others = arguments | dict.fromkeys(tensors)
         # PyTorch may run the backward pass in another thread, or after a use_device() has ended.

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..runtime.arguments.elements import SIZES
 from ..runtime.arguments.readers import reader_for, view_of
+from ._broadcasting import gradient_of
 from ._kit import Value, tl
-from ._maps import copy, gradient_of, identity, map_elements, scalar
-from ._operands import FLOATS, INDICES, Operand, Shape, array, choice, integer, refusal
-from ._operator import Backward, Operator, on_host
-from ._plans import Plan
+from ._maps import identity, map_elements, scalar
+from ._operands import FLOATS, INDICES, Operand, Shape, argument_error, array, choice, integer
+from ._operator import Operator, copy, on_host
+from ._plans import Backward, Plan
 
 
 def _axis(dim: Any, rank: int) -> int:
@@ -21,7 +22,7 @@ def _axis(dim: Any, rank: int) -> int:
 
 def _indices(plan: Plan, index: Operand, limit: int) -> None:
     if prod(index.shape) and not limit:
-        raise refusal(index.name, "holds an index into an axis that has no elements")
+        raise argument_error(index.name, "holds an index into an axis that has no elements")
     plan.index = index, limit
 
 
@@ -99,14 +100,14 @@ def repeat_interleave(x: Any, repeats: Any, dim: int | None = None, *, out: Any 
         return _repeat(out, x=x, repeats=repeats, dim=dim)
     counts = on_host("repeats", repeats)
     if counts.dtype.kind not in "iu" or counts.ndim > 1 or (counts < 0).any():
-        raise refusal("repeats", "must be an integer or a list of them, and not negative")
+        raise argument_error("repeats", "must be an integer or a list of them, and not negative")
     if counts.size == 1:
         return _repeat(out, x=x, repeats=counts.item(), dim=dim)
     if dim is None or not reader_for(x):  # `copy` refuses what is no array
         x, dim = copy(x=x).reshape(-1), 0
     shape = view_of(x).shape
     if len(counts) != (length := shape[_axis(dim, len(shape))]):
-        raise refusal("repeats", f"must have 1 or {length} elements, but has {len(counts)}")
+        raise argument_error("repeats", f"must have 1 or {length} elements, but has {len(counts)}")
     return index_select(x, dim, np.arange(length).repeat(counts.astype(np.intp)), out=out)
 
 
@@ -125,7 +126,7 @@ def _rope(
     x = array("x", x, FLOATS, "SHD", "BSHD")
     half, odd = divmod(x.shape[-1], 2)
     if odd:
-        raise refusal("x", f"must have an even last size, but has shape {list(x.shape)}")
+        raise argument_error("x", f"must have an even last size, but has shape {list(x.shape)}")
     shapes = dict.fromkeys([x.shape[-3:-2], x.shape[:-2]])
     positions = array("positions", positions, INDICES, *shapes)
     sin = array("sin", sin, FLOATS, ("L", half))

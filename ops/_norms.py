@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from ._broadcasting import gradient_of
 from ._kit import INFINITY, Value, tl
-from ._maps import Row, gradient_of, map_elements, map_rows
+from ._maps import Row, map_elements, map_rows
 from ._operands import FLOATS, Operand, array, number, optional, ramp
-from ._operator import Backward, Operator
-from ._plans import Plan
+from ._operator import Operator
+from ._plans import Backward, Plan
 
 
 def _affine(x: Value, weight: Value, bias: Value) -> Value:

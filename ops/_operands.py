@@ -20,7 +20,7 @@ ALL_FLOATS = (*FLOATS, "fp64")
 INDICES = ("i32", "i64")
 
 
-def refusal(name: str, predicate: str) -> LaunchError:
+def argument_error(name: str, predicate: str) -> LaunchError:
     return LaunchError(f"argument {name!r} {predicate}")
 
 
@@ -93,7 +93,7 @@ class Operand:
         new = len(shape) - self.rank
         if new < 0 or any(n not in (1, m) for n, m in zip(self.shape, shape[new:], strict=True)):
             found = f"has shape {list(self.shape)}"
-            raise refusal(self.name, f"{found}, which does not broadcast to {list(shape)}")
+            raise argument_error(self.name, f"{found}, which does not broadcast to {list(shape)}")
         steps = [step * (n != 1) for n, step in zip(self.shape, self.strides, strict=True)]
         return replace(self, shape=tuple(shape), strides=(*[0] * new, *steps))
 
@@ -141,20 +141,22 @@ def common_shape(operands: Iterable[Operand], drop: int = 0) -> Shape:
             shape = np.broadcast_shapes(shape, each.shape[: each.rank - drop])
         except ValueError:
             found = f"has shape {list(each.shape)}"
-            raise refusal(each.name, f"{found}, which does not go with {list(shape)}") from None
+            raise argument_error(
+                each.name, f"{found}, which does not go with {list(shape)}"
+            ) from None
     return shape
 
 
 def array(name: str, value: Any, elements: Collection[str], *shapes: Sequence[Any]) -> Operand:
     """Checks an array. A shape holds sizes, names of free sizes, and perhaps a leading "..."."""
     if not isinstance(value, Operand):
-        raise refusal(name, f"must be an array, but is {type(value).__name__}")
+        raise argument_error(name, f"must be an array, but is {type(value).__name__}")
     if value.element not in elements:
         wanted = " or ".join(elements)
-        raise refusal(name, f"must have elements of type {wanted}, but has {value.element}")
+        raise argument_error(name, f"must have elements of type {wanted}, but has {value.element}")
     if shapes and not any(_fits(value.shape, tuple(shape)) for shape in shapes):
         wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
-        raise refusal(name, f"must have shape {wanted}, but has {list(value.shape)}")
+        raise argument_error(name, f"must have shape {wanted}, but has {list(value.shape)}")
     return value
 
 
@@ -173,20 +175,20 @@ def _fits(shape: Shape, pattern: tuple[Any, ...]) -> bool:
 def number(name: str, value: Any) -> float:
     if isinstance(value, Real | np.generic) and not isinstance(value, complex | str | bytes):
         return float(cast(Any, value))
-    raise refusal(name, f"must be a number, but is {_describe(value)}")
+    raise argument_error(name, f"must be a number, but is {_describe(value)}")
 
 
 def integer(name: str, value: Any, least: int, most: int | None = None) -> int:
     if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
         return int(value)
     wanted = f"of at least {least}" if most is None else f"from {least} to {most}"
-    raise refusal(name, f"must be an integer {wanted}, but is {_describe(value)}")
+    raise argument_error(name, f"must be an integer {wanted}, but is {_describe(value)}")
 
 
 def choice(name: str, value: Any, choices: Collection[Any]) -> Any:
     if value not in choices:
         wanted = " or ".join(map(repr, choices))
-        raise refusal(name, f"must be {wanted}, but is {_describe(value)}")
+        raise argument_error(name, f"must be {wanted}, but is {_describe(value)}")
     return value
 
 

@@ -3,33 +3,25 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..language.kernel import KernelFunction
-from ..runtime.arguments.elements import FORMATS, SIZES, numpy_dtype
-from ..runtime.arguments.readers import TENSOR_TYPES, Reader, reader_for, view_of
-from ..runtime.arguments.views import BadArgument, View
+from ..runtime.arguments.binder import identity
+from ..runtime.arguments.elements import FORMATS, SIZES, BadArgument, numpy_dtype
+from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, view_of
+from ..runtime.arguments.views import View
 from ..runtime.arrays import DeviceArray, as_numpy, empty
 from ..runtime.devices.registry import device_for, get_device
-from ._operands import Operand, Shape, refusal
+from . import _maps
+from ._operands import Operand, Shape, argument_error, array
 from ._plans import Plan
 
 _MOST_PLANS = 1024  # for one operator; a growing cache of keys makes one for each length
-_READERS: dict[type, Reader | None] = {}
 _PLAIN = frozenset({int, str, type(None)})
-
-
-class Backward(NamedTuple):
-    """What a gradient rule is given, beside the operator's arguments."""
-
-    grad: Any  # of the first result
-    results: Sequence[Any]  # if the operator keeps them
-    wanted: Sequence[str]
 
 
 #: Gives the gradients by the arguments' names. One that it leaves out does not exist.
@@ -70,11 +62,11 @@ class Operator:
         for name, value in (arguments | outs if outs else arguments).items():
             if (kind := value.__class__) in _PLAIN:
                 key.append(value)
-            elif read := _READERS[kind] if kind in _READERS else _reader(value):
+            elif read := READERS[kind] if kind in READERS else reader_for(value):
                 try:
                     view = read(value)
                 except BadArgument as error:
-                    raise refusal(name, str(error)) from None
+                    raise argument_error(name, str(error)) from None
                 names.append(name)
                 arrays.append(value)
                 views.append(view)
@@ -82,8 +74,8 @@ class Operator:
                 key.append(
                     (name, view.element, *view.shape, *view.strides, view.address & 15, is_here)
                 )
-            else:  # equality would not tell 1 from True, or 0.0 from -0.0
-                key.append((value.cache_key if isinstance(value, KernelFunction) else repr(value),))
+            else:
+                key.append(identity(value, repr))
         key.append(device := get_device() if on_host_alone else device_for(views, names))
 
         if (plan := self._plans.get(whole_key := tuple(key))) is None:
@@ -99,11 +91,11 @@ class Operator:
         for written, other, distances, may_coincide in plan.hazards:
             distance = views[written.slot].address - views[other.slot].address
             if views[written.slot].readonly:
-                raise refusal(written.name, "is read-only")
+                raise argument_error(written.name, "is read-only")
             if distance in distances and (distance or not may_coincide):
                 if written.name in outs and other.name not in outs:
                     return self._run_apart(arguments, list(outs.values()))
-                raise refusal(written.name, f"shares memory with {other.name!r}")
+                raise argument_error(written.name, f"shares memory with {other.name!r}")
         if plan.index and plan.index_on_host:
             _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
         for shape, element, strides in plan.made:
@@ -111,7 +103,7 @@ class Operator:
             if made.__class__ in TENSOR_TYPES and views[0].queue is None:  # slow to question
                 views.append(View(made, made.data_ptr(), element, shape, strides))
             else:
-                views.append((_READERS.get(made.__class__) or view_of)(made))
+                views.append(view_of(made))
         for launcher, grid, constants, slots in plan.steps:
             passed = list(constants)
             for position, slot in slots:
@@ -124,14 +116,16 @@ class Operator:
 
     def _run_apart(self, arguments: dict[str, Any], outs: list[Any]) -> list[Any]:
         """For results that overlap an input, which must be read whole before they are stored."""
-        from ._maps import copy
-
         pairs = zip(self.run(arguments), outs, strict=True)
         return [copy(out, x=result) for result, out in pairs]
 
 
-def _reader(value: Any) -> Reader | None:
-    return _READERS.setdefault(value.__class__, reader_for(value))
+@Operator
+def copy(plan: Plan, x: Any, shape: Shape | None = None, element: str | None = None) -> None:
+    """A contiguous copy, which may broadcast and convert."""
+    x = array("x", x, SIZES)
+    result = plan.result(x.shape if shape is None else shape, element or x.element)
+    _maps.map_elements(plan, _maps.identity, [x], [result])
 
 
 def _named_outs(out: Any) -> dict[str, Any]:
@@ -139,15 +133,17 @@ def _named_outs(out: Any) -> dict[str, Any]:
     if isinstance(out, tuple | list):
         outs = {f"out[{n}]": each for n, each in enumerate(outs["out"])}
     for name, each in outs.items():
-        if not (_READERS.get(each.__class__) or _reader(each)):
-            raise refusal(name, f"must be an array, but is {type(each).__name__}")
+        if not reader_for(each):
+            raise argument_error(name, f"must be an array, but is {type(each).__name__}")
     return outs
 
 
 def _operand(name: str, slot: int, view: View) -> Operand:
     size = SIZES[view.element]
     if view.address % size or any(step % size for step in view.strides):
-        raise refusal(name, "has an address or a stride that is no multiple of its element size")
+        raise argument_error(
+            name, "has an address or a stride that is no multiple of its element size"
+        )
     # Kernels mask no axis whose stride is 0, so an empty one must not have it.
     strides = tuple(s // size if n else 1 for n, s in zip(view.shape, view.strides, strict=True))
     return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)
@@ -157,7 +153,9 @@ def _check_indices(name: str, view: View, limit: int) -> None:
     unsigned = view.as_numpy()  # a negative index is a large one
     if unsigned.size and unsigned.max() >= (limit := min(limit, 1 << 8 * unsigned.itemsize - 1)):
         found = unsigned[unsigned >= limit].view(numpy_dtype(view.element))[0]
-        raise refusal(name, f"holds the index {found}, which is outside 0 <= index < {limit}")
+        raise argument_error(
+            name, f"holds the index {found}, which is outside 0 <= index < {limit}"
+        )
 
 
 def empty_like(like: Any, shape: Shape, element: str) -> Any:
@@ -185,7 +183,7 @@ def on_host(name: str, value: Any) -> Any:
     try:
         return as_numpy(value)
     except (LaunchError, ValueError) as error:
-        raise refusal(name, f"cannot be read as an array: {error}") from None
+        raise argument_error(name, f"cannot be read as an array: {error}") from None
 
 
 @cache

@@ -15,11 +15,12 @@ import numpy as np
 from ..core.errors import LaunchError
 from ..runtime.arguments.elements import SIZES
 from ..runtime.arguments.views import View, row_major
-from ..runtime.devices.base import Device, Grid, Launcher, capture
+from ..runtime.devices.base import Device, Grid, Launcher
+from ..runtime.devices.observers import capture
 from ..runtime.devices.registry import use_device
 from ..runtime.jit import JITFunction
 from ._kit import tl
-from ._operands import Operand, Shape, array, refusal
+from ._operands import Operand, Shape, argument_error, array
 
 #: From this many elements on, a kernel counts in 64 bits. The rest of 2^31 is room for its tiles.
 WIDE = 1 << 30
@@ -47,6 +48,14 @@ class Hazard(NamedTuple):
     other: Operand
     distances: range
     may_coincide: bool
+
+
+class Backward(NamedTuple):
+    """What a gradient rule is given, beside the operator's arguments."""
+
+    grad: Any  # of the first result
+    results: Sequence[Any]  # if the operator keeps them
+    wanted: Sequence[str]
 
 
 @dataclass
@@ -77,7 +86,7 @@ class Plan:
         """The next result. It may be the very same memory as an operand `in_place`."""
         if self.outs:
             if len(self.results) == len(self.outs):
-                raise refusal("out", "must be a tuple with an array for each result")
+                raise argument_error("out", "must be a tuple with an array for each result")
             given = self.outs[len(self.results)]
             result = self.written(array(given.name, given, [element], shape), *in_place)
         else:
@@ -91,7 +100,7 @@ class Plan:
             return operand
         layout = operand.broadcast(operand.shape)
         if any(n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)):
-            raise refusal(operand.name, "is broadcast, so its elements share their memory")
+            raise argument_error(operand.name, "is broadcast, so its elements share their memory")
         start, stop = operand.bytes_reached()
         for other in self.given:
             if other is not operand and prod(other.shape):

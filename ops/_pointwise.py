@@ -7,12 +7,13 @@ import numpy as np
 from ..core.errors import LaunchError
 from ..runtime.arguments.elements import FORMATS, SIZES, numpy_dtype
 from . import _formulas as formulas
+from ._broadcasting import gradient_of
 from ._formulas import MAX_ORDER, Orders
 from ._kit import Value, tl
-from ._maps import Formula, gradient_of, map_elements, scalar
+from ._maps import Formula, map_elements, scalar
 from ._operands import ALL_FLOATS, Operand, array, choice, common_shape, integer, number
-from ._operator import Backward, Operator
-from ._plans import Plan
+from ._operator import Operator
+from ._plans import Backward, Plan
 
 
 def _derivative(formula: Formula, orders: Orders, factor: Value, *operands: Value) -> Value:

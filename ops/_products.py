@@ -5,12 +5,21 @@ from typing import Any
 
 from ..runtime.arguments.elements import SIZES
 from ..runtime.jit import jit
+from ._broadcasting import gradient_of
 from ._kit import Value, tl
-from ._maps import copy, gradient_of
 from ._matmul import ACTIVATIONS, Tiling, as_rows, dense, left, product, tiling
-from ._operands import FLOATS, array, choice, common_shape, integer, number, optional, refusal
-from ._operator import Backward, Operator
-from ._plans import Plan
+from ._operands import (
+    FLOATS,
+    argument_error,
+    array,
+    choice,
+    common_shape,
+    integer,
+    number,
+    optional,
+)
+from ._operator import Operator, copy
+from ._plans import Backward, Plan
 from ._pointwise import mul, pointwise
 from ._tiles import across, down, load, multiply, power_of_2, shifted
 
@@ -104,11 +113,15 @@ def _conv1d(
     channels, length = x.shape[-2:]
     stride, dilation = integer("stride", stride, 1), integer("dilation", dilation, 1)
     if channels % (groups := integer("groups", groups, 1)):
-        raise refusal("groups", f"is {groups}, which does not divide the {channels} channels of x")
+        raise argument_error(
+            "groups", f"is {groups}, which does not divide the {channels} channels of x"
+        )
     w = array("w", w, [x.element], ("C_out", k := channels // groups, "taps"))
     filters, _, taps = w.shape
     if filters % groups or not taps:
-        raise refusal("w", f"must have taps, and filters for {groups} groups: {list(w.shape)}")
+        raise argument_error(
+            "w", f"must have taps, and filters for {groups} groups: {list(w.shape)}"
+        )
     bias = optional("bias", bias, FLOATS, [filters])
     reach = dilation * (taps - 1)
     if padding == "same" and stride == 1:
@@ -117,7 +130,9 @@ def _conv1d(
         padding = integer("padding", 0 if padding == "valid" else padding, 0)
         padded = length + 2 * padding
     if padded <= reach:
-        raise refusal("x", f"is {padded} long with its padding, but the filter spans {reach + 1}")
+        raise argument_error(
+            "x", f"is {padded} long with its padding, but the filter spans {reach + 1}"
+        )
     m, n = filters // groups, (padded - reach - 1) // stride + 1
 
     out = plan.result((*x.shape[:-2], filters, n), x.element).split(-2, groups, m)

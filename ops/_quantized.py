@@ -4,12 +4,12 @@ from typing import Any
 
 from ..core.engines import SCALE_GROUP
 from ..core.formats import E2M1, E4M3
+from ..runtime.arguments.elements import BadArgument
 from ..runtime.arguments.readers import element_of
-from ..runtime.arguments.views import BadArgument
 from ._kit import INFINITY, Value, libdevice, tl
 from ._maps import Row, map_rows
 from ._matmul import Window, as_rows, dense, flipped, left, product, right, tiling
-from ._operands import FLOATS, Operand, array, choice, integer, refusal
+from ._operands import FLOATS, Operand, argument_error, array, choice, integer
 from ._operator import Operator
 from ._plans import Plan
 from ._tiles import across, down, load, multiply
@@ -85,7 +85,7 @@ def _group_size(value: Any, k: int, multiple: int) -> int:
     size = integer("group_size", value, 1)
     if size % multiple or k % size:
         wanted = f"a multiple of {multiple} that divides K = {k}"
-        raise refusal("group_size", f"must be {wanted}, but is {size}")
+        raise argument_error("group_size", f"must be {wanted}, but is {size}")
     return size
 
 
@@ -103,7 +103,9 @@ def _quantize(plan: Plan, x: Any, format: Any, group_size: Any) -> None:
     if format.startswith("mx"):
         choice("group_size", group_size, (None, SCALE_GROUP))
         if k % SCALE_GROUP:
-            raise refusal("x", f"must have a last size that {SCALE_GROUP} divides, but has {k}")
+            raise argument_error(
+                "x", f"must have a last size that {SCALE_GROUP} divides, but has {k}"
+            )
     size = _group_size(SCALE_GROUP if group_size is None else group_size, k, 16)
     groups = k // size
 
@@ -220,7 +222,9 @@ def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, ele
     out, tile = plan.result((m, n), element), tiling(plan, m, n, k, b.transposed, False)
     if is_mx:
         if k % SCALE_GROUP:
-            raise refusal("a", f"must hold a multiple of {SCALE_GROUP} values in a row, not {k}")
+            raise argument_error(
+                "a", f"must hold a multiple of {SCALE_GROUP} values in a row, not {k}"
+            )
         a_scales = array("a_scales", a_scales, ["u8"], (m, k // SCALE_GROUP))
         b_scales = array("b_scales", b_scales, ["u8"], (n, k // SCALE_GROUP))
         sources = [a, a_scales, _MX[a.element], b.transposed, b_scales, _MX[b.element]]
@@ -234,7 +238,9 @@ def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, ele
         return product(plan, _fp8, sources, out, k, tile, factors=factors)
     groups = a_scales.shape[1]
     if k and (not groups or k % (16 * groups)):
-        raise refusal("a_scales", f"must split K = {k} into equal groups of a multiple of 16")
+        raise argument_error(
+            "a_scales", f"must split K = {k} into equal groups of a multiple of 16"
+        )
     size = k // groups if k else 16
     sources += [a_scales, b_scales.transposed, tl.constexpr(size)]
     tile = tile._replace(depth=min(tile.depth, size & -size))

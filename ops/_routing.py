@@ -5,7 +5,7 @@ from typing import Any
 from ..core.limits import MAX_EXPERTS
 from ..runtime.jit import jit
 from ._kit import INFINITY, Value, constexpr, tl
-from ._operands import FLOATS, array, integer, number, refusal
+from ._operands import FLOATS, argument_error, array, integer, number
 from ._operator import Operator
 from ._plans import Plan
 from ._tiles import across, count_programs, down, load, locate, power_of_2, store, strided
@@ -73,10 +73,10 @@ def _router(plan: Plan, logits: Any, bias: Any, k: Any, scale: Any, groups: Any,
     logits = array("logits", logits, FLOATS, ("tokens", "experts"))
     tokens, experts = logits.shape
     if not 0 < experts <= MAX_EXPERTS:
-        raise refusal("logits", f"must have 1 to {MAX_EXPERTS} experts, but has {experts}")
+        raise argument_error("logits", f"must have 1 to {MAX_EXPERTS} experts, but has {experts}")
     bias = array("bias", bias, FLOATS, [experts])
     if experts % (groups := integer("groups", groups, 1)):
-        raise refusal("groups", f"is {groups}, which does not divide the {experts} experts")
+        raise argument_error("groups", f"is {groups}, which does not divide the {experts} experts")
     width, keep = experts // groups, integer("keep", keep, 1, groups)
     k = integer("k", k, 1, keep * width)
     results = plan.result((tokens, k), "fp32"), plan.result((tokens, k), "i32")

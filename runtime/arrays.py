@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from ..core.errors import LaunchError
 from . import sycl
 from .arguments import dlpack
-from .arguments.elements import SIZES, numpy_dtype
+from .arguments.elements import SIZES, BadArgument, numpy_dtype
 from .arguments.readers import element_of, reader_for, view_of
 from .arguments.staging import on_host
-from .arguments.views import BadArgument, View, row_major
+from .arguments.views import View, row_major
 from .devices.base import Device
 from .devices.registry import get_device
 
@@ -53,12 +53,7 @@ def memory_stats(device: str | Device | None = None) -> MemoryStats:
 class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
         device.release_finished()
-        if device.queue is None:
-            self.memory = device.allocate_on_host(size)
-            self.address: int = self.memory.ctypes.data
-        else:
-            self.memory = sycl.allocate(device.queue, size)
-            self.address = sycl.address_of(self.memory)
+        self.memory, self.address = device.allocate(size)
         _count(device, size, 1)
         weakref.finalize(self, _count, device, -size, -1)
 

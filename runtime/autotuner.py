@@ -19,9 +19,10 @@ from ..compiler import cache as disk
 from ..compiler.options import switch
 from ..core.errors import CompilationError, DeviceError, LaunchError, OutOfResources
 from . import testing
+from .arguments.elements import BadArgument
 from .arguments.readers import view_of
 from .arguments.staging import on_host, read_block, write_span
-from .arguments.views import BadArgument, View, blocks_of
+from .arguments.views import View, blocks_of
 from .devices.base import Device
 from .devices.registry import get_device
 from .jit import JITFunction, KernelInterface

@@ -1,6 +1,5 @@
 """`@jit`: kernels that compile themselves at their first launch."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,24 +7,20 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..compiler.compilation import COMPILING, Compilation
+from ..compiler.compilation import COMPILING
 from ..compiler.options import OPTION_NAMES, parse_options
 from ..core.errors import LaunchError, TritonError
 from ..language import target_info
 from ..language.kernel import KernelFunction
-from .arguments.binder import CONSTANT, Kind, Serializer
-from .arguments.elements import element_named
+from .arguments.binder import Binder, Key
+from .arguments.elements import BadArgument, element_named
 from .arguments.readers import MockTensor, untraced
-from .arguments.views import BadArgument
 from .devices.base import Launcher, check_grid
 from .devices.registry import current_choice, device_for
 from .driver import active
 from .kernel import CompiledKernel, for_user
-from .shortcuts import Shortcut, glance, selector
 
 target_info.device_target = active.get_current_target
-
-Binder = Callable[..., tuple[tuple[Any, ...], dict[str, Any]]]
 
 
 class KernelInterface:
@@ -37,8 +32,7 @@ class KernelInterface:
         return cls
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        run = untraced(self.run)
-        return lambda *args, **kwargs: run(*args, grid=grid, warmup=False, **kwargs)
+        return partial(untraced(self.run), grid=grid, warmup=False)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles without running. A dtype may stand for an array."""
@@ -57,8 +51,6 @@ class JITFunction(KernelFunction, KernelInterface):
         super().__init__(fn, **settings)
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._launchers: dict[tuple[Any, ...], tuple[Launcher, CompiledKernel]] = {}
-        self._shortcuts: dict[tuple[Any, ...], Shortcut] = {}
-        self._constant = [param.is_constexpr for param in self.params]
 
     def __reduce__(self) -> str:
         """Pickled by name and never copied, like a plain function."""
@@ -68,63 +60,39 @@ class JITFunction(KernelFunction, KernelInterface):
         self.pre_run_hooks.append(hook)
 
     @cached_property
-    def _serializer(self) -> Serializer:
-        return Serializer(self)
-
-    @cached_property
-    def _bind(self) -> Binder:
-        """A function with the kernel's parameters: nothing binds arguments as fast as a call."""
-        empty, rest = inspect.Parameter.empty, "_" * (1 + max(map(len, ["", *self.arg_names])))
-        given = self.signature.parameters.values()
-        bare = [
-            p.replace(annotation=empty, default=empty if p.default is empty else 0) for p in given
-        ]
-        bare = [p for p in bare if p.kind is not p.VAR_KEYWORD]
-        signature = inspect.Signature(
-            [*bare, inspect.Parameter(rest, inspect.Parameter.VAR_KEYWORD)]
-        )
-        values = "".join(f"{name}, " for name in self.arg_names)
-        bind = eval(f"lambda {str(signature)[1:-1]}: (({values}), {rest})")  # identifiers only
-        bind.__defaults__, bind.__kwdefaults__ = self.fn.__defaults__, self.fn.__kwdefaults__
-        bind.__qualname__ = self.fn.__name__
-        return bind
+    def _binder(self) -> Binder:
+        return Binder(self)
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
         try:
             for hook in self.pre_run_hooks:
                 hook(*args, **kwargs)
+            binder = self._binder
+            passed: list[Any] = []
             try:
-                values, options = self._bind(*args, **kwargs)
+                values, options = binder.values_of(*args, **kwargs)
             except TypeError as error:
                 raise LaunchError(str(error)) from None
             if self.globals_changed():
                 self._launchers.clear()
-                self._shortcuts.clear()
             if warmup:
                 values = self._with_mocks(values)
             else:
                 if callable(grid):
                     grid = grid(dict(zip(self.arg_names, values), **options))  # noqa: B905
                 grid = check_grid(grid)
-            context = current_choice(), repr(options) if options else ""
-            raw = glance(values, self._constant, quick_key := [*context])
-            if raw and (shortcut := self._shortcuts.get(tuple(quick_key))) and not warmup:
-                select, launch, compiled = shortcut
-                if launch(grid, [*select(raw)]):
-                    return compiled
-            passed: list[Any] = []
-            kinds = self._serializer.kinds_of(values, passed)
-            entry = self._launchers.get(key := (*context, *kinds))
-            launcher, compiled = entry or self._specialize(key, values, kinds, passed, options)
+            try:
+                keys = binder.keys_of(values, passed)
+            except BadArgument as error:
+                raise binder.blame(values, error) from None
+            entry = self._launchers.get(
+                key := (current_choice(), repr(options) if options else "", keys)
+            )
+            launcher, compiled = entry or self._specialize(key, values, keys, passed, options)
             if warmup:
                 launcher.prepare()
-                return compiled
-            launcher.launch(grid, passed)
-            if raw and launcher.accepts_addresses():
-                select = selector([i for i, kind in enumerate(kinds) if kind[0] != CONSTANT])
-                self._shortcuts[tuple(quick_key)] = Shortcut(
-                    select, launcher.launch_addresses, compiled
-                )
+            else:
+                launcher.launch(grid, passed)
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
         return compiled
@@ -139,7 +107,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self,
         key: tuple[Any, ...],
         values: Sequence[Any],
-        kinds: Sequence[Kind],
+        keys: Sequence[Key],
         passed: Sequence[Any],
         given: Mapping[str, Any],
     ) -> tuple[Launcher, CompiledKernel]:
@@ -154,10 +122,10 @@ class JITFunction(KernelFunction, KernelInterface):
         }
         options = parse_options({**doubling, **given})
         options = replace(options, debug=options.debug or bool(self.debug))
-        found = self._serializer.specialize(values, kinds)
+        found = self._binder.specialize(values, keys)
         device = device_for(passed, found.names)
         _ = self.cache_key  # from here on, the globals that it covers are watched
-        compilation = Compilation(found.source, device.target, options, device.emulated)
+        compilation = device.compile(found.source, options)
         with COMPILING:
             entry = device.launcher(compilation, found.names), CompiledKernel(compilation)
             return self._launchers.setdefault(key, entry)

@@ -29,7 +29,6 @@ def test_there_is_no_cycle():
     graph = {
         name: set(imports_in(ast.parse(path.read_bytes()), package))
         for name, (package, path) in MODULES.items()
-        if not name.startswith(("xdsl_xpu.runtime", "xdsl_xpu.ops"))
     }
     assert "xdsl_xpu.dialects.text.parser" in graph["xdsl_xpu.dialects.text"]
     TopologicalSorter(graph).prepare()

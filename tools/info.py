@@ -11,7 +11,7 @@ from ..compiler import cache
 from ..core.errors import DeviceError
 from ..core.targets import TARGETS
 from ..core.toolchain import find_tool
-from ..runtime.devices.physical import LiveDevice
+from ..runtime.devices.physical import PhysicalDevice
 from ..runtime.devices.registry import get_device, list_devices, use_device
 from .command import command
 
@@ -69,7 +69,7 @@ def _devices() -> Iterator[Row]:
             else ""
         )
         yield name, f"{device.description}{driver}, target {device.target.spec}"
-        if isinstance(device, LiveDevice):
+        if isinstance(device, PhysicalDevice):
             yield from (("", f"its driver lacks {limit}") for limit in device.driver_limits)
     for kind, how in (("simulate:", "as machine code"), ("emulate:", "on the CPU device")):
         if targets := [name.removeprefix(kind) for name in names if name.startswith(kind)]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.errors import LaunchError
-from .elements import FORMATS, SIZES
+from .elements import FORMATS, SIZES, BadArgument
 from .readers import view_of
-from .views import BadArgument
 
 
 @dataclass

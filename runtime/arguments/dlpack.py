@@ -5,8 +5,8 @@ from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_voi
 from typing import Any
 
 from .. import sycl
-from .elements import FORMATS, SIZES
-from .views import BadArgument, View, row_major
+from .elements import FORMATS, SIZES, BadArgument
+from .views import View, row_major
 
 CPU, ONE_API = 1, 14
 _PINNED = (3, 11)  # host memory that CUDA or ROCm allocated

@@ -1,13 +1,28 @@
 """Element types, as signatures, NumPy and PyTorch name them, and scalars as kernels take them."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ...core import formats
+from ...core.errors import LaunchError
+
+
+class BadArgument(Exception):
+    """What is wrong with a value, as a predicate. Whoever knows the value's name reports it."""
+
+
+@contextmanager
+def argument_named(name: str) -> Generator[None]:
+    try:
+        yield
+    except BadArgument as error:
+        raise LaunchError(f"argument {name!r} {error}") from None
+
 
 FORMATS = {fmt.triton: fmt for fmt in formats.FORMATS if fmt.mlir}
 _WIDTHS = (8, 16, 32, 64)
@@ -43,6 +58,22 @@ def numpy_dtype(element: str) -> np.dtype[Any]:
     import ml_dtypes  # slow to import
 
     return np.dtype(getattr(ml_dtypes, name))
+
+
+def convert_scalar(element: str, value: Any, signless: bool = False) -> Any:
+    """A number for a parameter whose type is fixed."""
+    if not isinstance(value, int | float | np.generic):
+        raise BadArgument(f"must be a number of type {element}, but is {type(value).__name__}")
+    if element in FORMATS:
+        return cast(Any, value)
+    if not isinstance(value, int | np.integer | np.bool_):
+        raise BadArgument(f"must be an integer of type {element}, but is {value!r}")
+    bits, number = int(element[1:]), int(cast(int, value))
+    signed = element[0] == "i" and bits > 1
+    lowest = -(1 << bits - 1) if signed else 0
+    if not lowest <= number < (1 << bits) + (0 if signless else lowest):
+        raise BadArgument(f"is {number}, which does not fit its type {element}")
+    return number
 
 
 def scalar_bits(element: str, value: Any) -> int:

@@ -12,15 +12,15 @@ import numpy as np
 
 from .. import sycl
 from . import dlpack
-from .elements import SIZES, element_named
-from .views import BadArgument, View, row_major
+from .elements import SIZES, BadArgument, element_named
+from .views import View, row_major
 
 Reader = Callable[[Any], View]
 
 # NumPy's C ABI puts an array's address right after the object's header. Reading it there takes a
 # tenth of the time of `array.ctypes.data`.
-DATA_OFFSET = object.__basicsize__
-word_at = c_uint64.from_address
+_DATA_OFFSET = object.__basicsize__
+_word_at = c_uint64.from_address
 
 
 class _Elements(dict[Any, str]):
@@ -46,11 +46,6 @@ def element_of(dtype: Any) -> str:
 TENSOR_TYPES: set[type[Any]] = set()  # PyTorch's, as far as they have been seen
 
 
-def is_plain(tensor: Any) -> bool:
-    """Whether a tensor's values are what its strides find in memory."""
-    return tensor.layout is sys.modules["torch"].strided and not tensor.is_neg()
-
-
 def is_stream_ordered(view: View) -> bool:
     """Whether memory that is freed during a launch on its queue is reused only after that launch.
 
@@ -67,7 +62,8 @@ def is_stream_ordered(view: View) -> bool:
 class _NumpyView(View):
     def __init__(self, array: Any) -> None:
         self.owner = array
-        self.address = word_at(id(array) + DATA_OFFSET).value
+        self.word = word = _word_at(id(array) + _DATA_OFFSET)
+        self.address = word.value
         self.element = ELEMENTS[array.dtype]
 
     if not TYPE_CHECKING:
@@ -78,7 +74,7 @@ class _NumpyView(View):
 
 class _TorchView(View):
     def __init__(self, tensor: Any) -> None:
-        if not is_plain(tensor):
+        if tensor.layout is not sys.modules["torch"].strided or tensor.is_neg():
             raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
         if not tensor.is_cpu:
             if tensor.device.type != "xpu":
@@ -106,8 +102,16 @@ def _read_usm(array: Any) -> View:
     return View(array, address, element, shape, strides, readonly, queue)
 
 
+READERS: dict[type[Any], Reader | None] = {}
+
+
 def reader_for(value: Any) -> Reader | None:
     """How to read values of this one's type, if they are arrays."""
+    kind = cast(type[Any], type(value))
+    return READERS[kind] if kind in READERS else READERS.setdefault(kind, _find_reader(value))
+
+
+def _find_reader(value: Any) -> Reader | None:
     torch = sys.modules.get("torch")
     if isinstance(value, np.ndarray):
         return _NumpyView

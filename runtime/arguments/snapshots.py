@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.limits import ALIGNMENT
 from .staging import read_block, staged_misalignment
-from .views import ALIGNMENT, Block, View, aligned_bytes, blocks_of, views_among
+from .views import Block, View, aligned_bytes, blocks_of, views_among
 
 _CHUNK = 1 << 18
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.limits import ALIGNMENT
 from .. import sycl
-from .views import ALIGNMENT, Block, View, aligned_bytes, blocks_of, host_bytes, views_among
+from .views import Block, View, aligned_bytes, blocks_of, host_bytes, views_among
 
 
 def read_block(block: Block) -> NDArray[np.uint8]:

@@ -11,17 +11,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.limits import ALIGNMENT
 from .elements import SIZES
 
 if TYPE_CHECKING:
     from ..devices.base import Device
-
-#: What allocations are aligned to. A kernel's quickest path may need it.
-ALIGNMENT = 64
-
-
-class BadArgument(Exception):
-    """What is wrong with a value, as a predicate. Whoever knows the value's name reports it."""
 
 
 @dataclass(eq=False)
@@ -36,6 +30,7 @@ class View:
     device: Device | None = None  # for our own arrays
     #: Whether a device's copy must lie as far from an aligned address as this does.
     keeps_alignment: ClassVar[bool] = False
+    word: Any = field(default=None, init=False)  # the address as a c_uint64, if one is at hand
 
     @property
     def nbytes(self) -> int:

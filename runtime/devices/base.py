@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import index
-from typing import Any, ClassVar, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, ClassVar
 
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
+from ...compiler.source import Source
 from ...core.errors import LaunchError
+from ...core.options import Options
 from ...core.targets import Target
+from ..arguments.signatures import fitted
 from ..arguments.views import View, aligned_bytes
-from .launch_report import LaunchReport
+from .observers import OBSERVERS, Launch, Timing
 
-T = TypeVar("T")
 Grid = tuple[int, int, int]
 MAX_PROGRAMS = (1 << 31) - 1  # along one axis, since tl.program_id is an int32
 
@@ -35,7 +30,7 @@ class Device(ABC):
     target: Target
     emulated = False
     is_gpu = False  # a real one
-    interprets = False  # and so has no binary
+    interprets = False  # then it has no binary, and takes arrays from any device
     queue: Any = None  # dpctl's
 
     def __str__(self) -> str:
@@ -44,95 +39,26 @@ class Device(ABC):
     def __repr__(self) -> str:
         return f"<device {self.name}: {self.description}>"
 
-    def synchronize(self) -> None:  # noqa: B027 (not every device has work under way)
+    def synchronize(self) -> None:  # noqa: B027 (not every device has work in flight)
         """Waits for all launches, and raises the first assertion that failed in them."""
 
     def release_finished(self) -> None:  # noqa: B027
         """Lets go of the arguments of launches that have ended."""
 
-    def allocate_on_host(self, size: int) -> NDArray[np.uint8]:
-        """The memory for an array, on a device that has no queue."""
-        return aligned_bytes(size)
+    def allocate(self, size: int) -> tuple[Any, int]:
+        """What owns new memory for an array, and its address. Without a queue it is the host's."""
+        return (memory := aligned_bytes(size)), memory.ctypes.data
+
+    def reaches(self, hardware: Any) -> bool:
+        """Whether launches take the arrays that another library has on this SYCL device."""
+        return self.queue is None or self.queue.sycl_device == hardware
+
+    def compile(self, source: Source, options: Options) -> Compilation:
+        """Nothing is made until the result is asked for its binary."""
+        return Compilation(source, self.target, options, self.emulated)
 
     @abstractmethod
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher: ...
-
-
-@dataclass(frozen=True)
-class Launch:
-    launcher: Launcher
-    grid: Grid
-    arguments: Sequence[Any]  # a View or a number for each parameter
-
-
-@dataclass(frozen=True)
-class Timing:
-    kernel: str
-    device: str
-    grid: Grid
-    seconds: float
-    report: LaunchReport | None = None  # from a simulated device
-
-
-@dataclass
-class Profile:
-    launches: list[Timing] = field(default_factory=list[Timing])
-
-    @property
-    def seconds(self) -> dict[str, float]:
-        """The total device time of each kernel, by name."""
-        totals: dict[str, float] = {}
-        for launch in self.launches:
-            totals[launch.kernel] = totals.get(launch.kernel, 0.0) + launch.seconds
-        return totals
-
-    def __str__(self) -> str:
-        rows = [f"{'kernel':<32}{'launches':>10}{'total ms':>12}{'mean us':>12}"]
-        for name, total in sorted(self.seconds.items(), key=lambda item: -item[1]):
-            count = sum(launch.kernel == name for launch in self.launches)
-            rows.append(f"{name:<32}{count:>10}{total * 1e3:>12.3f}{total / count * 1e6:>12.1f}")
-        return "\n".join(rows)
-
-
-_profiles: ContextVar[tuple[Profile, ...]] = ContextVar("profiles", default=())
-_captured: ContextVar[list[Launch] | None] = ContextVar("captured", default=None)
-_aside: ContextVar[bool] = ContextVar("aside", default=False)
-
-
-@contextmanager
-def setting(variable: ContextVar[Any], value: T) -> Generator[T]:
-    token = variable.set(value)
-    try:
-        yield value
-    finally:
-        variable.reset(token)
-
-
-@contextmanager
-def profile() -> Generator[Profile]:
-    """Records the device time of this thread's launches, each of which then waits for its end."""
-    recorded = Profile()
-    with setting(_profiles, (*_profiles.get(), recorded)):
-        yield recorded
-
-
-@contextmanager
-def capture() -> Generator[list[Launch]]:
-    """Collects this thread's launches, and neither compiles nor runs them."""
-    with setting(_captured, list[Launch]()) as launches:
-        yield launches
-
-
-@contextmanager
-def aside() -> Generator[None]:
-    """Keeps a search's launches from the dumps, and from the caller's profiles and captures."""
-    with setting(_aside, True), setting(_profiles, ()), setting(_captured, None):
-        yield
-
-
-def is_watched() -> bool:
-    """Whether a launch in this thread is captured, timed or dumped."""
-    return _captured.get() is not None or bool(_profiles.get() or Launcher.dump_folder)
 
 
 def check_grid(grid: Any) -> Grid:
@@ -154,7 +80,8 @@ def check_grid(grid: Any) -> Grid:
 class Launcher(ABC):
     """One specialization of a kernel on one device. It is compiled at its first launch."""
 
-    dump_folder: ClassVar[str | None] = os.environ.get("XPU_DUMP_DIR")
+    #: Is shown each launch of the process before it runs.
+    dump: ClassVar[Callable[[Launch], None] | None] = None
 
     def __init__(self, device: Device, compilation: Compilation, names: Sequence[str]) -> None:
         self.device, self.compilation, self.names = device, compilation, names
@@ -182,8 +109,8 @@ class Launcher(ABC):
                 self._prepared = True
 
     def launch(self, grid: Grid, arguments: Sequence[Any]) -> None:
-        if (captured := _captured.get()) is not None:
-            captured.append(Launch(self, grid, arguments))
+        if (observers := OBSERVERS.get()) and observers.captured is not None:
+            observers.captured.append(Launch(self, grid, arguments))
             return
         if not self._prepared:
             self.prepare()
@@ -194,27 +121,28 @@ class Launcher(ABC):
                 raise LaunchError(f"argument {name!r} is read-only, but {self.name} stores to it")
         if 0 in grid:
             return
-        if Launcher.dump_folder and not _aside.get():
-            from ..dumps.format import write_dump
-
-            write_dump(Launch(self, grid, arguments), Launcher.dump_folder)
-        if not (profiles := _profiles.get()):
+        if Launcher.dump and (not observers or observers.dumps):
+            Launcher.dump(Launch(self, grid, arguments))
+        if observers and observers.profiles:
+            timing = self._measure(grid, arguments)
+            for recorded in observers.profiles:
+                recorded.launches.append(timing)
+        else:
             self._run(grid, arguments, False)
-            return
-        timing = self._measure(grid, arguments)
-        for recorded in profiles:
-            recorded.launches.append(timing)
+
+    def launch_checked(
+        self, grid: Sequence[int], values: Sequence[Any], names: Sequence[str]
+    ) -> None:
+        """Launches with views and numbers that the binary was not specialized on."""
+        self.prepare()
+        if len(values) != (count := len(self.parameters)):
+            raise LaunchError(f"{self.name} takes {count} arguments, but got {len(values)}")
+        self.names = names
+        arguments = [fitted(*each) for each in zip(names, values, self.parameters, strict=True)]
+        self.launch(check_grid(grid), arguments)
 
     def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:
         return Timing(self.name, self.device.name, grid, self._run(grid, arguments, True))
-
-    def accepts_addresses(self) -> bool:
-        """Whether the launch that just ended may be repeated through `launch_addresses`."""
-        return False
-
-    def launch_addresses(self, grid: Grid, arguments: list[Any]) -> bool:
-        """Runs on host arrays that are given as `c_uint64`, or returns False and does nothing."""
-        return False
 
     @abstractmethod
     def _load(self) -> tuple[str, Sequence[Parameter]]:

@@ -4,7 +4,7 @@ import atexit
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_uint64
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -24,9 +24,9 @@ from ..arguments.views import View
 from ..sycl.building import build_kernel
 from ..sycl.waiting import blocking
 from . import slices
-from .base import Device, Grid, Launcher, is_watched
+from .base import Device, Grid, Launcher
 
-_MOST_UNDER_WAY = 256  # launches, whose arguments must be kept alive
+_MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
 _BATCH = 8
 
 
@@ -56,7 +56,7 @@ class Hardware(Device):
         if emulated:
             self.description = f"{target.name}'s code, emulated on {self.description}"
         self.queue = _own_queue(hardware)
-        self._under_way: deque[_Work] = deque()
+        self._in_flight: deque[_Work] = deque()
         self._failure: KernelAssertionError | None = None
         self._lock = threading.RLock()
         self._complete = sycl.dpctl().event_status_type.complete
@@ -65,12 +65,15 @@ class Hardware(Device):
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _BinaryLauncher(self, compilation, names)
 
+    def allocate(self, size: int) -> tuple[Any, int]:
+        return (memory := sycl.allocate(self.queue, size)), sycl.address_of(memory)
+
     def build(self, compilation: Compilation, queue: Any) -> Any:
         """A dpctl kernel for the queue's context."""
         return build_kernel(compilation.binary, queue)
 
     def synchronize(self) -> None:
-        if self._under_way or self._failure:
+        if self._in_flight or self._failure:
             with self._lock:
                 self._retire(0)
                 failure, self._failure = self._failure, None
@@ -79,16 +82,16 @@ class Hardware(Device):
 
     def release_finished(self) -> None:
         with self._lock:
-            self._retire(_MOST_UNDER_WAY)
+            self._retire(_MOST_IN_FLIGHT)
 
     def track(self, work: _Work) -> None:
-        self._under_way.append(work)
-        if not len(self._under_way) % _BATCH:  # asking an event takes microseconds
+        self._in_flight.append(work)
+        if not len(self._in_flight) % _BATCH:  # asking an event takes microseconds
             self.release_finished()
 
     def _retire(self, most: int) -> None:
         """Lets go of what has finished, and waits until at most so many launches are left."""
-        queued = self._under_way
+        queued = self._in_flight
         while queued:
             if (work := queued[0]).event.execution_status is not self._complete:
                 if len(queued) <= most:
@@ -106,6 +109,21 @@ def device_pointer(view: View) -> Any:
     return sycl.allocate(view.queue, 0)  # an empty array may have no address that dpctl knows
 
 
+def packer(parameters: Sequence[Parameter], on_gpu: bool) -> Callable[[Sequence[Any]], list[Any]]:
+    """The function from a binary's arguments to what dpctl passes. A loop would be slower."""
+    scope: dict[str, Any] = {"device_pointer": device_pointer, "c_uint64": c_uint64}
+    packed: list[str] = []
+    for n, given in enumerate(parameters):
+        if given.type[0] == "*":
+            packed.append(
+                f"device_pointer(x[{n}])" if on_gpu else f"x[{n}].word or c_uint64(x[{n}].address)"
+            )
+        else:
+            scope[f"pack{n}"] = scalar_packer(given.type)
+            packed.append(f"pack{n}(x[{n}])")
+    return eval(f"lambda x: [{', '.join(packed)}]", scope)
+
+
 class _BinaryLauncher(Launcher):
     def __init__(self, device: Hardware, compilation: Compilation, names: Sequence[str]) -> None:
         super().__init__(device, compilation, names)
@@ -116,11 +134,8 @@ class _BinaryLauncher(Launcher):
         device = self._hardware
         self._kernel = self._kernel_for(device.queue)
         self._metadata = metadata = self.compilation.binary.metadata
-        kinds = list(enumerate(given.type for given in metadata.parameters))
-        self._pointers = [position for position, kind in kinds if kind[0] == "*"]
-        self._scalars = [
-            (position, scalar_packer(kind)) for position, kind in kinds if kind[0] != "*"
-        ]
+        self._pointers = [n for n, given in enumerate(metadata.parameters) if given.type[0] == "*"]
+        self._pack = packer(metadata.parameters, device.is_gpu)
         self._threads = metadata.num_warps * metadata.threads_per_warp
         self._stages = device.target.is_gpu
         self._plain = not (metadata.status_buffer or metadata.prints)
@@ -132,28 +147,13 @@ class _BinaryLauncher(Launcher):
                 self._kernels[context] = self._hardware.build(self.compilation, queue)
         return self._kernels[context]
 
-    def accepts_addresses(self) -> bool:
-        # A launch that was only captured has not been checked, and may not have been compiled.
-        return not (is_watched() or self._stages) and self._plain
-
-    def launch_addresses(self, grid: Grid, arguments: list[Any]) -> bool:
-        x, y, z = grid
-        if is_watched() or not 0 < x * y * z <= slices.MAX_WORK_ITEMS:
-            return False
-        for position, pack in self._scalars:
-            arguments[position] = pack(arguments[position])
-        queue = self._hardware.queue
-        blocking(queue, queue.submit, self._kernel, arguments, [z, y, x], [1, 1, 1])
-        self._hardware.synchronize()
-        return True
-
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device, threads = self._hardware, self._threads
         x, y, z = grid
         if x * y * z * threads > slices.MAX_WORK_ITEMS:
             return self._run_in_slices(grid, arguments, timed)
         if timed or not self._plain:
-            return self._run_anyhow(grid, arguments, timed)
+            return self._run_in_general(grid, arguments, timed)
         # The usual launch, kept short: all on our own queue, and nothing to copy or to check.
         queue, on_host = device.queue, False
         for position in self._pointers:
@@ -161,31 +161,16 @@ class _BinaryLauncher(Launcher):
             if owner is None and not self._stages:
                 on_host = True
             elif owner is not queue:
-                return self._run_anyhow(grid, arguments, timed)
-        launch = self._kernel, self._pack(arguments), [z, y, x * threads], [1, 1, threads]
-        try:
-            event = (
-                blocking(queue, queue.submit, *launch) if on_host else queue.submit_async(*launch)
-            )
-        except Exception:
-            with sycl.reporting(f"launch {self.name} on the grid {grid}"):
-                raise
+                return self._run_in_general(grid, arguments, timed)
+        packed = self._pack(arguments)
+        event = sycl.submit(queue, self._kernel, packed, grid, threads, on_host)
         if on_host:
             device.synchronize()
         else:
-            device.track(_Work(event, (arguments, launch), None, self._metadata))
+            device.track(_Work(event, (arguments, packed, self._kernel), None, self._metadata))
         return 0.0
 
-    def _pack(self, arguments: Sequence[Any]) -> list[Any]:
-        packed, on_gpu = list(arguments), self._hardware.is_gpu
-        for position in self._pointers:
-            view = packed[position]
-            packed[position] = device_pointer(view) if on_gpu else c_uint64(view.address)
-        for position, pack in self._scalars:
-            packed[position] = pack(packed[position])
-        return packed
-
-    def _run_anyhow(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+    def _run_in_general(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device = self._hardware
         owners = self._queues_of(arguments)
         queue = next((owner for owner in owners if owner is not device.queue), device.queue)
@@ -214,8 +199,9 @@ class _BinaryLauncher(Launcher):
     def _sliced(self) -> "_BinaryLauncher":
         of = self.compilation
         source = slices.SlicedSource(of.unchanged_source())
-        sliced = Compilation(source, of.target, of.options, of.emulated)
-        launcher = _BinaryLauncher(self._hardware, sliced, self.names)
+        launcher = _BinaryLauncher(
+            self._hardware, self.device.compile(source, of.options), self.names
+        )
         launcher.prepare()
         return launcher
 
@@ -254,14 +240,11 @@ class _BinaryLauncher(Launcher):
         status = words = None
         if self._metadata.status_buffer:
             status, words = np.zeros(4, np.int32), sycl.allocate(queue, 16)
-            zeroed = [queue.memcpy_async(words, status.view(np.uint8), 16)]
+            zeroed = queue.memcpy_async(words, status.view(np.uint8), 16)
+            if not queue.is_in_order:
+                blocking(queue, zeroed.wait)
             packed.append(words if device.is_gpu else c_uint64(sycl.address_of(words)))
-        else:
-            zeroed = None
-        x, y, z = grid
-        with sycl.reporting(f"launch {self.name} on the grid {grid}"):
-            ranges = [z, y, x * self._threads], [1, 1, self._threads]
-            event = last = queue.submit_async(kernel, packed, *ranges, zeroed)
+        event = last = sycl.submit(queue, kernel, packed, grid, self._threads, wait=False)
         if status is not None:
             last = queue.memcpy_async(status.view(np.uint8), words, 16, [event])
         views = [arguments[position] for position in self._pointers]

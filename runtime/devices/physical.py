@@ -66,7 +66,7 @@ def _without(target: Target, *features: Feature) -> Target:
     return target if target.has(Feature.DPAS) else target.without(*_KINDS_OF_DPAS)
 
 
-class LiveDevice(Hardware):
+class PhysicalDevice(Hardware):
     """One that runs its own code. When the driver refuses a feature, the device does without it."""
 
     def __init__(self, name: str, hardware: Any, target: Target) -> None:
@@ -119,7 +119,7 @@ class LiveDevice(Hardware):
         return best
 
 
-class Gpu(LiveDevice):
+class Gpu(PhysicalDevice):
     is_gpu = True
 
     @staticmethod

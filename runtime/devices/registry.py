@@ -3,10 +3,10 @@
 import os
 import threading
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -17,13 +17,14 @@ from ...core.toolchain import find_tool
 from .. import sycl
 from ..arguments.views import views_among
 from ..sycl.level_zero import properties_of
-from .base import Device, setting
+from .base import Device
 from .hardware import Hardware
 from .interpreted import Interpreter
-from .physical import Gpu, LiveDevice
+from .observers import setting
+from .physical import Gpu, PhysicalDevice
 from .simulated import TOOLS, Simulator
 
-_NAMES = "gpu, gpu:INDEX, cpu, simulate:TARGET, emulate:TARGET, interpret and interpret:races"
+_GPU_TARGETS = [name for name, target in TARGETS.items() if target.is_gpu]
 _opened: dict[str, Device] = {}
 _opening = threading.RLock()
 
@@ -81,42 +82,66 @@ def _cpu() -> Any:
     raise _missing("Intel's OpenCL CPU device", advice)
 
 
-def _canonical(name: str) -> str:
-    kind, _, detail = name.partition(":")
-    if kind in ("gpu", "xpu") and not detail:  # each rank under torchrun takes its own
-        rank = os.environ.get("LOCAL_RANK", "")
-        return f"gpu:{_gpu_of_rank(int(rank)) if rank.isdecimal() else 0}"
-    if kind in ("gpu", "xpu") and detail.isdecimal():
-        return f"gpu:{int(detail)}"
-    if kind in ("emulate", "simulate") and detail.partition(":")[0] in TARGETS.keys() - {"cpu"}:
-        try:
-            return f"{kind}:{find_target(detail).spec}"
-        except UnsupportedError as error:
-            raise DeviceError(error.message) from None
-    if name in ("cpu", "cpu:0", "interpret", "interpret:races"):
-        return name.removesuffix(":0")
-    targets = ", ".join(name for name, target in TARGETS.items() if target.is_gpu)
-    notes = [f"the devices are {_NAMES}", f"the targets are {targets}"]
-    raise DeviceError(f"there is no device {name!r}", notes=notes)
+def _gpu_number(detail: str) -> str | None:
+    if detail:
+        return str(int(detail)) if detail.isdecimal() else None
+    rank = os.environ.get("LOCAL_RANK", "")  # each rank under torchrun takes its own
+    return str(_gpu_of_rank(int(rank)) if rank.isdecimal() else 0)
 
 
-def _open(name: str) -> Device:
-    kind, _, detail = name.partition(":")
-    if kind == "interpret":
-        return Interpreter(check_races=bool(detail))
-    if kind == "simulate":
-        return Simulator(name, find_target(detail))
-    if kind == "emulate":
-        return Hardware(name, _cpu(), find_target(detail), emulated=True)
-    if kind == "cpu":
-        width = 4 * _cpu().native_vector_width_float
-        return LiveDevice(name, _cpu(), replace(find_target("cpu"), register_bytes=width))
-    if int(detail) < len(_gpus()):
-        return Gpu.open(name, _gpus()[int(detail)])
+def _open_gpu(name: str, number: str) -> Device:
+    if int(number) < len(_gpus()):
+        return Gpu.open(name, _gpus()[int(number)])
     if _gpus():
         raise _missing(name, f"the GPUs are numbered 0 to {len(_gpus()) - 1}")
     advice = "install Intel's GPU driver, or run a GPU's code with simulate:pvc or emulate:pvc"
     raise _missing("an Intel GPU", advice)
+
+
+def _open_cpu(name: str, _: str) -> Device:
+    width = 4 * _cpu().native_vector_width_float
+    return PhysicalDevice(name, _cpu(), replace(find_target("cpu"), register_bytes=width))
+
+
+def _gpu_target(detail: str) -> str | None:
+    try:
+        return find_target(detail).spec if detail.partition(":")[0] in _GPU_TARGETS else None
+    except UnsupportedError as error:
+        raise DeviceError(error.message) from None
+
+
+@dataclass(frozen=True)
+class DeviceKind:
+    """A device's name is that of its kind, and may have a detail after a colon."""
+
+    usage: str
+    canonical: Callable[[str], str | None]  # a detail's one spelling; None if it is wrong
+    open: Callable[[str, str], Device]  # from the name and its detail
+    present: Callable[[], Iterable[object]]  # the details that this machine has
+
+
+KINDS = {
+    "gpu": DeviceKind("gpu, gpu:INDEX", _gpu_number, _open_gpu, lambda: range(len(_gpus()))),
+    "cpu": DeviceKind("cpu", {"": "", "0": ""}.get, _open_cpu, lambda: _cpu() and [""]),
+    "emulate": DeviceKind(
+        "emulate:TARGET",
+        _gpu_target,
+        lambda name, spec: Hardware(name, _cpu(), find_target(spec), emulated=True),
+        lambda: _cpu() and _GPU_TARGETS,
+    ),
+    "simulate": DeviceKind(
+        "simulate:TARGET",
+        _gpu_target,
+        lambda name, spec: Simulator(name, find_target(spec)),
+        lambda: _GPU_TARGETS * all(map(find_tool, TOOLS)),
+    ),
+    "interpret": DeviceKind(
+        "interpret, interpret:races",
+        {"": "", "races": "races"}.get,
+        lambda _, races: Interpreter(check_races=bool(races)),
+        lambda: [""],
+    ),
+}
 
 
 def get_device(name: str | Device | None = None) -> Device:
@@ -125,9 +150,15 @@ def get_device(name: str | Device | None = None) -> Device:
         return current_choice().device
     if isinstance(name, Device):
         return name
+    kind, _, detail = str(name).partition(":")
+    kind = "gpu" if kind == "xpu" else kind
     with _opening:
-        if (canonical := _canonical(str(name))) not in _opened:
-            _opened[canonical] = _open(canonical)
+        if kind not in KINDS or (detail := KINDS[kind].canonical(detail)) is None:
+            usages = ", ".join(each.usage for each in KINDS.values())
+            notes = [f"the devices are {usages}", f"the targets are {', '.join(_GPU_TARGETS)}"]
+            raise DeviceError(f"there is no device {name!r}", notes=notes)
+        if (canonical := f"{kind}:{detail}".rstrip(":")) not in _opened:
+            _opened[canonical] = KINDS[kind].open(canonical, detail)
         return _opened[canonical]
 
 
@@ -180,13 +211,10 @@ def use_device(name: str | Device) -> Generator[Device]:
 def list_devices() -> list[str]:
     """The names of the devices that this machine has."""
     names: list[str] = []
-    with suppress(DeviceError):
-        names += [f"gpu:{index}" for index in range(len(_gpus()))]
-        _cpu()
-        names += ["cpu", *(f"emulate:{name}" for name, t in TARGETS.items() if t.is_gpu)]
-    if all(map(find_tool, TOOLS)):
-        names += [f"simulate:{name}" for name, target in TARGETS.items() if target.is_gpu]
-    return [*names, "interpret"]
+    for name, kind in KINDS.items():
+        with suppress(DeviceError):
+            names += [f"{name}:{detail}".rstrip(":") for detail in kind.present()]
+    return names
 
 
 def synchronize(device: str | Device | None = None) -> None:
@@ -201,7 +229,7 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     views = [
         (index, view)
         for index, view in views_among(arguments)
-        if view.queue is not None or isinstance(view.device, Simulator)
+        if view.queue is not None or (view.device and not view.device.interprets)
     ]
     near = next((view.device for _, view in views if view.device), chosen)
     homes: dict[Device, str] = {}
@@ -211,7 +239,7 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     if len(places) > 1:
         raise LaunchError(f"arrays from two devices: {places[0]}, but {places[1]}")
     home = next(iter(homes), chosen)
-    if isinstance(chosen, Interpreter) or home is chosen:
+    if chosen.interprets or home is chosen:
         return chosen
     if yields_to == "any" or (yields_to == "gpu" and home.is_gpu):
         return home
@@ -221,7 +249,7 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
 
 def _device_on(hardware: Any, near: Device) -> Device:
     """Our device for the one that another library's array lies on."""
-    if isinstance(near, Simulator) or (isinstance(near, Hardware) and near.hardware == hardware):
+    if near.reaches(hardware):
         return near
     if hardware in _gpus():
         return get_device(f"gpu:{_gpus().index(hardware)}")

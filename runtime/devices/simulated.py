@@ -16,13 +16,15 @@ from numpy.typing import NDArray
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
 from ...core.errors import Span, TritonError
+from ...core.limits import ALIGNMENT
 from ...core.targets import Target
 from ...core.toolchain import require_tool
 from ..arguments.elements import scalar_packer
 from ..arguments.staging import on_host, staged_misalignment
-from ..arguments.views import ALIGNMENT, blocks_of, host_bytes, views_among
-from .base import Device, Grid, Launcher, Timing
+from ..arguments.views import blocks_of, host_bytes, views_among
+from .base import Device, Grid, Launcher
 from .launch_report import LaunchReport
+from .observers import Timing
 
 if TYPE_CHECKING:
     from ...compiler.line_table import Origin
@@ -43,10 +45,10 @@ class Simulator(Device):
         #: By address. A kernel may reach any of them through a pointer that it loads.
         self.allocations = WeakValueDictionary[int, NDArray[np.uint8]]()
 
-    def allocate_on_host(self, size: int) -> NDArray[np.uint8]:
-        memory = super().allocate_on_host(size)
-        self.allocations[memory.ctypes.data] = memory
-        return memory
+    def allocate(self, size: int) -> tuple[Any, int]:
+        memory, address = super().allocate(size)
+        self.allocations[address] = memory
+        return memory, address
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _SimulatedLauncher(self, compilation, names)

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ import numpy as np
 from ...compiler.options import parse_options
 from ...compiler.source import IRSource
 from ...core.errors import LaunchError, TritonError
+from ...core.limits import ALIGNMENT
 from ...core.options import Options
-from ..arguments.elements import SIZES, scalar_bits, scalar_from_bits
+from ..arguments.elements import SIZES, BadArgument, scalar_bits, scalar_from_bits
 from ..arguments.snapshots import Memory, Slot, Snapshot
-from ..arguments.views import ALIGNMENT, BadArgument, View
-from ..devices.base import Grid, Launch, Launcher, check_grid
+from ..arguments.views import View
+from ..devices.base import Grid, Launcher, check_grid
+from ..devices.observers import Launch
 
 VERSION = 1
 MANIFEST, IR_FILE, BINARY_FILE = "launch.json", "kernel.ttir", "kernel.spv"
@@ -43,11 +46,11 @@ class Dump:
 @contextmanager
 def dump_launches(folder: str | os.PathLike[str]) -> Generator[None]:
     """Within a `with` block, saves each launch of the process in a new folder under this one."""
-    before, Launcher.dump_folder = Launcher.dump_folder, os.fspath(folder)
+    before, Launcher.dump = Launcher.dump, partial(write_dump, parent=os.fspath(folder))
     try:
         yield
     finally:
-        Launcher.dump_folder = before
+        Launcher.dump = before
 
 
 def write_dump(launch: Launch, parent: str) -> None:

@@ -11,14 +11,13 @@ from ...compiler.metadata import Binary, Metadata, Parameter
 from ...compiler.options import parse_options
 from ...compiler.source import IRSource
 from .. import sycl
-from ..arguments.binder import convert_scalar
-from ..arguments.elements import element_named, scalar_packer
+from ..arguments.elements import convert_scalar, element_named
 from ..arguments.readers import view_of
 from ..arguments.snapshots import Snapshot
 from ..arguments.staging import on_device
 from ..arguments.views import views_among
-from ..devices.base import Grid, check_grid
-from ..devices.hardware import Hardware, device_pointer, timing_queue
+from ..devices.base import Device, Grid, check_grid
+from ..devices.hardware import packer, timing_queue
 from ..sycl.building import build_kernel
 from .format import Dump, DumpError, member, reading
 
@@ -46,9 +45,9 @@ class IntelDump:
         options = parse_options({"num_warps": self.metadata.num_warps})
         return Dump(IRSource.read(self.ir_file), options, self.grid, self.names, self.snapshot)
 
-    def run_binary(self, gpu: Hardware, arguments: Sequence[Any]) -> float:
+    def run_binary(self, gpu: Device, arguments: Sequence[Any]) -> float:
         """Runs their SPIR-V on host arguments, and gives its seconds."""
-        metadata, queue = self.metadata, timing_queue(gpu.queue.sycl_context, gpu.hardware)
+        metadata, queue = self.metadata, timing_queue(gpu.queue.sycl_context, gpu.queue.sycl_device)
         spirv, has_local_memory = _read_spirv(self.binary_file)
         kernel = build_kernel(Binary(spirv, metadata), queue)
         local: list[Any] = []
@@ -58,15 +57,13 @@ class IntelDump:
         if not 0 <= scratch <= 2:
             counts = f"takes {kernel.num_args} arguments, but the dump has {len(arguments)}"
             raise DumpError(f"{self.binary_file} {counts}")
-        threads, (x, y, z) = metadata.num_warps * metadata.threads_per_warp, self.grid
+        threads, pack = (
+            metadata.num_warps * metadata.threads_per_warp,
+            packer(metadata.parameters, True),
+        )
         with on_device(queue, arguments, dict(views_among(arguments))) as staged:
-            packed = [
-                device_pointer(value) if given.type[0] == "*" else scalar_packer(given.type)(value)
-                for given, value in zip(metadata.parameters, staged, strict=True)
-            ]
-            packed += [sycl.allocate(queue, 0)] * scratch + local
-            with sycl.reporting(f"launch {metadata.name}"):
-                event = queue.submit(kernel, packed, [z, y, x * threads], [1, 1, threads])
+            packed = pack(staged) + [sycl.allocate(queue, 0)] * scratch + local
+            event = sycl.submit(queue, kernel, packed, self.grid, threads, wait=True)
         return (event.profiling_info_end - event.profiling_info_start) * 1e-9
 
 

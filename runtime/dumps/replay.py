@@ -8,19 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compiler.compilation import Compilation
 from ...compiler.source import IRSource
 from ...core.errors import InterpreterError, KernelAssertionError
 from ...core.targets import Target
 from ..arguments.elements import FORMATS
 from ..arguments.views import View, views_among
-from ..devices.base import Device, profile
-from ..devices.hardware import Hardware
+from ..devices.base import Device
 from ..devices.launch_report import LaunchReport
+from ..devices.observers import profile
 from ..devices.registry import get_device
-from ..kernel import launch_checked
-from . import format as dumps
-from . import intel as intel_dumps
+from . import format, intel
 from .format import Dump, DumpError
 from .intel import IntelDump
 
@@ -44,11 +41,11 @@ class Tolerance(NamedTuple):
 def open_dump(path: Path) -> Dump | IntelDump:
     """Takes a dump's folder, its manifest, or a folder that has just one dump in it."""
     folder = path.parent if path.is_file() else path
-    if (folder / dumps.MANIFEST).exists():
-        return dumps.read_dump(folder)
-    if (folder / intel_dumps.MANIFEST).exists():
-        return intel_dumps.read_intel_dump(folder)
-    names = dumps.MANIFEST, intel_dumps.MANIFEST
+    if (folder / format.MANIFEST).exists():
+        return format.read_dump(folder)
+    if (folder / intel.MANIFEST).exists():
+        return intel.read_intel_dump(folder)
+    names = format.MANIFEST, intel.MANIFEST
     inner = sorted(found.parent for name in names for found in folder.glob(f"*/{name}"))
     if len(inner) == 1:
         return open_dump(inner[0])
@@ -61,17 +58,16 @@ def replay(dump: Dump | IntelDump, device: Device, repeat: int = 1) -> Outcome:
     """Each run starts from the saved arguments. The time is the fastest run's."""
     arguments: list[Any] = []
     times: list[float] = []
-    if isinstance(dump, IntelDump) and isinstance(device, Hardware) and device.is_gpu:
+    if isinstance(dump, IntelDump) and device.is_gpu:
         for _ in range(repeat):
             times.append(dump.run_binary(device, arguments := dump.snapshot.restore()))
         arrays = {dump.names[index]: view for index, view in views_among(arguments)}
         return Outcome(f"the SPIR-V in {dump.binary_file}", min(times), arrays, list(arrays))
     dump = dump.from_ir() if isinstance(dump, IntelDump) else dump
-    compilation = Compilation(dump.source, device.target, dump.options, device.emulated)
-    launcher = device.launcher(compilation, dump.names)
+    launcher = device.launcher(device.compile(dump.source, dump.options), dump.names)
     with profile() as recorded:
         for _ in range(repeat):
-            launch_checked(launcher, dump.grid, arguments := dump.snapshot.restore(), dump.names)
+            launcher.launch_checked(dump.grid, arguments := dump.snapshot.restore(), dump.names)
     seconds = min((launch.seconds for launch in recorded.launches), default=0.0)
     arrays = {dump.names[index]: view for index, view in views_among(arguments)}
     outputs = [dump.names[index] for index in launcher.written]

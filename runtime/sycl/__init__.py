@@ -9,9 +9,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from ...core.errors import DeviceError
+from ...core.limits import ALIGNMENT
 from ...core.system import register_cpu_runtime
-from ..arguments.views import ALIGNMENT
-from .waiting import blocking
+from .waiting import STACK, blocking
 
 _QUEUE_CAPSULE = b"SyclQueueRef"  # a capsule does not copy its name
 _new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
@@ -97,6 +97,29 @@ def copy(queue: Any, destination: Any, source: Any, size: int) -> None:
 
 def clear(queue: Any, address: int, size: int) -> None:
     blocking(queue, memory_at(queue, address, size).memset)
+
+
+def submit(
+    queue: Any,
+    kernel: Any,
+    arguments: list[Any],
+    grid: tuple[int, int, int],
+    group: int,
+    wait: bool,
+) -> Any:
+    """Launches a grid of work-groups of so many work-items, and gives the event."""
+    x, y, z = grid
+    # One axis is a microsecond quicker than three.
+    items, local = ([x * group], [group]) if y == z == 1 else ([z, y, x * group], [1, 1, group])
+    try:
+        if not wait:
+            return queue.submit_async(kernel, arguments, items, local)
+        if STACK.is_small:
+            return blocking(queue, queue.submit, kernel, arguments, items, local)
+        return queue.submit(kernel, arguments, items, local)
+    except Exception:  # entering a context manager would slow every launch
+        with reporting(f"launch {kernel.get_function_name()} on the grid {grid}"):
+            raise
 
 
 @lru_cache(maxsize=256)

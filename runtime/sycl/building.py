@@ -1,23 +1,19 @@
-"""What dpctl does not offer, taken from the drivers' C interfaces: build logs and native binaries.
-
-The native handles come through libsycl's C++ symbols. Where those are missing, kernels are built
-from SPIR-V each time and a failed build has no log.
-"""
+"""Builds kernels. Build logs and native binaries, which dpctl lacks, come from the drivers."""
 
 import contextlib
 import ctypes
 from collections.abc import Callable
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p, py_object
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from ...compiler import cache as disk
 from ...compiler.metadata import Binary
 from ...core.errors import DeviceError
-from ...core.system import driver_library, sycl_library
+from ...core.system import driver_library
 from .. import sycl
 from .extensions import declared_in, refused_by
+from .native_handles import handle_of, kernel_from_handle, new_handle
 
 _UNAVAILABLE = (OSError, AttributeError, KeyError)
 _DEVICE_EXTENSIONS, _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1030, 0x1165, 0x1166, 0x1183
@@ -67,34 +63,16 @@ def opencl_extensions(hardware: Any) -> set[str]:
     if hardware.backend.name == "opencl":
         with contextlib.suppress(*_UNAVAILABLE):
             ask = _library("opencl").clGetDeviceInfo
-            return set(_text(ask, _handle("6device", hardware), _DEVICE_EXTENSIONS).split())
+            return set(_text(ask, handle_of(hardware), _DEVICE_EXTENSIONS).split())
     return set()
 
 
 _library = cache(driver_library)
 
 
-@cache
-def _libsycl() -> ctypes.CDLL:
-    return sycl_library(Path(sycl.dpctl().__file__).parent)
-
-
-def _make(function: Any, *arguments: Any) -> c_void_p:
-    """Calls a function that returns a handle."""
-    function.restype = c_void_p
-    if not (handle := function(*arguments)):
-        raise OSError(f"{function.__name__} failed")
-    return c_void_p(handle)
-
-
 def _check(status: int) -> None:
     if status:
         raise OSError(f"the driver returned {status}")
-
-
-def _handle(mangled_class: str, wrapper: Any) -> c_void_p:
-    get_native = getattr(_libsycl(), f"_ZNK4sycl3_V1{mangled_class}9getNativeEv")
-    return _make(get_native, c_void_p(wrapper.addressof_ref()))
 
 
 def _text(ask: Callable[..., int], *subject: Any) -> str:
@@ -107,7 +85,7 @@ def _text(ask: Callable[..., int], *subject: Any) -> str:
 
 def _native_binary(kernel: Any) -> bytes:
     cl, program = _library("opencl"), c_void_p()
-    handle = _handle("6kernel", kernel)
+    handle = handle_of(kernel)
     try:
         _check(cl.clGetKernelInfo(handle, 0x1194, c_size_t(8), byref(program), None))
         size = c_size_t()  # one device's: the call fails in a context of several
@@ -122,35 +100,24 @@ def _native_binary(kernel: Any) -> bytes:
 
 def _kernel_from_native(queue: Any, native: bytes, name: str, flags: str) -> Any:
     cl, context = _library("opencl"), queue.sycl_context
-    construct = _libsycl()._ZN4sycl3_V16kernelC1EP10_cl_kernelRKNS0_7contextE
-    wrap = _kernel_wrapper()
-    device = _handle("6device", queue.sycl_device)
+    device = handle_of(queue.sycl_device)
     image = byref(c_size_t(len(native))), byref(c_char_p(native))
-    home = _handle("7context", context)
-    program = _make(cl.clCreateProgramWithBinary, home, 1, byref(device), *image, None, None)
+    home = handle_of(context)
+    program = new_handle(cl.clCreateProgramWithBinary, home, 1, byref(device), *image, None, None)
     try:
         _check(cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None))
-        handle = _make(cl.clCreateKernel, program, name.encode(), None)
+        handle = new_handle(cl.clCreateKernel, program, name.encode(), None)
     except OSError:
         cl.clReleaseProgram(program)
         raise
     # The program is never released: SYCL asks the kernel for it, and throws if it is gone.
-    room = ctypes.create_string_buffer(64)  # a sycl::kernel is one shared pointer
-    construct(room, handle, c_void_p(context.addressof_ref()))
-    return wrap(ctypes.addressof(room), name.encode())
-
-
-@cache
-def _kernel_wrapper() -> Callable[[int, bytes], Any]:
-    """`SyclKernel_Make` of dpctl's C interface."""
-    capsule = sycl.dpctl().program._program.__pyx_capi__["SyclKernel_Make"]
-    return ctypes.PYFUNCTYPE(py_object, c_void_p, c_char_p)(sycl.capsule_contents(capsule)[1])
+    return kernel_from_handle(handle, context, name)
 
 
 def _opencl_log(queue: Any, spirv: bytes, flags: str) -> str:
-    cl, device = _library("opencl"), _handle("6device", queue.sycl_device)
-    context = _handle("7context", queue.sycl_context)
-    program = _make(cl.clCreateProgramWithIL, context, spirv, c_size_t(len(spirv)), None)
+    cl, device = _library("opencl"), handle_of(queue.sycl_device)
+    context = handle_of(queue.sycl_context)
+    program = new_handle(cl.clCreateProgramWithIL, context, spirv, c_size_t(len(spirv)), None)
     try:
         cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None)
         return _text(cl.clGetProgramBuildInfo, program, device, _BUILD_LOG)
@@ -170,7 +137,7 @@ def _level_zero_log(queue: Any, spirv: bytes, flags: str) -> str:
     description = _ModuleDescription(
         _MODULE_DESCRIPTION, None, 0, len(spirv), spirv, flags.encode()
     )
-    where = _handle("7context", queue.sycl_context), _handle("6device", queue.sycl_device)
+    where = handle_of(queue.sycl_context), handle_of(queue.sycl_device)
     if not ze.zeModuleCreate(*where, byref(description), byref(module), byref(log)):
         ze.zeModuleDestroy(module)
     _check(ze.zeModuleBuildLogGetString(log, byref(size), None))

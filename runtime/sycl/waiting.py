@@ -1,7 +1,8 @@
 """Calls that wait for a queue.
 
 A thread that waits for the CPU device runs its programs, whichever thread launched them. Their
-tiles lie on the stack, which the driver takes to have 8 MiB. So a smaller thread has another wait.
+tiles lie on the stack, which the driver takes to have 8 MiB. A thread with less stack hands the
+wait to one that has 16 MiB.
 """
 
 import threading
@@ -23,12 +24,12 @@ class _Stack(threading.local):
         return stack_bytes() < _ENOUGH
 
 
-_stack = _Stack()
+STACK = _Stack()
 
 
 def blocking(queue: Any, call: Callable[..., Any], *arguments: Any) -> Any:
     """Makes a call that waits for work on this queue."""
-    if not (_stack.is_small and queue.sycl_device.is_cpu):
+    if not (STACK.is_small and queue.sycl_device.is_cpu):
         return call(*arguments)
     outcome: Future[Any] = Future()
 

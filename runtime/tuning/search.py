@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...core.errors import TritonError
-from ..devices.base import Launch, aside, capture, profile
+from ..devices.observers import Launch, capture, profile, unobserved
 from ..sycl import OutOfMemory
 from .trials import NotIsolated, compile_all, first_runs
 
@@ -69,7 +69,7 @@ class _Progress:
             print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
-@aside()
+@unobserved()
 def exhaustive_search(
     configs: Iterable[Any],
     launch: Callable[[Any], object],

@@ -19,7 +19,7 @@ from ...core.errors import DeviceError, TritonError
 from ...core.system import child_python, large_temporary_folder, usable_cores
 from ..arguments.snapshots import FileSnapshot
 from ..arguments.views import View, blocks_of, views_among
-from ..devices.base import Launch
+from ..devices.observers import Launch
 from .worker import RUNNING, Job, Step, serve
 
 MOST_WORKERS = 8

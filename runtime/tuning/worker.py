@@ -16,7 +16,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...compiler.compilation import Compilation
 from ...compiler.source import IRSource
 from ...core.errors import InternalError, TritonError
 from ...core.options import Options
@@ -46,7 +45,7 @@ def try_out(job: Job, answer: Callable[[Any], None]) -> float:
     os.environ["XPU_CACHE_DIR"] = job.cache_folder
     launchers = [
         (device := get_device(step.device)).launcher(
-            Compilation(step.source, device.target, step.options, device.emulated), step.names
+            device.compile(step.source, step.options), step.names
         )
         for step in job.steps
     ]

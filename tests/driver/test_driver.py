@@ -106,7 +106,7 @@ def test_an_unknown_extension_costs_only_its_feature(under, tmp_path, unknown, s
     assert ("25.35" in err) == (unknown != [PREDICATED_IO])
     script = f"""
         from xdsl_xpu.runtime.sycl import extensions
-        from xdsl_xpu.runtime.sycl import building as native
+        from xdsl_xpu.runtime.sycl import building
         from xdsl_xpu.tools import info
 
         del extensions._probe  # the answers are cached
@@ -115,7 +115,7 @@ def test_an_unknown_extension_costs_only_its_feature(under, tmp_path, unknown, s
             spirv=extensions._empty_module({unknown[0]!r})
         )
         with pytest.raises(xpu.DeviceError, match="does not take {unknown[0]}"):
-            native.build_kernel(for_another_driver, xpu.get_device().queue)
+            building.build_kernel(for_another_driver, xpu.get_device().queue)
     """
     assert under("bmg", script, **settings)[0].count("its driver lacks") == len(unknown)
 

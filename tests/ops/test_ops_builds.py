@@ -5,7 +5,7 @@ import torch
 import xdsl_xpu
 from ops_cases import CASES, Case, is_float
 from xdsl_xpu import ops
-from xdsl_xpu.runtime.devices.base import capture
+from xdsl_xpu.runtime.devices.observers import capture
 
 
 def scaled(format, group_size=None):

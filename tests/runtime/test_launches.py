@@ -13,7 +13,7 @@ import xdsl_xpu.language as tl
 from launch_kit import add, fresh, put, python
 from xdsl_xpu.compiler import cache, driver
 from xdsl_xpu.runtime.arguments.descriptors import TensorDescriptor
-from xdsl_xpu.runtime.sycl import building as native
+from xdsl_xpu.runtime.sycl import building
 
 on_cpu = pytest.mark.devices("cpu")
 POINTERS = dict.fromkeys(["x", "y", "out"], "*fp32")
@@ -186,11 +186,11 @@ def test_a_crash_in_a_pass_names_it():
 
 @on_cpu
 def test_a_failed_build_shows_the_drivers_log(device):
-    from test_live_gpu import dot_source
+    from test_physical_gpu import dot_source
 
     binary = xpu.compile(dot_source(), "pvc")._compilation.binary
     with pytest.raises(xpu.DeviceError, match=r"(?s)cannot build.*its log:.*[Uu]nsupported"):
-        native.build_kernel(binary, xpu.get_device().queue)
+        building.build_kernel(binary, xpu.get_device().queue)
 
 
 @pytest.mark.parametrize("name", ["cuda", "gpu:99", "emulate", "emulate:cpu", "emulate:pvc:x", ""])

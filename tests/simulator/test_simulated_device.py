@@ -13,7 +13,7 @@ import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from opencl_kit import build, launch, runner
 from xdsl_xpu.core.toolchain import require_tool, run_tool
-from xdsl_xpu.runtime.devices import registry as devices
+from xdsl_xpu.runtime.devices import registry
 from xdsl_xpu.simulator import Kernel, data_port, kernel, zebin
 from xdsl_xpu.tools import run
 
@@ -190,7 +190,7 @@ def test_arrays_of_the_simulator_stay_there():
 def test_without_the_tools_the_error_gives_the_command(monkeypatch, tmp_path):
     tools = os.path.dirname(require_tool("iga64"))
     with monkeypatch.context() as patch:
-        patch.setattr(devices, "_opened", {})
+        patch.setattr(registry, "_opened", {})
         patch.setenv("PATH", "")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
         assert "simulate:pvc" not in xpu.list_devices()

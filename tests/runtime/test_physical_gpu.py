@@ -13,7 +13,7 @@ from launch_kit import ROOT
 from xdsl_xpu.core.targets import Feature, find_target
 from xdsl_xpu.dialects.spirv_grammar import CAPABILITIES
 from xdsl_xpu.runtime import sycl
-from xdsl_xpu.runtime.devices import physical as live
+from xdsl_xpu.runtime.devices import physical
 from xdsl_xpu.runtime.sycl import extensions
 from xdsl_xpu.runtime.sycl.extensions import EXTENSIONS
 from xdsl_xpu.runtime.sycl.level_zero import Properties
@@ -39,7 +39,7 @@ def check_dot(size):
 @pytest.mark.devices("cpu")
 def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
     hardware = xpu.get_device().hardware
-    gpu = live.Gpu("gpu:0", hardware, find_target("pvc"))
+    gpu = physical.Gpu("gpu:0", hardware, find_target("pvc"))
     with xpu.use_device(gpu), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         kernel = check_dot(32)
@@ -53,9 +53,9 @@ def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
 @pytest.mark.devices("cpu")
 def test_what_the_device_does_not_report_is_never_tried(device, monkeypatch):
     monkeypatch.setattr(sycl, "pci_id", lambda _: 0x0BD5)
-    monkeypatch.setattr(live, "properties_of", lambda _: Properties({}))
-    monkeypatch.setattr(live, "refused_by", lambda *_: [])
-    gpu = live.Gpu.open("gpu:0", xpu.get_device().hardware)
+    monkeypatch.setattr(physical, "properties_of", lambda _: Properties({}))
+    monkeypatch.setattr(physical, "refused_by", lambda *_: [])
+    gpu = physical.Gpu.open("gpu:0", xpu.get_device().hardware)
     assert gpu.target.spec.startswith("pvc:no_block_io:no_dpas:no_dpas_tf32")
     with xpu.use_device(gpu):
         assert xpu.runtime.driver.active.get_current_target().backend == "xpu"
@@ -70,18 +70,18 @@ def test_pci_ids_are_the_last_resort():
     known = {0x0BD5: "pvc", 0xE20B: "bmg", 0x64A0: "lnl", 0xB080: "ptl", 0xD750: "ptl"}
     known |= {0x0BD4: "pvc:no_dpas:no_dpas_tf32", 0x1234: "bmg:no_block_io:no_dpas:no_dpas_tf32"}
     for pci_id, spec in known.items():
-        assert live.hardware_target(described(), pci_id, Properties({})).spec == spec
-    meteor_lake = live.hardware_target(described([8, 16]), 0x7D55, Properties({}))
+        assert physical.hardware_target(described(), pci_id, Properties({})).spec == spec
+    meteor_lake = physical.hardware_target(described([8, 16]), 0x7D55, Properties({}))
     assert meteor_lake.spec == "dg2:no_bf16_conversion:no_dpas:with_f64"
     assert find_target(meteor_lake.spec) == meteor_lake
 
 
 def test_what_a_device_reports_overrides_its_id():
     small = described(has_aspect_fp64=False, local_mem_size=65536, max_work_group_size=512)
-    target = live.hardware_target(small, 0xE20B, Properties({Feature.BLOCK_IO: False}, (20, 4)))
+    target = physical.hardware_target(small, 0xE20B, Properties({Feature.BLOCK_IO: False}, (20, 4)))
     assert target.spec == "lnl:no_block_io:no_f64:local_memory65536:max_work_group512"
     future = Properties({Feature.DPAS: True, Feature.BLOCK_IO: True}, (40, 0))
-    assert live.hardware_target(described(), 0x1234, future).spec == "bmg"
+    assert physical.hardware_target(described(), 0x1234, future).spec == "bmg"
 
 
 def test_every_extension_that_a_kernel_may_declare_is_probed_and_in_the_manual():
