@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from .broadcasts import HideBroadcasts, check_broadcasts
+from .division import check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
 from .operands import HideOperands, check_operands
@@ -27,5 +28,6 @@ def check_igc_rules(module: ModuleOp) -> None:
     """Raises an InternalError for valid SPIR-V that IGC may miscompile: see docs/igc-faults.md."""
     check_predication(module)
     check_broadcasts(module)
+    check_divisions(module)
     check_operands(module)
     check_vectors(module)

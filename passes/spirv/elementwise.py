@@ -8,6 +8,7 @@ from ...dialects.hints import Hint
 from ...dialects.spirv_grammar import OPENCL
 from ...dialects.types import format_of
 from .code import Code, lower, type_of, unlowered
+from .division import divide
 from .graph import BOOL, I8, I32, Node, Type
 from .registers import Registers, gather, pieces, registers_of, widened
 
@@ -70,7 +71,9 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
     def build(*operands: Node) -> Node:
         if kind.startswith("Shift"):
             operands = operands[0], _shift_count(code, operands[1])
-        elif name in ("divsi", "divui", "remsi", "remui"):
+        elif name in ("divsi", "divui", "remsi", "remui") and not _is_safe_divisor(operands[1]):
+            if code.on_gpu:
+                return divide(code, *operands, signed=name.endswith("si"))[name.startswith("rem")]
             operands = operands[0], _divisor(code, *operands, signed=name.endswith("si"))
         elif kind == "FDiv" and given.width == 64 and code.on_gpu:
             operands = operands[0], _kept_wide(code, operands[1])
@@ -94,11 +97,14 @@ def _shift_count(code: Code, count: Node) -> Node:
     return code.pure("BitwiseAnd", count.type, count, code.constant(width - 1, count.type))
 
 
+def _is_safe_divisor(divisor: Node) -> bool:
+    minus_one = (1 << divisor.type.width) - 1
+    return divisor.kind == "Constant" and not {0, minus_one} & set(divisor.literals)
+
+
 def _divisor(code: Code, dividend: Node, divisor: Node, signed: bool) -> Node:
     """One, in place of a divisor that would make the division undefined."""
     given = divisor.type
-    if divisor.kind == "Constant" and not {0, (1 << given.width) - 1} & set(divisor.literals):
-        return divisor
     flags = BOOL.times(given.length)
 
     def equals(value: Node, number: int) -> Node:

@@ -1,8 +1,7 @@
-"""Keeps IGC from deriving one integer result from another: see docs/igc-faults.md.
+"""Keeps IGC from pairing the halves of a 64-bit product: see docs/igc-faults.md.
 
-It takes an unsigned quotient for the signed one of the same operands, derives that of `x + 1` from
-that of `x` even if the sum wraps, and garbles a 64-bit product when it makes both halves at once.
-So the rule is: such an op has an opaque copy as its first operand, which IGC relates to no other.
+On cri it makes both at once, and garbles the high one. So the rule is: a 64-bit high product has
+an opaque copy as its first operand, which IGC relates to no other.
 """
 
 from xdsl.context import Context
@@ -19,7 +18,7 @@ from .scalars import COPY
 
 
 class HideOperands(Pass):
-    """Gives an opaque operand to unsigned divisions by a variable, and to 64-bit high products."""
+    """Gives an opaque operand to each 64-bit high product."""
 
     name = "hide-operands"
 
@@ -35,12 +34,10 @@ def check_operands(module: ModuleOp) -> None:
     """Raises an InternalError if the module breaks the rule."""
     for function in functions_for_igc(module):
         for op in _unsafe_ops(function):
-            raise error_at(op, InternalError, f"IGC could derive {op.name} from another result")
+            raise error_at(op, InternalError, f"IGC could pair {op.name} with its low half")
 
 
 def _is_at_risk(op: Operation) -> bool:
-    if op.name in ("spirv.UDiv", "spirv.UMod"):
-        return not made_by(op.operands[1], "Constant")
     return op.name in ("spirv.CL.u_mul_hi", "spirv.CL.s_mul_hi") and bits_of(op.results[0]) == 64
 
 

@@ -1,16 +1,14 @@
 // RUN: xpu-opt %s --lower-to-spirv --hide-operands | filecheck %s
 
-// Only the unsigned division by a variable gets a copy.
-// CHECK-LABEL: "quotients"
+// Only the 64-bit product gets a copy.
+// CHECK-LABEL: "products"
 // CHECK: %[[COPY:.*]] = spirv.BitwiseXor
-// CHECK-NEXT: spirv.UDiv %[[COPY]],
+// CHECK-NEXT: spirv.CL.u_mul_hi %[[COPY]],
 // CHECK-NOT: spirv.BitwiseXor
 // CHECK: spirv.Return
-tt.func public @quotients(%p: i64, %x: i32, %y: i32) {
-  %seven = arith.constant 7 : i32
-  %0 = arith.divui %x, %y : i32
-  %1 = arith.divsi %0, %y : i32
-  %2 = arith.remui %1, %seven : i32
-  xe.store %p, %y, %2 {alignment = 4 : i32}
+tt.func public @products(%p: i64, %x: i64, %y: i32) {
+  %0 = tt.mulhiui %x, %p : i64
+  %1 = tt.mulhiui %y, %y : i32
+  xe.store %0, %y, %1 {alignment = 4 : i32}
   tt.return
 }
