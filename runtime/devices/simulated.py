@@ -55,15 +55,16 @@ class Simulator(Device):
 
 
 def _buffer(
-    start: int, stop: int, address: int, name: str, writable: bool, owner: Any = None
+    memory: NDArray[np.uint8], addresses: Iterable[int], name: str, writable: bool
 ) -> Buffer:
     """Host memory in place, with the whole words around its ends."""
     from ...simulator import Buffer
 
+    start, stop = memory.ctypes.data, memory.ctypes.data + memory.size
     before, after = start % _WORD, -stop % _WORD
-    data = host_bytes(start - before, stop + after, owner)
-    aliases = [start - before] * (address != start)  # for a table of pointers that the host made
-    return Buffer(address - before, data, name, writable, (before, after), aliases)
+    data = host_bytes(start - before, stop + after, memory)
+    first, *aliases = (address - before for address in addresses)
+    return Buffer(first, data, name, writable, (before, after), aliases)
 
 
 class _SimulatedLauncher(Launcher):
@@ -113,7 +114,7 @@ class _SimulatedLauncher(Launcher):
 
         metadata, status = self._metadata, np.zeros(4, np.int32)
         with on_host(arguments, self.written) as local:
-            addresses, buffers = self._place(local)
+            addresses, buffers = self._place(local, arguments)
             packed = [
                 addresses[position].to_bytes(8, "little")
                 if position in addresses
@@ -129,8 +130,13 @@ class _SimulatedLauncher(Launcher):
             raise failure
         return execution
 
-    def _place(self, arguments: Sequence[Any]) -> tuple[dict[int, int], list[Buffer]]:
-        """The address of each array argument, by position, and all that the kernel may access."""
+    def _place(
+        self, arguments: Sequence[Any], given: Sequence[Any]
+    ) -> tuple[dict[int, int], list[Buffer]]:
+        """The address of each array argument, by position, and all that the kernel may access.
+
+        `arguments` are those `given`, with host copies of another library's device memory.
+        """
         addresses: dict[int, int] = {}
         buffers: list[Buffer] = []
         views = views_among(arguments)
@@ -141,16 +147,17 @@ class _SimulatedLauncher(Launcher):
             inside = {at: view.address for at, view in views if start <= view.address < stop}
             addresses |= inside
             writable = not inside or bool(inside.keys() & self.written)
-            buffers.append(_buffer(start, stop, start, self._named(inside), writable, memory))
+            buffers.append(_buffer(memory, [start], self._named(inside), writable))
         hosted = blocks_of((at, view) for at, view in views if at not in addresses)
         for number, block in enumerate(hosted):
             half = (block.stop - block.start) // 2 // ALIGNMENT * ALIGNMENT
             address = _FIRST_ADDRESS + number * _APART - half + staged_misalignment(block)
             addresses |= {at: address + v.address - block.start for at, v in block.views.items()}
             writable = bool(block.views.keys() & self.written)
-            buffers.append(
-                _buffer(block.start, block.stop, address, self._named(block.views), writable)
-            )
+            at, view = next(iter(block.views.items()))
+            home = block.start + given[at].address - view.address  # for a table of pointers
+            memory = host_bytes(block.start, block.stop)
+            buffers.append(_buffer(memory, [address, home], self._named(block.views), writable))
         return addresses, buffers
 
     def _named(self, positions: Iterable[int]) -> str:

@@ -90,3 +90,13 @@ def test_a_failed_assert_is_an_exception_and_the_device_lives_on(device):
 def test_asserts_cost_nothing_unless_they_are_asked_for(device):
     compiled = guarded[(2,)](out := np.zeros(512, np.int32), 3, -7)
     assert out.all() and "tt.assert" not in compiled.asm["ttir"]
+
+
+@pytest.mark.devices("cpu", "simulate:pvc")
+def test_a_kernel_that_prints_cannot_have_the_builtins_name(device):
+    @triton.jit
+    def printf(x):
+        tl.device_print("x", x)
+
+    with pytest.raises(triton.UnsupportedError, match="cannot be named printf"):
+        printf[1,](2)

@@ -12,8 +12,11 @@ import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, fresh, put, python
 from xdsl_xpu.compiler import cache, driver
+from xdsl_xpu.core.targets import find_target
 from xdsl_xpu.runtime.arguments.descriptors import TensorDescriptor
-from xdsl_xpu.runtime.sycl import building
+from xdsl_xpu.runtime.devices import registry
+from xdsl_xpu.runtime.devices.base import Launcher
+from xdsl_xpu.runtime.sycl import building, native_handles
 
 on_cpu = pytest.mark.devices("cpu")
 POINTERS = dict.fromkeys(["x", "y", "out"], "*fp32")
@@ -253,3 +256,47 @@ def test_memory_stays_flat_over_100000_launches(device):
     launch(50_000)
     assert resident() - before < 2 << 20
     assert host[0] == total.numpy()[0] == 52_000
+
+
+def test_a_device_without_a_queue_is_one_class_and_one_row(monkeypatch):
+    class Counting(xpu.Device):
+        description, target, launched = "counts its programs", find_target("bmg"), 0
+
+        def __init__(self, name, detail):
+            self.name = name
+
+        def launcher(self, compilation, names):
+            return Counter(self, compilation, names)
+
+    class Counter(Launcher):
+        def _load(self):
+            return (metadata := self.compilation.binary.metadata).name, metadata.parameters
+
+        def _run(self, grid, arguments, timed):
+            self.device.launched += grid[0]
+            arguments[0].as_numpy()[:] = arguments[1]
+            return 0.0
+
+    monkeypatch.setattr(registry, "_opened", {})
+    monkeypatch.setitem(
+        registry.KINDS, "count", registry.DeviceKind("count", str, Counting, lambda: [""])
+    )
+    assert "count" in xpu.list_devices()
+    with xpu.use_device("count") as device:
+        compiled = put[3,](out := xpu.zeros(2, "int32"), 7)
+    assert (device.launched, compiled.metadata.target, out.numpy().tolist()) == (3, "bmg", [7, 7])
+    with xpu.use_device("cpu"), pytest.raises(xpu.LaunchError, match="'out' is on count"):
+        put[3,](out, 7)
+
+
+@pytest.mark.devices("cpu")
+def test_a_libsycl_that_was_not_tested_is_left_alone(device, monkeypatch):
+    queue = xpu.get_device().queue
+    assert native_handles.handle_of(queue.sycl_device)
+    monkeypatch.setattr(native_handles, "_TESTED", ())
+    monkeypatch.setattr(native_handles, "_libsycl", native_handles._libsycl.__wrapped__)
+    with pytest.raises(OSError, match=r"libsycl\.so\.\d+ has not been tested"):
+        native_handles.handle_of(queue.sycl_device)
+    for _ in range(2):  # the second would come from the cache of native binaries
+        fresh(put)[1,](out := np.zeros(1, np.int32), 5)
+        assert out[0] == 5
