@@ -77,10 +77,10 @@ def opaque_copy(
     return copy
 
 
-def replace_by_copy(op: Operation, zero: SSAValue) -> None:
+def replace_by_copy(op: Operation, zero: SSAValue, kind: str = "BitwiseOr") -> None:
     """Gives all users of an op's result one opaque copy of it."""
     uses, after = list(op.results[0].uses), op.next_op
     assert after is not None
-    copy = opaque_copy(op.results[0], zero, after, "BitwiseOr")
+    copy = opaque_copy(op.results[0], zero, after, kind)
     for use in uses:
         use.operation.operands[use.index] = copy
