@@ -9,8 +9,8 @@ from fuzz_checks import check
 from fuzz_kernels import generate, kernels
 from fuzz_shrinking import shrink
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from xdsl_xpu.dialects import arith
 from xdsl_xpu.passes.analysis import indices
-from xdsl_xpu.passes.tile import canonicalize
 
 FOUND = sorted((Path(__file__).parent / "found").glob("*.mlir"))
 SHORT = kernels(most_ops=120)
@@ -59,7 +59,7 @@ def first_failing(words):
 
 
 def test_a_wrong_rewrite_is_caught_and_shrunk(monkeypatch):
-    monkeypatch.setitem(canonicalize._NEUTRAL, "addi", 16)
+    monkeypatch.setattr(arith.BINARY["addi"], "identity", 16)
     text = first_failing("wrong numbers after canonicalize")
     small = shrink(text, lambda text: "wrong numbers" in failure(text), tries=10)
     assert "wrong numbers" in failure(small) and len(small) < len(text)
