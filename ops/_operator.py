@@ -60,9 +60,9 @@ class Operator:
         key: list[Any] = [recording]
         on_host_alone = True
         for name, value in (arguments | outs if outs else arguments).items():
-            if (kind := value.__class__) in _PLAIN:
+            if (cls := type(value)) in _PLAIN:
                 key.append(value)
-            elif read := READERS[kind] if kind in READERS else reader_for(value):
+            elif read := READERS[cls] if cls in READERS else reader_for(value):
                 try:
                     view = read(value)
                 except BadArgument as error:
@@ -70,7 +70,8 @@ class Operator:
                 names.append(name)
                 arrays.append(value)
                 views.append(view)
-                on_host_alone &= (is_here := view.queue is None)
+                if not (is_here := view.queue is None) or view.device:
+                    on_host_alone = False
                 key.append(
                     (name, view.element, *view.shape, *view.strides, view.address & 15, is_here)
                 )
@@ -174,7 +175,7 @@ def empty_like(like: Any, shape: Shape, element: str) -> Any:
             )
         place = {"sycl_queue": like.sycl_queue, "usm_type": like.usm_type}
         return like.__array_namespace__().empty(shape, dtype=name, **place)
-    if (view := view_of(like)).queue is None:
+    if not (view := view_of(like)).is_on_device:
         return np.empty(shape, numpy_dtype(element))
     return empty(shape, _dtype_name(element), device_for([view], ["x"]))
 

@@ -32,7 +32,8 @@ class KernelInterface:
         return cls
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return partial(untraced(self.run), grid=grid, warmup=False)
+        run = untraced(self.run)  # in a partial, a call's own `warmup=` would override ours
+        return lambda *args, **kwargs: run(*args, grid=grid, warmup=False, **kwargs)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles without running. A dtype may stand for an array."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ..compiler.compilation import Compilation
@@ -21,10 +21,8 @@ from .devices.registry import device_for, get_device
 if TYPE_CHECKING:
     from ..compiler.report import Report
 
-if _folder := os.environ.get("XPU_DUMP_DIR"):
-    from .dumps.format import write_dump
-
-    Launcher.dump = partial(write_dump, parent=_folder)
+if os.environ.get("XPU_DUMP_DIR"):
+    import_module(".dumps.format", __package__)  # which then saves each launch
 
 
 def for_user(error: TritonError | BadArgument) -> TritonError:

@@ -6,6 +6,7 @@ a signature.
 """
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -21,7 +22,7 @@ from ...language.constants import constexpr
 from ...language.kernel import KernelFunction, fingerprint
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar, element_named
-from .readers import ELEMENTS, Reader, reader_for
+from .readers import ELEMENTS, READERS, Reader, reader_for, view_of
 
 CONSTANT, TUPLE = "constexpr", "tuple"
 
@@ -102,9 +103,8 @@ def _tuple(value: tuple[Any, ...], mode: Mode, passed: list[Any]) -> Key:
 
 
 def _first_of_its_type(value: Any, mode: Mode, passed: list[Any]) -> Key:
-    kind = cast(type[Any], type(value))
-    BINDINGS[kind] = _binding_for(value)
-    return BINDINGS[kind](value, mode, passed)
+    bind = BINDINGS[cast(Any, type(value))] = _binding_for(value)
+    return bind(value, mode, passed)
 
 
 def _binding_for(value: Any) -> Binding:
@@ -120,27 +120,17 @@ def _binding_for(value: Any) -> Binding:
         return _constant
     if isinstance(value, np.generic):
         return partial(_typed_number, ELEMENTS[cast(Any, value).dtype])
-    if read := reader_for(value):
-        return _array(read)
+    if reader_for(value):
+        return _array(READERS.get(cast(Any, type(value))) or view_of)
     raise BadArgument(
         f"is of type {type(value).__name__}; a kernel takes arrays, numbers, None and tuples of "
         "them, and anything else only as a tl.constexpr"
     )
 
 
-class _Bindings(dict[type[Any], Binding]):
-    def __missing__(self, kind: type[Any]) -> Binding:
-        return _first_of_its_type
-
-
-BINDINGS = _Bindings(
-    {
-        int: _integer,
-        bool: partial(_number, "i1"),
-        float: partial(_number, "fp32"),
-        type(None): _constant,
-    }
-)
+BINDINGS = defaultdict[type[Any], Binding](lambda: _first_of_its_type)
+BINDINGS.update({int: _integer, type(None): _constant})
+BINDINGS.update({bool: partial(_number, "i1"), float: partial(_number, "fp32")})
 
 
 def _annotated(annotation: str, value: Any, mode: Mode, passed: list[Any]) -> Key:

@@ -102,31 +102,31 @@ def _read_usm(array: Any) -> View:
     return View(array, address, element, shape, strides, readonly, queue)
 
 
-READERS: dict[type[Any], Reader | None] = {}
+_INTERFACES: dict[str, Reader] = {
+    "__xpu_view__": methodcaller("__xpu_view__"),
+    "__sycl_usm_array_interface__": _read_usm,
+    "__array_interface__": lambda array: _NumpyView(np.asarray(array)),
+    "__dlpack__": dlpack.read,
+}
+#: For the types that decide it alone. The instances of a wrapper may differ in their interface.
+READERS: dict[type[Any], Reader | None] = dict.fromkeys([bool, float, tuple])
 
 
 def reader_for(value: Any) -> Reader | None:
-    """How to read values of this one's type, if they are arrays."""
-    kind = cast(type[Any], type(value))
-    return READERS[kind] if kind in READERS else READERS.setdefault(kind, _find_reader(value))
-
-
-def _find_reader(value: Any) -> Reader | None:
-    torch = sys.modules.get("torch")
-    if isinstance(value, np.ndarray):
-        return _NumpyView
-    if isinstance(value, np.generic | type):
-        return None
-    if torch and isinstance(value, torch.Tensor):
-        TENSOR_TYPES.add(cast(type[Any], type(value)))
-        return _TorchView
-    if hasattr(value, "__xpu_view__"):
-        return methodcaller("__xpu_view__")
-    if hasattr(value, "__sycl_usm_array_interface__"):
-        return _read_usm
-    if hasattr(value, "__array_interface__"):
-        return lambda array: _NumpyView(np.asarray(array))
-    return dlpack.read if hasattr(value, "__dlpack__") else None
+    """How to read the value, if it is an array."""
+    if (cls := cast(type[Any], type(value))) in READERS:
+        return READERS[cls]
+    if issubclass(cls, np.ndarray):  # isinstance() would believe a proxy, which has another layout
+        return READERS.setdefault(cls, _NumpyView)
+    if issubclass(cls, (np.generic, type)):
+        return READERS.setdefault(cls, None)
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        TENSOR_TYPES.add(cls)
+        return READERS.setdefault(cls, _TorchView)
+    for name, reader in _INTERFACES.items():
+        if hasattr(value, name):
+            return READERS.setdefault(cls, reader) if hasattr(cls, name) else reader
+    return None
 
 
 def view_of(array: Any) -> View:

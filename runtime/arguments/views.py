@@ -37,6 +37,11 @@ class View:
         return prod(self.shape) * SIZES[self.element]
 
     @property
+    def is_on_device(self) -> bool:
+        """A simulated GPU's memory is the host's, and counts as a device's all the same."""
+        return self.queue is not None or (self.device is not None and self.device.target.is_gpu)
+
+    @property
     def span(self) -> tuple[int, int]:
         """The lowest address, and the first one past the array."""
         if 0 in self.shape:

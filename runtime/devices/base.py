@@ -14,6 +14,7 @@ from ...compiler.source import Source
 from ...core.errors import LaunchError
 from ...core.options import Options
 from ...core.targets import Target
+from .. import sycl
 from ..arguments.signatures import fitted
 from ..arguments.views import View, aligned_bytes
 from .observers import OBSERVERS, Launch, Timing
@@ -30,7 +31,8 @@ class Device(ABC):
     target: Target
     emulated = False
     is_gpu = False  # a real one
-    interprets = False  # then it has no binary, and takes arrays from any device
+    interprets = False  # then it has no binary, and takes our arrays from any device
+    copies_usm = False  # then it takes other libraries' SYCL memory from any device
     queue: Any = None  # dpctl's
 
     def __str__(self) -> str:
@@ -47,11 +49,9 @@ class Device(ABC):
 
     def allocate(self, size: int) -> tuple[Any, int]:
         """What owns new memory for an array, and its address. Without a queue it is the host's."""
-        return (memory := aligned_bytes(size)), memory.ctypes.data
-
-    def reaches(self, hardware: Any) -> bool:
-        """Whether launches take the arrays that another library has on this SYCL device."""
-        return self.queue is None or self.queue.sycl_device == hardware
+        if self.queue is None:
+            return (memory := aligned_bytes(size)), memory.ctypes.data
+        return (memory := sycl.allocate(self.queue, size)), sycl.address_of(memory)
 
     def compile(self, source: Source, options: Options) -> Compilation:
         """Nothing is made until the result is asked for its binary."""

@@ -65,9 +65,6 @@ class Hardware(Device):
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _BinaryLauncher(self, compilation, names)
 
-    def allocate(self, size: int) -> tuple[Any, int]:
-        return (memory := sycl.allocate(self.queue, size)), sycl.address_of(memory)
-
     def build(self, compilation: Compilation, queue: Any) -> Any:
         """A dpctl kernel for the queue's context."""
         return build_kernel(compilation.binary, queue)

@@ -13,7 +13,7 @@ from .base import Device, Grid, Launcher
 
 
 class Interpreter(Device):
-    interprets = True
+    interprets = copies_usm = True
 
     def __init__(self, check_races: bool) -> None:
         self.name = "interpret:races" if check_races else "interpret"

@@ -226,11 +226,7 @@ def synchronize(device: str | Device | None = None) -> None:
 def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     """Where a launch with these arguments runs."""
     chosen, yields_to = current_choice()
-    views = [
-        (index, view)
-        for index, view in views_among(arguments)
-        if view.queue is not None or (view.device and not view.device.interprets)
-    ]
+    views = [(index, view) for index, view in views_among(arguments) if view.is_on_device]
     near = next((view.device for _, view in views if view.device), chosen)
     homes: dict[Device, str] = {}
     for index, view in views:
@@ -249,7 +245,7 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
 
 def _device_on(hardware: Any, near: Device) -> Device:
     """Our device for the one that another library's array lies on."""
-    if near.reaches(hardware):
+    if near.copies_usm or (near.queue is not None and near.queue.sycl_device == hardware):
         return near
     if hardware in _gpus():
         return get_device(f"gpu:{_gpus().index(hardware)}")

@@ -37,6 +37,8 @@ _WORD = 4
 
 
 class Simulator(Device):
+    copies_usm = True
+
     def __init__(self, name: str, target: Target) -> None:
         for tool in TOOLS:
             require_tool(tool)

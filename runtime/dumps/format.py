@@ -65,6 +65,10 @@ def write_dump(launch: Launch, parent: str) -> None:
         raise DumpError(f"cannot save the launch under {parent}: {error.strerror}") from None
 
 
+if _parent := os.environ.get("XPU_DUMP_DIR"):
+    Launcher.dump = partial(write_dump, parent=_parent)
+
+
 def _write(launch: Launch, folder: Path) -> None:
     launcher = launch.launcher
     snapshot = Snapshot.take(launch.arguments, launcher.device.target.is_gpu)

@@ -22,7 +22,7 @@ def _libsycl() -> ctypes.CDLL:
     library = ctypes.CDLL(str(Path(sycl.dpctl().__file__).with_name("libDPCTLSyclInterface.so")))
     found = (c_char_p * 4)()  # a Dl_info, which starts with the file's name
     library.dladdr(getattr(library, _KERNEL_CONSTRUCTOR), found)
-    if (name := Path(found[0].decode()).name) not in _TESTED:
+    if (name := Path(found[0].decode(errors="replace")).name) not in _TESTED:
         raise OSError(f"{name} has not been tested")
     return library
 

@@ -1,4 +1,5 @@
 import struct
+import weakref
 from collections import namedtuple
 from types import SimpleNamespace
 
@@ -333,3 +334,15 @@ def test_a_bad_grid_is_refused(device, grid):
 def test_a_bad_call_is_refused(device, keywords, complaint):
     with pytest.raises(xpu.TritonError, match=complaint):
         put[(1,)](np.zeros(1), **keywords)
+
+
+@on_cpu
+def test_instances_of_one_class_may_offer_different_interfaces(device):
+    host, there = np.zeros(1, np.int32), xpu.zeros(1, np.int32)
+    with pytest.raises(xpu.LaunchError, match="'out' is of type SimpleNamespace"):
+        put[1,](SimpleNamespace(), 5)
+    for array, name in [(host, "__array_interface__"), (there, "__sycl_usm_array_interface__")]:
+        put[1,](SimpleNamespace(**{name: getattr(array, name)}), 5)
+        assert np.asarray(array)[0] == 5
+    put[1,](weakref.proxy(host), 6)  # which claims to be an instance of ndarray
+    assert host[0] == 6

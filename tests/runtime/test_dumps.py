@@ -83,6 +83,23 @@ def test_a_launch_that_ends_its_process_is_saved_first(device, tmp_path):
     assert "launch_kit.py" in finish(start(command, tmp_path), status=1)[1]
 
 
+def test_the_variable_holds_before_and_after_a_block_with_another_folder(tmp_path):
+    script = f"""
+        import numpy as np, xdsl_xpu
+        from xdsl_xpu.tools import run
+
+        run.main([{str(FIXTURE)!r}, "--repeat=1"])
+        with xdsl_xpu.dump_launches("inner"):
+            from launch_kit import copy, put
+
+            put[1,](x := np.zeros(1), 1.0)
+        copy[1,](x, x, 1, 1, 1)
+    """
+    python(tmp_path, script, XPU_DUMP_DIR="outer", XPU_DEVICE="interpret")
+    inner, outer = (list((tmp_path / name).iterdir()) for name in ("inner", "outer"))
+    assert [dump.name[:3] for dump in inner] == ["put"] and len(outer) == 2
+
+
 def edited(change):
     def edit(dump):
         manifest = json.loads((dump / "launch.json").read_text())

@@ -5,12 +5,14 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import add, fresh, put, python
+from xdsl_xpu import ops
 from xdsl_xpu.compiler import cache, driver
 from xdsl_xpu.core.targets import find_target
 from xdsl_xpu.runtime.arguments.descriptors import TensorDescriptor
@@ -287,6 +289,8 @@ def test_a_device_without_a_queue_is_one_class_and_one_row(monkeypatch):
     assert (device.launched, compiled.metadata.target, out.numpy().tolist()) == (3, "bmg", [7, 7])
     with xpu.use_device("cpu"), pytest.raises(xpu.LaunchError, match="'out' is on count"):
         put[3,](out, 7)
+    with xpu.use_device("cpu"), pytest.raises(xpu.LaunchError, match="'x' is on count"):
+        ops.relu(xpu.zeros(2, device=device))
 
 
 @pytest.mark.devices("cpu")
@@ -300,3 +304,35 @@ def test_a_libsycl_that_was_not_tested_is_left_alone(device, monkeypatch):
     for _ in range(2):  # the second would come from the cache of native binaries
         fresh(put)[1,](out := np.zeros(1, np.int32), 5)
         assert out[0] == 5
+
+
+@xpu.jit
+def scheduled(out, warmup=0):
+    tl.store(out, warmup)
+
+
+def test_a_keyword_does_not_turn_a_launch_into_a_warmup():
+    with pytest.raises(TypeError, match="warmup"):
+        scheduled[1,](np.zeros(1, np.int32), warmup=100)
+
+
+class Wrapper(xpu.Device):
+    def __init__(self, name):
+        self.name, self.description, self.inner = "wrapper", name, xpu.get_device(name)
+        self.target, self.queue = self.inner.target, self.inner.queue
+        self.synchronize = self.inner.synchronize
+
+    def launcher(self, compilation, names):
+        return self.inner.launcher(compilation, names)
+
+
+@on_cpu
+def test_a_users_device_can_wrap_one_of_ours(device):
+    with xpu.use_device(Wrapper("cpu")):
+        put[1,](out := xpu.zeros(1, np.int32), 7)
+    assert out.numpy()[0] == 7
+    put[1,](hosted := xpu.zeros(1, np.int32, queueless := Wrapper("interpret")), 8)
+    assert hosted.numpy()[0] == 8
+    foreign = SimpleNamespace(__sycl_usm_array_interface__=out.__sycl_usm_array_interface__)
+    with xpu.use_device(queueless), pytest.raises(xpu.LaunchError, match="'out' is on cpu"):
+        put[1,](foreign, 9)
