@@ -70,27 +70,25 @@ def _attention(plan: Plan, q: Any, k: Any, v: Any, scratch: Any, **settings: Any
     k = array("k", k, [q.element], (q.shape[0], "H", "T", q.shape[3]))
     v = array("v", v, [q.element], (*k.shape[:3], "D"))
     problem, (rows, step, warps) = _problem(q, k, v, **settings), _tiling(plan, q, v)
-    places, keys, depth = q.shape[:3], k.shape[2], v.shape[3]
-    out = plan.result((*places, depth), q.element)
-    scratch, needed = (
-        optional("scratch", scratch, ["fp32"], ["size"]),
-        _scratch_size(q.shape, v.shape),
-    )
+    rows_shape, keys, depth = q.shape[:3], k.shape[2], v.shape[3]
+    out = plan.result((*rows_shape, depth), q.element)
+    scratch = optional("scratch", scratch, ["fp32"], ["size"])
+    needed = _scratch_size(q.shape, v.shape)
     if scratch and plan.written(scratch).shape[0] < needed:
         raise argument_error("scratch", f"must have {needed} elements, but has {scratch.shape[0]}")
 
     splits = 1 if plan.recording else _splits(q.shape, keys)
-    if count_programs(places, rows) >= (512 if plan.on_gpu else 64):  # the device is full anyway
+    if count_programs(rows_shape, rows) >= (512 if plan.on_gpu else 64):  # the device is full
         splits = 1
     if splits == 1:
         parts = out.unsqueezed(0)
-        log_sums = plan.result(places, "fp32").unsqueezed(0) if plan.recording else None
+        log_sums = plan.result(rows_shape, "fp32").unsqueezed(0) if plan.recording else None
     else:
         room = scratch or plan.temporary([needed], "fp32")
-        parts = room.split(0, splits, *places, depth)
+        parts = room.split(0, splits, *rows_shape, depth)
         after = prod(parts.shape) * room.strides[0]
-        log_sums = replace(room, start=after).split(0, splits, *places)
-    sizes = (splits, *places)
+        log_sums = replace(room, start=after).split(0, splits, *rows_shape)
+    sizes = (splits, *rows_shape)
     plan.launch(
         flash.forward,
         count_programs(sizes, rows),

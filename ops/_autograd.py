@@ -54,7 +54,7 @@ class _Node(torch.autograd.Function):
         if missing := [name for name in wanted if name not in grads]:
             raise LaunchError(f"this operator has no gradient for {missing[0]!r}; detach() it")
         if operator.is_first_order and torch.is_grad_enabled():
-            grads = {name: _Final.apply(grads[name], grad, *saved) for name in wanted}
+            grads = {name: _OnceDifferentiable.apply(grads[name], grad, *saved) for name in wanted}
         return None, None, *(grads[name] if name in wanted else None for name in ctx.names)
 
 
@@ -62,8 +62,8 @@ def _records(operator: Operator) -> bool:
     return torch.is_grad_enabled() and not operator.is_first_order
 
 
-class _Final(torch.autograd.Function):
-    """Ties a gradient to what it came from, so that differentiating it raises and is not zero."""
+class _OnceDifferentiable(torch.autograd.Function):
+    """Makes a gradient depend on its inputs, so that differentiating it raises and is not zero."""
 
     @staticmethod
     def forward(ctx: Any, grad: Any, *_: Any) -> Any:

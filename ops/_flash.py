@@ -39,8 +39,8 @@ def _columns(
     return array, (*head, rows, columns), (rows < length) & (columns < depth)
 
 
-def _put(value: Value, array: Value, place: Value, inside: Value) -> None:
-    store(array, place, value, inside)
+def _put(value: Value, array: Value, coords: Value, inside: Value) -> None:
+    store(array, coords, value, inside)
 
 
 def _scores(products: Value, p: Problem, head: Value, i: Value, j: Value) -> tuple[Value, ...]:
@@ -129,7 +129,7 @@ def backward_queries(
     of_q: Value,
     sizes: Value,
     p: Value,
-    OWN: constexpr,
+    OWN: constexpr,  # the rows of the result that a program owns
     STEP: constexpr,
     INDEX: constexpr,
 ):
@@ -144,8 +144,8 @@ def backward_queries(
         of_weights = multiply(
             of_out, load(*_columns(v, key_head, key, STEP, p.keys, p.value_depth))
         )
-        places = down(row, OWN), across(key, STEP)
-        of_products = _gradients(products, of_weights, saved, p, head, *places)[1]
+        coords = down(row, OWN), across(key, STEP)
+        of_products = _gradients(products, of_weights, saved, p, head, *coords)[1]
         keys = load(*_rows(k, key_head, key, STEP, p.keys, p.depth))
         total = multiply(of_products.to(query.dtype), keys, total)
     _put(total, *_rows(of_q, head, row, OWN, p.queries, p.depth))
@@ -161,7 +161,7 @@ def backward_keys(
     results: Value,
     sizes: Value,
     p: Value,
-    OWN: constexpr,
+    OWN: constexpr,  # the rows of the result that a program owns
     STEP: constexpr,
     INDEX: constexpr,
 ):
@@ -178,8 +178,8 @@ def backward_keys(
             of_weights = multiply(
                 values, load(*_columns(grad, head, row, STEP, p.queries, p.value_depth))
             )
-            places = across(row, STEP), down(key, OWN)
-            weights, of_products = _gradients(products, of_weights, saved, p, head, *places)
+            coords = across(row, STEP), down(key, OWN)
+            weights, of_products = _gradients(products, of_weights, saved, p, head, *coords)
             of_v = multiply(
                 weights.to(keys.dtype),
                 load(*_rows(grad, head, row, STEP, p.queries, p.value_depth)),

@@ -43,9 +43,9 @@ def scalar(value: float, element: str) -> Any:
 
 
 class Tile(NamedTuple):
-    place: tuple[Value, ...]
+    coords: tuple[Value, ...]
     limits: tuple[Value, ...]  # of its rows and its columns
-    index: Value = None  # chooses along the axis of an operand's `hop`
+    index: Value = None  # loaded from an index array, for operands that it chooses from
 
 
 def _tile(corner: Value, column: Value, sizes: Value, rows: int, columns: int) -> Tile:
@@ -54,16 +54,16 @@ def _tile(corner: Value, column: Value, sizes: Value, rows: int, columns: int) -
 
 def _access(operand: Strided, tile: Tile) -> tuple[Value, Value]:
     """Pointers and a mask. Along an axis that an operand is broadcast on, they have one element."""
-    pointers, inside = addresses(operand, tile.place), tl.full((1, 1), True, tl.int1)
-    if operand.hop is not None:
-        pointers = pointers + tile.index * operand.hop
+    pointers, inside = addresses(operand, tile.coords), tl.full((1, 1), True, tl.int1)
+    if operand.index_stride is not None:
+        pointers = pointers + tile.index * operand.index_stride
     for axis in (-2, -1):
         if not is_constant(operand.strides[axis], 0):
-            inside = inside & (tile.place[axis] < tile.limits[axis])
+            inside = inside & (tile.coords[axis] < tile.limits[axis])
     pointers, inside = tl.broadcast(pointers, inside)
-    if operand.twin is None:
+    if operand.pair_stride is None:
         return pointers, inside
-    both = tl.arange(0, 2)[None, None, :] * operand.twin
+    both = tl.arange(0, 2)[None, None, :] * operand.pair_stride
     return tl.broadcast(pointers[:, :, None] + both, inside[:, :, None])
 
 
@@ -73,19 +73,19 @@ def read(operand: Any, tile: Tile) -> Value:
     if not isinstance(operand, Strided):
         return operand
     if operand.data is None:
-        return addresses(operand, tile.place)
+        return addresses(operand, tile.coords)
     value = widened(tl.load(*_access(operand, tile)))
-    return value if operand.twin is None else tl.split(value)
+    return value if operand.pair_stride is None else tl.split(value)
 
 
 def _write(outputs: Sequence[Strided], results: Any, tile: Tile, adds: bool = False) -> None:
     several = cast(Any, results) if isinstance(results, tuple) else (results,)
     for output, result in zip(outputs, several, strict=True):
-        value = result if output.twin is None else tl.join(*result)
+        value = result if output.pair_stride is None else tl.join(*result)
         value = tl.cast(value, output.data.dtype.element_ty)
         pointers, inside = _access(output, tile)
         if adds:
-            inside = (tile.place[-2] < tile.limits[0]) & (tile.place[-1] < tile.limits[1])
+            inside = (tile.coords[-2] < tile.limits[0]) & (tile.coords[-1] < tile.limits[1])
             tl.atomic_add(tl.broadcast_to(pointers, inside.shape), value, inside, sem="relaxed")
         else:
             tl.store(pointers, value, inside)
@@ -112,7 +112,7 @@ def each_element(
             index = tl.max(index)
         is_valid = (index >= 0) & (index < limit)
         tl.device_assert(is_valid, "an index is out of range")
-        tile = Tile(tile.place, tile.limits, tl.where(is_valid, index, 0).to(INDEX))
+        tile = Tile(tile.coords, tile.limits, tl.where(is_valid, index, 0).to(INDEX))
     _write(outputs, FORMULA(*[read(each, tile) for each in inputs]), tile, ADDS)
 
 
@@ -125,7 +125,7 @@ class Row:
     def __init__(self, tile: Tile, known: Sequence[Value]) -> None:
         self.length = tile.limits[1]
         self.parts: list[tuple[Value, Any, float]] = []
-        self._inside, self._known = tile.place[-1] < self.length, known
+        self._inside, self._known = tile.coords[-1] < self.length, known
 
     def _reduce(self, x: Value, reduce: Any, combine: Any, neutral: float) -> Value:
         if len(self.parts) < len(self._known):

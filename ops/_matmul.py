@@ -1,4 +1,4 @@
-"""The one matrix product. A *step* loads a stretch of K from both sides and adds its product.
+"""The one matrix product. A *step* loads a slice of K from both sides and adds its product.
 
 All operands have the same leading axes. Then `a` is [M, K], `b` is [K, N], and the result [M, N].
 """
@@ -18,7 +18,7 @@ from ._tiles import across, block, count_programs, down, load, locate, multiply,
 ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh")
 
 
-class Window(NamedTuple):
+class Block(NamedTuple):
     """The part of the product that a step computes."""
 
     batch: tuple[Value, ...]
@@ -29,26 +29,26 @@ class Window(NamedTuple):
     tile: tuple[int, ...]  # along the same
 
 
-def left(array: Value, at: Window, per: int = 1) -> Value:
+def left(array: Value, at: Block, per: int = 1) -> Value:
     """A tile of [M, K / per]."""
     rows, ks = down(at.row, at.tile[0]), across(at.k // per, at.tile[2] // per)
     return load(array, (*at.batch, rows, ks), (rows < at.sizes[0]) & (ks < at.sizes[2] // per))
 
 
-def right(array: Value, at: Window, per: int = 1) -> Value:
+def right(array: Value, at: Block, per: int = 1) -> Value:
     """A tile of [K / per, N]."""
     ks, columns = down(at.k // per, at.tile[2] // per), across(at.column, at.tile[1])
     inside = (ks < at.sizes[2] // per) & (columns < at.sizes[1])
     return load(array, (*at.batch, ks, columns), inside)
 
 
-def flipped(at: Window) -> Window:
+def flipped(at: Block) -> Block:
     """With it, `left` loads from an [N, K] array."""
     (m, n, k), (rows, columns, depth) = at.sizes, at.tile
-    return Window(at.batch, at.column, at.row, at.k, (n, m, k), (columns, rows, depth))
+    return Block(at.batch, at.column, at.row, at.k, (n, m, k), (columns, rows, depth))
 
 
-def dense(total: Value, at: Window, a: Value, b: Value) -> Value:
+def dense(total: Value, at: Block, a: Value, b: Value) -> Value:
     return multiply(left(a, at), right(b, at), total)
 
 
@@ -72,19 +72,19 @@ def matmul(
     batch, row, column = corner[:-2], corner[-2], corner[-1]
     total = tl.zeros(TILE[:2], tl.float32)
     for k in range(0, K, TILE[2]):
-        total = STEP(total, Window(batch, row, column, k, (*sizes[-2:], K), TILE), *sources)
+        total = STEP(total, Block(batch, row, column, k, (*sizes[-2:], K), TILE), *sources)
 
     rows, columns = down(row, TILE[0]), across(column, TILE[1])
-    place, inside = (*batch, rows, columns), (rows < sizes[-2]) & (columns < sizes[-1])
+    coords, inside = (*batch, rows, columns), (rows < sizes[-2]) & (columns < sizes[-1])
     if alpha is not None:
         total *= alpha
     for n in tl.static_range(len(factors)):
-        total *= read(factors[n], Tile(place, sizes[-2:]))
+        total *= read(factors[n], Tile(coords, sizes[-2:]))
     if c is not None:
-        total += beta * read(c, Tile(place, sizes[-2:]))
+        total += beta * read(c, Tile(coords, sizes[-2:]))
     if ACTIVATION is not None:
         total = ACTIVATION((0,), total)
-    store(out, place, total, inside)
+    store(out, coords, total, inside)
 
 
 class Tiling(NamedTuple):

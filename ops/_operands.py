@@ -35,8 +35,8 @@ class Operand:
     strides: Shape
     misalignment: int = 0
     start: int = 0
-    hop: int | None = None  # the stride of an axis along which an index array chooses
-    twin: int | None = None  # if elements come in pairs, the stride from the first to the second
+    index_stride: int | None = None  # of an axis along which an index array chooses
+    pair_stride: int | None = None  # if elements come in pairs, from the first to the second
 
     def __xpu_view__(self) -> View:
         return View(self, self.misalignment, self.element, self.shape, self.strides)
@@ -48,8 +48,8 @@ class Operand:
     @property
     def extent(self) -> int:
         """A bound on its offsets and on the number of its elements."""
-        reach = sum(size * abs(step) for size, step in zip(self.shape, self.strides, strict=True))
-        return max(reach, prod(self.shape))
+        span = sum(size * abs(step) for size, step in zip(self.shape, self.strides, strict=True))
+        return max(span, prod(self.shape))
 
     def permuted(self, axes: Iterable[int]) -> Operand:
         pairs = [(self.shape[axis], self.strides[axis]) for axis in axes]
@@ -74,11 +74,12 @@ class Operand:
 
     def indexed(self, axis: int) -> Operand:
         """Without the axis, along which the kernel's index array then chooses."""
-        return replace(self.split(axis), hop=self.strides[axis])
+        return replace(self.split(axis), index_stride=self.strides[axis])
 
     def paired(self) -> Operand:
         """Half as long. A formula takes and gives each element as a tuple of two neighbours."""
-        return replace(self.split(-1, self.shape[-1] // 2, 2).split(-1), twin=self.strides[-1])
+        firsts = self.split(-1, self.shape[-1] // 2, 2).split(-1)
+        return replace(firsts, pair_stride=self.strides[-1])
 
     def unsqueezed(self, axis: int) -> Operand:
         axis %= self.rank + 1
@@ -97,7 +98,7 @@ class Operand:
         steps = [step * (n != 1) for n, step in zip(self.shape, self.strides, strict=True)]
         return replace(self, shape=tuple(shape), strides=(*[0] * new, *steps))
 
-    def bytes_reached(self) -> tuple[int, int]:
+    def byte_span(self) -> tuple[int, int]:
         """Where its memory starts and stops, counted from the first element."""
         steps = [step * SIZES[self.element] for step in self.strides]
         return View(None, 0, self.element, self.shape, steps).span
@@ -140,10 +141,8 @@ def common_shape(operands: Iterable[Operand], drop: int = 0) -> Shape:
         try:
             shape = np.broadcast_shapes(shape, each.shape[: each.rank - drop])
         except ValueError:
-            found = f"has shape {list(each.shape)}"
-            raise argument_error(
-                each.name, f"{found}, which does not go with {list(shape)}"
-            ) from None
+            found = f"has shape {list(each.shape)}, which does not go with {list(shape)}"
+            raise argument_error(each.name, found) from None
     return shape
 
 

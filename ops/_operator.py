@@ -20,7 +20,7 @@ from . import _maps
 from ._operands import Operand, Shape, argument_error, array
 from ._plans import Plan
 
-_MOST_PLANS = 1024  # for one operator; a growing cache of keys makes one for each length
+_MOST_PLANS = 1024  # for one operator; a growing KV cache makes one for each length
 _PLAIN = frozenset({int, str, type(None)})
 
 
@@ -101,7 +101,7 @@ class Operator:
             _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
         for shape, element, strides in plan.made:
             arrays.append(made := empty_like(arrays[0], shape, element))
-            if made.__class__ in TENSOR_TYPES and views[0].queue is None:  # slow to question
+            if made.__class__ in TENSOR_TYPES and views[0].queue is None:  # view_of() is slower
                 views.append(View(made, made.data_ptr(), element, shape, strides))
             else:
                 views.append(view_of(made))

@@ -101,10 +101,10 @@ class Plan:
         layout = operand.broadcast(operand.shape)
         if any(n > 1 and not step for n, step in zip(layout.shape, layout.strides, strict=True)):
             raise argument_error(operand.name, "is broadcast, so its elements share their memory")
-        start, stop = operand.bytes_reached()
+        start, stop = operand.byte_span()
         for other in self.given:
             if other is not operand and prod(other.shape):
-                low, high = other.bytes_reached()
+                low, high = other.byte_span()
                 alike = other in in_place and SIZES[other.element] == SIZES[operand.element]
                 alike = alike and other.shape == operand.shape
                 alike = alike and other.broadcast(other.shape).strides == layout.strides

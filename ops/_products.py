@@ -98,9 +98,9 @@ def _convolve(total: Value, at: Value, w: Value, x: Value, geometry: Value):
     taps, tap_stride, length, stride, padding, dilation = geometry
     channels = down(at.k, at.tile[2])
     for tap in range(taps):
-        places = across(at.column, at.tile[1]) * stride + (tap * dilation - padding)
-        inside = (channels < at.sizes[2]) & (places >= 0) & (places < length)
-        window = load(x, (*at.batch, channels, places), inside)
+        positions = across(at.column, at.tile[1]) * stride + (tap * dilation - padding)
+        inside = (channels < at.sizes[2]) & (positions >= 0) & (positions < length)
+        window = load(x, (*at.batch, channels, positions), inside)
         total = multiply(left(shifted(w, tap * tap_stride), at), window, total)
     return total
 
@@ -123,17 +123,16 @@ def _conv1d(
             "w", f"must have taps, and filters for {groups} groups: {list(w.shape)}"
         )
     bias = optional("bias", bias, FLOATS, [filters])
-    reach = dilation * (taps - 1)
+    overhang = dilation * (taps - 1)
     if padding == "same" and stride == 1:
-        padding, padded = reach // 2, length + reach
+        padding, padded = overhang // 2, length + overhang
     else:
         padding = integer("padding", 0 if padding == "valid" else padding, 0)
         padded = length + 2 * padding
-    if padded <= reach:
-        raise argument_error(
-            "x", f"is {padded} long with its padding, but the filter spans {reach + 1}"
-        )
-    m, n = filters // groups, (padded - reach - 1) // stride + 1
+    if padded <= overhang:
+        found = f"is {padded} long with its padding, but the filter spans {overhang + 1}"
+        raise argument_error("x", found)
+    m, n = filters // groups, (padded - overhang - 1) // stride + 1
 
     out = plan.result((*x.shape[:-2], filters, n), x.element).split(-2, groups, m)
     x, first_tap = x.split(-2, groups, k), w.split(0, groups, m).at(-1, 0)

@@ -8,7 +8,7 @@ from ..runtime.arguments.elements import BadArgument
 from ..runtime.arguments.readers import element_of
 from ._kit import INFINITY, Value, libdevice, tl
 from ._maps import Row, map_rows
-from ._matmul import Window, as_rows, dense, flipped, left, product, right, tiling
+from ._matmul import Block, as_rows, dense, flipped, left, product, right, tiling
 from ._operands import FLOATS, Operand, argument_error, array, choice, integer
 from ._operator import Operator
 from ._plans import Plan
@@ -147,7 +147,7 @@ def linear_int8(x: Any, w: Any, scales: Any, *, out: Any = None) -> Any:
 
 
 def _int4(
-    total: Value, at: Window, x: Value, packed: Value, scales: Value, zeros: Value, size: int
+    total: Value, at: Block, x: Value, packed: Value, scales: Value, zeros: Value, size: int
 ) -> Value:
     _, columns, depth = at.tile
     run = min(size & -size, depth)  # so many neighbours always share a group
@@ -186,13 +186,13 @@ def linear_int4(
     return _linear_int4(out, x=x, **weights, group_size=group_size)
 
 
-def _fp8(total: Value, at: Window, a: Value, b: Value, wide: Any) -> Value:
+def _fp8(total: Value, at: Block, a: Value, b: Value, wide: Any) -> Value:
     return multiply(left(a, at).to(wide), right(b, at).to(wide), total)
 
 
 def _fp8_groups(
     total: Value,
-    at: Window,
+    at: Block,
     a: Value,
     b: Value,
     wide: Any,
@@ -200,13 +200,13 @@ def _fp8_groups(
     b_scales: Value,
     size: int,
 ) -> Value:
-    """The stretch of K lies within one group."""
+    """The slice of K lies within one group."""
     group = at._replace(k=at.k // size * size, tile=(*at.tile[:2], size))
     factor = left(scales, group, size).to(tl.float32) * right(b_scales, group, size).to(tl.float32)
     return total + _fp8(None, at, a, b, wide) * factor
 
 
-def _mx(total: Value, at: Window, *sources: Value) -> Value:
+def _mx(total: Value, at: Block, *sources: Value) -> Value:
     a, a_scales, a_format, b, b_scales, b_format = sources
     x, y = left(a, at, 1 + (a_format == "e2m1")), right(b, at, 1 + (b_format == "e2m1"))
     x_scales, y_scales = left(a_scales, at, SCALE_GROUP), left(b_scales, flipped(at), SCALE_GROUP)

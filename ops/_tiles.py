@@ -14,11 +14,11 @@ from ._operands import Operand
 class Strided(NamedTuple):
     """An operand as a kernel takes it."""
 
-    data: Value  # None for a ramp
+    data: Value  # None if the elements are their own offsets
     start: Value
     strides: tuple[Value, ...]
-    hop: Value
-    twin: Value
+    index_stride: Value  # of an axis along which an index array chooses, or None
+    pair_stride: Value  # from the first element of a pair to the second, or None
 
 
 def strided(operand: Operand | None) -> Strided | None:
@@ -28,7 +28,7 @@ def strided(operand: Operand | None) -> Strided | None:
     # These decide the form of an access, so the compiler is told. It finds a 1 by itself.
     start, *strides = (tl.constexpr(n) if n in (0, 2) else n for n in (operand.start, *steps))
     data = operand if operand.slot >= 0 else None
-    return Strided(data, start, tuple(strides), operand.hop, operand.twin)
+    return Strided(data, start, tuple(strides), operand.index_stride, operand.pair_stride)
 
 
 def block(size: int, *choices: int) -> int:
@@ -48,27 +48,27 @@ def count_programs(sizes: tuple[int, ...], *blocks: int) -> int:
 
 def locate(sizes: tuple[Value, ...], index_type: Any, *blocks: int | None) -> tuple[Value, ...]:
     """Where this program's tile starts along each axis. A block of None covers its whole axis."""
-    rest, place = tl.program_id(0).to(index_type), list[Value]()
+    rest, coords = tl.program_id(0).to(index_type), list[Value]()
     blocks = (1,) * (len(sizes) - len(blocks)) + blocks
     for axis in reversed(range(len(sizes))):
         size, each = sizes[axis], blocks[axis]
         if each is None or is_constant(size, 1):
-            place.append(0)
+            coords.append(0)
         else:
             count = (size + (each - 1)) // each
-            place.append((rest % count if axis else rest) * each)
+            coords.append((rest % count if axis else rest) * each)
             rest = rest // count
-    return tuple(reversed(place))
+    return tuple(reversed(coords))
 
 
 def is_constant(value: Value, number: int) -> bool:
     return isinstance(value, int) and value == number
 
 
-def addresses(array: Strided, place: tuple[Value, ...]) -> Value:
-    """`place` has an index for each axis: scalars, and tiles that broadcast together."""
+def addresses(array: Strided, coords: tuple[Value, ...]) -> Value:
+    """One coordinate for each axis: scalars, and tiles that broadcast together."""
     total = array.start if array.data is None else array.data + array.start
-    for index, stride in zip(place, array.strides, strict=True):
+    for index, stride in zip(coords, array.strides, strict=True):
         if not is_constant(stride, 0):
             total = total + index * stride
     return total
@@ -82,13 +82,13 @@ def across(start: Value, count: int) -> Value:
     return (start + tl.arange(0, count))[None, :]
 
 
-def load(array: Strided, place: tuple[Value, ...], inside: Value) -> Value:
+def load(array: Strided, coords: tuple[Value, ...], inside: Value) -> Value:
     """A tile of the mask's shape, with zeros outside."""
-    return tl.load(tl.broadcast_to(addresses(array, place), inside.shape), inside)
+    return tl.load(tl.broadcast_to(addresses(array, coords), inside.shape), inside)
 
 
-def store(array: Strided, place: tuple[Value, ...], value: Value, inside: Value) -> None:
-    pointers = tl.broadcast_to(addresses(array, place), inside.shape)
+def store(array: Strided, coords: tuple[Value, ...], value: Value, inside: Value) -> None:
+    pointers = tl.broadcast_to(addresses(array, coords), inside.shape)
     tl.store(pointers, tl.cast(value, array.data.dtype.element_ty), inside)
 
 

@@ -116,12 +116,12 @@ class JITFunction(KernelFunction, KernelInterface):
             message = f"{self.fn.__name__} has no parameter {unknown[0]!r}, nor is that an option"
             raise LaunchError(message, notes=[f"its parameters are {', '.join(self.arg_names)}"])
         # A constant parameter that is named like one of these options sets it too.
-        doubling = {
+        as_options = {
             param.name: values[param.num]
             for param in self.params
             if param.is_constexpr and param.name in ("num_warps", "num_stages")
         }
-        options = parse_options({**doubling, **given})
+        options = parse_options({**as_options, **given})
         options = replace(options, debug=options.debug or bool(self.debug))
         found = self._binder.specialize(values, keys)
         device = device_for(passed, found.names)

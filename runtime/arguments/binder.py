@@ -34,8 +34,8 @@ Key = tuple[Any, ...]
 class Mode:
     """What a parameter lets the compiler assume of its value."""
 
-    one: bool = True
-    alignment: bool = True
+    one: bool = True  # that it is the constant 1
+    alignment: bool = True  # that it is a multiple of 16
 
 
 #: Finds a value's key, and appends what the binary receives for it.
@@ -48,12 +48,12 @@ def _constant(value: Any, mode: Mode, passed: list[Any]) -> Key:
 
 def identity(value: Any, describe: Callable[[Any], str] = fingerprint) -> Hashable:
     """Equality will not do: 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
-    kind = cast(Any, type(value))
-    if kind in (str, dtype) or value is None:
+    cls = cast(Any, type(value))
+    if cls in (str, dtype) or value is None:
         return value
     if isinstance(value, KernelFunction):
         return (value.cache_key,)
-    return (repr(value) if kind in (bool, float) else describe(value),)
+    return (repr(value) if cls in (bool, float) else describe(value),)
 
 
 def _integer(value: int, mode: Mode, passed: list[Any]) -> Key:
@@ -169,7 +169,7 @@ class Binder:
         self.keys_of: Callable[[Sequence[Any], list[Any]], tuple[Key, ...]]
         self.keys_of = eval(f"lambda x, passed: ({''.join(keys)})", scope)
         #: Takes a call's arguments, and gives the parameters' values and the other keywords.
-        self.values_of: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] = _like(kernel)
+        self.values_of: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] = _matcher(kernel)
 
     def blame(self, values: Sequence[Any], error: BadArgument) -> LaunchError:
         """Finds the argument for which `keys_of` raised."""
@@ -208,7 +208,7 @@ class Binder:
         return Specialization(ASTSource(self._kernel, signature, constants, attrs), tuple(names))
 
 
-def _like(kernel: KernelFunction) -> Callable[..., Any]:
+def _matcher(kernel: KernelFunction) -> Callable[..., Any]:
     """A function with the kernel's parameters: nothing matches arguments to them as fast."""
     empty, rest = inspect.Parameter.empty, "_" * (1 + max(map(len, ["", *kernel.arg_names])))
     given = kernel.signature.parameters.values()

@@ -43,7 +43,7 @@ class TensorDescriptor:
         )
 
     def type_name(self, element: str) -> str:
-        """As signatures spell it."""
+        """Its type in a kernel's signature."""
         return f"tensordesc<{element}[{','.join(map(str, self.block_shape))}]>"
 
     def flatten(self) -> list[Any]:

@@ -56,7 +56,7 @@ def is_stream_ordered(view: View) -> bool:
     return is_tensor and owner.untyped_storage().resizable()
 
 
-# A launch on the CPU needs little but an address, so these two find the rest when asked.
+# A launch on the CPU needs little but an address, so these two views find the rest when asked.
 
 
 class _NumpyView(View):

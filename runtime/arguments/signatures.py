@@ -15,27 +15,27 @@ from .views import View
 def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     """The values of the binary's parameters. A call gives all constant arguments, or none."""
 
-    def flatten(name: str, path: ArgumentPath, kind: Any, value: Any) -> Iterator[tuple[str, Any]]:
+    def flatten(name: str, path: ArgumentPath, type_: Any, value: Any) -> Iterator[tuple[str, Any]]:
         if path in source.constants:
             if fingerprint(value) != fingerprint(fixed := source.constants[path]):
                 raise LaunchError(f"argument {name!r} is {value!r}, but was compiled as {fixed!r}")
-        elif not isinstance(kind, str):
+        elif not isinstance(type_, str):
             items = cast(Sequence[Any], value)
-            if not isinstance(value, Sequence) or len(items) != len(kind):
-                raise LaunchError(f"argument {name!r} must be a tuple of {len(kind)}")
+            if not isinstance(value, Sequence) or len(items) != len(type_):
+                raise LaunchError(f"argument {name!r} must be a tuple of {len(type_)}")
             for i, item in enumerate(items):
-                yield from flatten(f"{name}[{i}]", (*path, i), kind[i], item)
+                yield from flatten(f"{name}[{i}]", (*path, i), type_[i], item)
         elif isinstance(value, TensorDescriptor):
             parts, hints = value.flatten(), source.attrs.get(path, ())
             padding = next((hint[1] for hint in hints if hint[0] == "tt.padding"), value.padding)
             found = f"{value.type_name(parts[0].element)} with {value.padding} padding"
-            if found != (fixed := f"{kind.replace(' ', '')} with {padding} padding"):
+            if found != (fixed := f"{type_.replace(' ', '')} with {padding} padding"):
                 raise LaunchError(f"argument {name!r} is a {found}, but was compiled as a {fixed}")
             yield from ((name, part) for part in parts)
         else:
             yield name, value
 
-    params = [(name, (i,), kind) for i, (name, kind) in enumerate(source.signature.items())]
+    params = [(name, (i,), type_) for i, (name, type_) in enumerate(source.signature.items())]
     if len(arguments) != len(params):
         params = [param for param in params if param[1] not in source.constants]
     if len(arguments) != len(params):
@@ -45,7 +45,7 @@ def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[
         yield from flatten(*param, value)
 
 
-def fitted(name: str, value: Any, parameter: Parameter) -> Any:
+def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:
     element, multiple = parameter.type.removeprefix("*"), parameter.divisibility
     with argument_named(name):
         if element == parameter.type:

@@ -46,9 +46,9 @@ class View:
         """The lowest address, and the first one past the array."""
         if 0 in self.shape:
             return self.address, self.address
-        reaches = [(size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)]
-        start = self.address + sum(min(reach, 0) for reach in reaches)
-        return start, start + sum(map(abs, reaches)) + SIZES[self.element]
+        extents = [(size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)]
+        start = self.address + sum(min(extent, 0) for extent in extents)
+        return start, start + sum(map(abs, extents)) + SIZES[self.element]
 
     @property
     def is_dense(self) -> bool:

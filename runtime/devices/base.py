@@ -15,7 +15,7 @@ from ...core.errors import LaunchError
 from ...core.options import Options
 from ...core.targets import Target
 from .. import sycl
-from ..arguments.signatures import fitted
+from ..arguments.signatures import checked_argument
 from ..arguments.views import View, aligned_bytes
 from .observers import OBSERVERS, Launch, Timing
 
@@ -138,7 +138,7 @@ class Launcher(ABC):
         if len(values) != (count := len(self.parameters)):
             raise LaunchError(f"{self.name} takes {count} arguments, but got {len(values)}")
         self.names = names
-        arguments = [fitted(*each) for each in zip(names, values, self.parameters, strict=True)]
+        arguments = list(map(checked_argument, names, values, self.parameters))
         self.launch(check_grid(grid), arguments)
 
     def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:

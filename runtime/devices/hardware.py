@@ -27,13 +27,13 @@ from . import slices
 from .base import Device, Grid, Launcher
 
 _MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
-_BATCH = 8
+_POLL_EVERY = 8  # launches
 
 
-class _Work(NamedTuple):
+class _InFlight(NamedTuple):
     event: Any
-    keep: Any
-    status: NDArray[np.int32] | None
+    keep_alive: Any
+    status: NDArray[np.int32] | None  # what a failed assert wrote
     metadata: Metadata
 
 
@@ -56,7 +56,7 @@ class Hardware(Device):
         if emulated:
             self.description = f"{target.name}'s code, emulated on {self.description}"
         self.queue = _own_queue(hardware)
-        self._in_flight: deque[_Work] = deque()
+        self._in_flight: deque[_InFlight] = deque()
         self._failure: KernelAssertionError | None = None
         self._lock = threading.RLock()
         self._complete = sycl.dpctl().event_status_type.complete
@@ -81,9 +81,9 @@ class Hardware(Device):
         with self._lock:
             self._retire(_MOST_IN_FLIGHT)
 
-    def track(self, work: _Work) -> None:
+    def track(self, work: _InFlight) -> None:
         self._in_flight.append(work)
-        if not len(self._in_flight) % _BATCH:  # asking an event takes microseconds
+        if not len(self._in_flight) % _POLL_EVERY:  # asking an event takes microseconds
             self.release_finished()
 
     def _retire(self, most: int) -> None:
@@ -134,7 +134,7 @@ class _BinaryLauncher(Launcher):
         self._pointers = [n for n, given in enumerate(metadata.parameters) if given.type[0] == "*"]
         self._pack = packer(metadata.parameters, device.is_gpu)
         self._threads = metadata.num_warps * metadata.threads_per_warp
-        self._stages = device.target.is_gpu
+        self._copies_host_arrays = device.target.is_gpu
         self._plain = not (metadata.status_buffer or metadata.prints)
         return metadata.name, metadata.parameters
 
@@ -150,24 +150,24 @@ class _BinaryLauncher(Launcher):
         if x * y * z * threads > slices.MAX_WORK_ITEMS:
             return self._run_in_slices(grid, arguments, timed)
         if timed or not self._plain:
-            return self._run_in_general(grid, arguments, timed)
+            return self._run_general_path(grid, arguments, timed)
         # The usual launch, kept short: all on our own queue, and nothing to copy or to check.
         queue, on_host = device.queue, False
         for position in self._pointers:
             owner = arguments[position].queue
-            if owner is None and not self._stages:
+            if owner is None and not self._copies_host_arrays:
                 on_host = True
             elif owner is not queue:
-                return self._run_in_general(grid, arguments, timed)
+                return self._run_general_path(grid, arguments, timed)
         packed = self._pack(arguments)
         event = sycl.submit(queue, self._kernel, packed, grid, threads, on_host)
         if on_host:
             device.synchronize()
         else:
-            device.track(_Work(event, (arguments, packed, self._kernel), None, self._metadata))
+            device.track(_InFlight(event, (arguments, packed, self._kernel), None, self._metadata))
         return 0.0
 
-    def _run_in_general(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+    def _run_general_path(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device = self._hardware
         owners = self._queues_of(arguments)
         queue = next((owner for owner in owners if owner is not device.queue), device.queue)
@@ -181,7 +181,7 @@ class _BinaryLauncher(Launcher):
                 blocking(owner, owner.wait)
             if self._metadata.prints:
                 sys.stdout.flush()
-        if on_host and self._stages:
+        if on_host and self._copies_host_arrays:
             with on_device(queue, arguments, self.written) as staged:
                 event, failure = self._submit(queue, grid, staged, waits)
         else:
@@ -196,9 +196,8 @@ class _BinaryLauncher(Launcher):
     def _sliced(self) -> "_BinaryLauncher":
         of = self.compilation
         source = slices.SlicedSource(of.unchanged_source())
-        launcher = _BinaryLauncher(
-            self._hardware, self.device.compile(source, of.options), self.names
-        )
+        sliced = self.device.compile(source, of.options)
+        launcher = _BinaryLauncher(self._hardware, sliced, self.names)
         launcher.prepare()
         return launcher
 
@@ -247,7 +246,7 @@ class _BinaryLauncher(Launcher):
         views = [arguments[position] for position in self._pointers]
         held = [view for view in views if wait or not is_stream_ordered(view)]
         keep = held, packed, status, words, kernel
-        device.track(_Work(last, keep, None if wait else status, self._metadata))
+        device.track(_InFlight(last, keep, None if wait else status, self._metadata))
         if not wait:
             return event, None
         blocking(queue, last.wait)

@@ -86,6 +86,6 @@ def capture() -> Generator[list[Launch]]:
 
 @contextmanager
 def unobserved() -> Generator[None]:
-    """Keeps a search's launches from the dumps, and from the caller's profiles and captures."""
+    """Keeps autotuning's launches from the dumps, and from the caller's profiles and captures."""
     with setting(OBSERVERS, Observers(dumps=False)):
         yield

@@ -115,7 +115,7 @@ class DeviceKind:
     """A device's name is that of its kind, and may have a detail after a colon."""
 
     usage: str
-    canonical: Callable[[str], str | None]  # a detail's one spelling; None if it is wrong
+    canonical: Callable[[str], str | None]  # a detail's canonical form; None if it is wrong
     open: Callable[[str, str], Device]  # from the name and its detail
     present: Callable[[], Iterable[object]]  # the details that this machine has
 
@@ -133,7 +133,7 @@ KINDS = {
         "simulate:TARGET",
         _gpu_target,
         lambda name, spec: Simulator(name, find_target(spec)),
-        lambda: _GPU_TARGETS * all(map(find_tool, TOOLS)),
+        lambda: _GPU_TARGETS if all(map(find_tool, TOOLS)) else [],
     ),
     "interpret": DeviceKind(
         "interpret, interpret:races",
@@ -181,7 +181,7 @@ def _first_choice() -> Choice:
 def _default_device() -> Device:
     """The best one that opens. Passing over any but an absent GPU costs a warning."""
     causes: list[str] = []
-    for name in ["gpu"] * ("gpu:0" in list_devices()) + ["cpu"]:
+    for name in ["gpu", "cpu"] if "gpu:0" in list_devices() else ["cpu"]:
         try:
             device = get_device(name)
             break
@@ -227,10 +227,10 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     """Where a launch with these arguments runs."""
     chosen, yields_to = current_choice()
     views = [(index, view) for index, view in views_among(arguments) if view.is_on_device]
-    near = next((view.device for _, view in views if view.device), chosen)
+    preferred = next((view.device for _, view in views if view.device), chosen)
     homes: dict[Device, str] = {}
     for index, view in views:
-        homes.setdefault(view.device or _device_on(view.queue.sycl_device, near), names[index])
+        homes.setdefault(view.device or _device_on(view.queue.sycl_device, preferred), names[index])
     places = [f"{name!r} is on {home}" for home, name in homes.items()]
     if len(places) > 1:
         raise LaunchError(f"arrays from two devices: {places[0]}, but {places[1]}")
@@ -243,10 +243,10 @@ def device_for(arguments: Sequence[Any], names: Sequence[str]) -> Device:
     raise LaunchError(f"argument {places[0]}, but the launch is on {chosen}", notes=[note])
 
 
-def _device_on(hardware: Any, near: Device) -> Device:
-    """Our device for the one that another library's array lies on."""
-    if near.copies_usm or (near.queue is not None and near.queue.sycl_device == hardware):
-        return near
+def _device_on(hardware: Any, preferred: Device) -> Device:
+    """Our device for the one that another library's array lies on: `preferred`, if it can."""
+    if preferred.copies_usm or getattr(preferred.queue, "sycl_device", None) == hardware:
+        return preferred
     if hardware in _gpus():
         return get_device(f"gpu:{_gpus().index(hardware)}")
     if hardware.is_cpu and hardware == _cpu():

@@ -58,8 +58,8 @@ def write_dump(launch: Launch, parent: str) -> None:
     _ = launch.launcher.ir_text  # before the folder is made, since it may fail
     try:
         os.makedirs(parent, exist_ok=True)
-        places = (Path(parent, f"{name}-{os.getpid()}-{number:04}") for number in _numbers)
-        (folder := next(place for place in places if not place.exists())).mkdir()
+        paths = (Path(parent, f"{name}-{os.getpid()}-{number:04}") for number in _numbers)
+        (folder := next(path for path in paths if not path.exists())).mkdir()
         _write(launch, folder)
     except OSError as error:
         raise DumpError(f"cannot save the launch under {parent}: {error.strerror}") from None

@@ -57,10 +57,8 @@ class IntelDump:
         if not 0 <= scratch <= 2:
             counts = f"takes {kernel.num_args} arguments, but the dump has {len(arguments)}"
             raise DumpError(f"{self.binary_file} {counts}")
-        threads, pack = (
-            metadata.num_warps * metadata.threads_per_warp,
-            packer(metadata.parameters, True),
-        )
+        threads = metadata.num_warps * metadata.threads_per_warp
+        pack = packer(metadata.parameters, on_gpu=True)
         with on_device(queue, arguments, dict(views_among(arguments))) as staged:
             packed = pack(staged) + [sycl.allocate(queue, 0)] * scratch + local
             event = sycl.submit(queue, kernel, packed, self.grid, threads, wait=True)

@@ -17,7 +17,7 @@ from .native_handles import handle_of, kernel_from_handle, new_handle
 
 _UNAVAILABLE = (OSError, AttributeError, KeyError)
 _DEVICE_EXTENSIONS, _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1030, 0x1165, 0x1166, 0x1183
-_MODULE_DESCRIPTION = 0x1B
+_KERNEL_PROGRAM, _MODULE_DESCRIPTION = 0x1194, 0x1B
 
 
 class BuildFailure(DeviceError):
@@ -87,7 +87,7 @@ def _native_binary(kernel: Any) -> bytes:
     cl, program = _library("opencl"), c_void_p()
     handle = handle_of(kernel)
     try:
-        _check(cl.clGetKernelInfo(handle, 0x1194, c_size_t(8), byref(program), None))
+        _check(cl.clGetKernelInfo(handle, _KERNEL_PROGRAM, c_size_t(8), byref(program), None))
         size = c_size_t()  # one device's: the call fails in a context of several
         _check(cl.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(8), byref(size), None))
         binary = ctypes.create_string_buffer(size.value)
