@@ -60,7 +60,7 @@ class Operator:
         key: list[Any] = [recording]
         on_host_alone = True
         for name, value in (arguments | outs if outs else arguments).items():
-            if (cls := type(value)) in _PLAIN:
+            if (cls := type(value)) in _PLAIN:  # pyright: ignore[reportUnknownVariableType]
                 key.append(value)
             elif read := READERS[cls] if cls in READERS else reader_for(value):
                 try:

@@ -64,7 +64,7 @@ class _NumpyView(View):
         self.owner = array
         self.word = word = _word_at(id(array) + _DATA_OFFSET)
         self.address = word.value
-        self.element = ELEMENTS[array.dtype]
+        self.element = ELEMENTS.get(array.dtype) or ELEMENTS[array.dtype]  # get() is quicker
 
     if not TYPE_CHECKING:
         shape = property(attrgetter("owner.shape"))
@@ -116,9 +116,9 @@ def reader_for(value: Any) -> Reader | None:
     """How to read the value, if it is an array."""
     if (cls := cast(type[Any], type(value))) in READERS:
         return READERS[cls]
-    if issubclass(cls, np.ndarray):  # isinstance() would believe a proxy, which has another layout
+    if np.ndarray in cls.__mro__:  # isinstance() would believe a proxy, which has another layout
         return READERS.setdefault(cls, _NumpyView)
-    if issubclass(cls, (np.generic, type)):
+    if isinstance(value, (np.generic, type)):
         return READERS.setdefault(cls, None)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         TENSOR_TYPES.add(cls)
