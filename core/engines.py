@@ -1,67 +1,71 @@
-"""Which type of the matrix engine serves which pair of operand formats, on which target.
-
-Formats are spelled as `xe.dpas` spells them: f16, bf16, tf32, s8, u8, e4m3, e5m2 and e2m1, and
-beside those f32, f64 and i32.
-"""
+"""Which type of the matrix engine serves which pair of operand formats, on which target."""
 
 from typing import NamedTuple
 
-from .formats import BF16, F16, F32, F64, FORMATS, TF32
+from .formats import BF16, E2M1, E4M3, E5M2, F16, F32, F64, TF32, FloatFormat
 from .targets import Feature, Target
+
+
+class IntegerFormat(NamedTuple):
+    short: str  # s or u, and the width
+
+
+Format = FloatFormat | IntegerFormat
+_S8, _U8, _S32 = map(IntegerFormat, ("s8", "u8", "s32"))
 
 
 class Engine(NamedTuple):
     """One DPAS instruction."""
 
-    formats: tuple[str, str]
+    formats: tuple[Format, Format]
     k: int
 
 
 class _Row(NamedTuple):
-    formats: tuple[str, ...]  # the two operands may be any two of these
+    formats: tuple[Format, ...]  # the two operands may be any two of these
     k: int
-    accumulators: tuple[str, ...]
+    accumulators: tuple[Format, ...]
     plain: Feature | None  # what a target needs for it without scales
     scaled: Feature | None = None
 
 
 _TABLE = (
-    _Row(("f16",), 16, ("f32", "f16"), Feature.DPAS, Feature.DPAS_SCALED),
-    _Row(("bf16",), 16, ("f32", "bf16"), Feature.DPAS, Feature.DPAS_SCALED),
-    _Row(("tf32",), 8, ("f32",), Feature.DPAS_TF32),
-    _Row(("s8", "u8"), 32, ("i32",), Feature.DPAS),
-    _Row(("e4m3", "e5m2"), 32, ("f32",), Feature.DPAS_FP8, Feature.DPAS_SCALED),
-    _Row(("e2m1",), 64, ("f32",), None, Feature.DPAS_SCALED),
+    _Row((F16,), 16, (F32, F16), Feature.DPAS, Feature.DPAS_SCALED),
+    _Row((BF16,), 16, (F32, BF16), Feature.DPAS, Feature.DPAS_SCALED),
+    _Row((TF32,), 8, (F32,), Feature.DPAS_TF32),
+    _Row((_S8, _U8), 32, (_S32,), Feature.DPAS),
+    _Row((E4M3, E5M2), 32, (F32,), Feature.DPAS_FP8, Feature.DPAS_SCALED),
+    _Row((E2M1,), 64, (F32,), None, Feature.DPAS_SCALED),
 )
 
 #: How many values along K share a scale in the scaled instruction.
 SCALE_GROUP = 32
 
-#: For each operand format, the K of one instruction.
-DEPTHS = {name: row.k for row in _TABLE for name in row.formats}
+#: For each operand format, by its name in `xe.dpas`, the K of one instruction.
+DEPTHS = {fmt.short: row.k for row in _TABLE for fmt in row.formats}
 
 
 def engine_for(
-    a_format: str, b_format: str, accumulator: str, target: Target, scaled: bool = False
+    pair: tuple[Format, Format], accumulator: Format, target: Target, scaled: bool = False
 ) -> Engine | None:
     """The instruction that takes these operands as they are, or None if there is none."""
     for row in _TABLE:
-        if a_format in row.formats and b_format in row.formats:
+        if all(fmt in row.formats for fmt in pair):
             feature = row.scaled if scaled else row.plain
             if feature is None or not (target.has(Feature.DPAS) and target.has(feature)):
                 return None
             # The 8-lane engine and the scaled instruction have only 32-bit accumulators.
             narrow_too = target.lanes > 8 and not scaled
             if accumulator in (row.accumulators if narrow_too else row.accumulators[:1]):
-                return Engine((a_format, b_format), row.k)
+                return Engine(pair, row.k)
     return None
 
 
-def common_format(a_format: str, b_format: str, scaled: bool = False) -> str:
-    """The narrowest of f16, bf16, tf32, f32 and f64 that holds the values of both operands.
+def common_format(pair: tuple[Format, Format], scaled: bool = False) -> FloatFormat:
+    """The narrowest of f16, bf16, tf32, f32 and f64 that holds the values of two float operands.
 
     Scales span the exponents of f32, which rules f16 out.
     """
-    pair = [fmt for fmt in FORMATS if fmt.short in (a_format, b_format)]
-    holders = (wide for wide in (F16, BF16, TF32, F32)[scaled:] if all(map(wide.holds, pair)))
-    return next(holders, F64).short if len(pair) == len({a_format, b_format}) else F64.short
+    floats = [fmt for fmt in pair if isinstance(fmt, FloatFormat)]
+    holders = (wide for wide in (F16, BF16, TF32, F32)[scaled:] if all(map(wide.holds, floats)))
+    return next(holders, F64)

@@ -100,7 +100,7 @@ def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
         layout = scale_layout(layout_for(result, shape), index, shape_of(scale)[-1])
         operands.append(linear_encoding(layout))
     anchor(dot, operands, result)
-    remark(dot, f"DPAS on {' x '.join(engine.formats)}")
+    remark(dot, f"DPAS on {' x '.join(fmt.short for fmt in engine.formats)}")
 
 
 def _select_fma(dot: tt.ProductOp) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...core import formats
-from ...core.engines import SCALE_GROUP, Engine, common_format, engine_for
+from ...core.engines import SCALE_GROUP, Engine, Format, IntegerFormat, common_format, engine_for
 from ...core.errors import UnsupportedError
+from ...core.formats import BF16, E2M1, F32, F64, SCALED_FORMATS, TF32, FloatFormat
 from ...dialects import tt, ttg, ttig
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
@@ -19,7 +19,7 @@ from ...dialects.types import (
     element_of,
     encoding_of,
     f32,
-    f64,
+    format_of,
     i8,
     i32,
     is_float,
@@ -32,20 +32,17 @@ from ..rewriting import Replacement, Rules
 from ..tiles import laid_out
 
 _RULES = Rules()
-_TYPES = {fmt.short: element for fmt, element in FLOAT_TYPES.items()} | {"i32": i32, "s8": i8}
-_NAMES = {element: name for name, element in _TYPES.items()}
-_TYPES["tf32"] = f32
+_TYPES = FLOAT_TYPES | {TF32: f32}
 #: For each precision: the type that the engine multiplies, and how many of those make one f32.
-_PIECES = {"tf32": ("tf32", 1), "tf32x3": ("tf32", 2), "bf16x3": ("bf16", 2), "bf16x6": ("bf16", 3)}
+_PIECES = {"tf32": (TF32, 1), "tf32x3": (TF32, 2), "bf16x3": (BF16, 2), "bf16x6": (BF16, 3)}
 _E8M0_ONE = 127
 _SCALED_ROWS = 8  # the scaled instruction has no shorter form
 
 
 def engine_of(op: tt.ProductOp) -> Engine | None:
     """The instruction that runs a dot as it stands, or None if that takes FMAs or a rewrite."""
-    accumulator = _name_of(op.c)
     if isinstance(op, tt.DotOp):
-        return _engine(op, _operand_formats(op), accumulator, shape_of(op.a)[-1])
+        return _engine(op, _operand_formats(op), _format(op.c), shape_of(op.a)[-1])
     assert isinstance(op, tt.DotScaledOp)
     a, b = _sides(op)
     if a.scale is None or b.scale is None or not (a.k_pack and b.k_pack):
@@ -54,32 +51,24 @@ def engine_of(op: tt.ProductOp) -> Engine | None:
 
 
 def _engine(
-    op: tt.ProductOp,
-    pair: tuple[str, str],
-    accumulator: str,
-    k: int,
-    scaled: bool = False,
+    op: tt.ProductOp, pair: tuple[Format, Format], accumulator: Format, k: int, scaled: bool = False
 ) -> Engine | None:
     target = target_of(op)
-    engine = engine_for(*pair, accumulator, target, scaled)
+    engine = engine_for(pair, accumulator, target, scaled)
     return engine if engine and k >= engine.k and lanes_of(op) == target.lanes else None
 
 
-def _name_of(value: SSAValue) -> str:
-    return _NAMES.get(element_of(value)) or str(element_of(value))
+def _format(value: SSAValue, unsigned: bool = False) -> Format:
+    return format_of(value) or IntegerFormat(f"{'u' if unsigned else 's'}{bits_of(value)}")
 
 
-def _operand_formats(op: tt.DotOp) -> tuple[str, str]:
-    def name(operand: SSAValue, unsigned: bool) -> str:
-        found = _name_of(operand)
-        if found == "f32" and op.precision == "tf32":
-            return "tf32"
-        return "u8" if found == "s8" and unsigned else found
-
-    return name(op.a, op.a_unsigned), name(op.b, op.b_unsigned)
+def _operand_formats(op: tt.DotOp) -> tuple[Format, Format]:
+    if element_of(op.a) == f32 and op.precision == "tf32":
+        return TF32, TF32
+    return _format(op.a, op.a_unsigned), _format(op.b, op.b_unsigned)
 
 
-def _plain(b: Builder, value: SSAValue) -> SSAValue:
+def _without_layout(b: Builder, value: SSAValue) -> SSAValue:
     return laid_out(value, None, b)
 
 
@@ -92,13 +81,15 @@ def split_into_pieces(op: tt.DotOp, b: Builder) -> Replacement:
     if op.precision == "ieee" or {element_of(value) for value in op.operands} != {f32}:
         return None
     piece, count = _PIECES[op.precision]
-    if _engine(op, (piece, piece), "f32", shape_of(op.a)[-1]) is None:
+    if _engine(op, (piece, piece), F32, shape_of(op.a)[-1]) is None:
         return b.value(tt.DotOp(op.a, op.b, op.c))
     if count == 1:
         return None
-    left, right = (_pieces(b, _plain(b, operand), piece, count) for operand in (op.a, op.b))
-    precision = "tf32" if piece == "tf32" else "ieee"
-    c = _plain(b, op.c)
+    left, right = (
+        _pieces(b, _without_layout(b, operand), piece, count) for operand in (op.a, op.b)
+    )
+    precision = "tf32" if piece is TF32 else "ieee"
+    c = _without_layout(b, op.c)
     small = b.like(0.0, c)
     for order in range(count - 1, 0, -1):
         for n in range(order + 1):
@@ -110,15 +101,15 @@ def split_into_pieces(op: tt.DotOp, b: Builder) -> Replacement:
     return laid_out(total, encoding_of(op.result), b)
 
 
-def _pieces(b: Builder, value: SSAValue, piece: str, count: int) -> list[SSAValue]:
+def _pieces(b: Builder, value: SSAValue, piece: FloatFormat, count: int) -> list[SSAValue]:
     """Narrow numbers that add up to nearly `value`, the largest first."""
 
     def cut(bits: int) -> SSAValue:
         return b.cast("bitcast", b.and_(b.cast("bitcast", value, i32), -1 << bits), f32)
 
-    if piece == "tf32":
+    if piece is TF32:
         return [cut(13), b.sub(value, cut(13))]
-    might_overflow = b.compare("ogt", b.math("absf", value), formats.BF16.largest)
+    might_overflow = b.compare("ogt", b.math("absf", value), BF16.largest)
     found = [b.convert(b.select(might_overflow, cut(16), value), bf16)]
     while len(found) < count:
         value = b.sub(value, b.convert(found[-1], f32))
@@ -132,21 +123,23 @@ def widen(op: tt.DotOp, b: Builder) -> Replacement:
     if is_integer(op.a) or engine_of(op):
         return None
     pair, k = _operand_formats(op), shape_of(op.a)[-1]
-    if element_of(op.c) == f64:
-        common = "f64"
-    elif _engine(op, pair, "f32", k):
+    if format_of(op.c) is F64:
+        common = F64
+    elif _engine(op, pair, F32, k):
         common = None
     else:
-        common = common_format(*pair)
-        converts = pair != (common, common) and common != "f64"
-        if converts and not _engine(op, (common, common), "f32", k):
-            common = "f32"  # FMAs would only have to widen it again
+        common = common_format(pair)
+        converts = pair != (common, common) and common is not F64
+        if converts and not _engine(op, (common, common), F32, k):
+            common = F32  # FMAs would only have to widen it again
     elements = [element_of(v) if common is None else _TYPES[common] for v in (op.a, op.b)]
-    elements.append(f64 if common == "f64" else f32)
+    elements.append(_TYPES[F64 if common is F64 else F32])
     if elements == [element_of(value) for value in op.operands]:
         return None
-    x, y, c = (b.convert(_plain(b, v), e) for v, e in zip(op.operands, elements, strict=True))
-    precision = "tf32" if common == "tf32" else op.precision if common == "f32" else "ieee"
+    x, y, c = (
+        b.convert(_without_layout(b, v), e) for v, e in zip(op.operands, elements, strict=True)
+    )
+    precision = "tf32" if common is TF32 else op.precision if common is F32 else "ieee"
     total = b.convert(b.value(tt.DotOp(x, y, c, precision)), element_of(op.result))
     return laid_out(total, encoding_of(op.result), b)
 
@@ -158,7 +151,7 @@ class _Side(NamedTuple):
     """One operand of a scaled dot."""
 
     values: SSAValue
-    format: str
+    format: FloatFormat
     scale: SSAValue | None
     k_pack: bool
     is_right: bool
@@ -168,21 +161,21 @@ class _Side(NamedTuple):
 
     @property
     def k(self) -> int:
-        return shape_of(self.values)[self.axis(True)] << (self.format == "e2m1" and self.k_pack)
+        return shape_of(self.values)[self.axis(True)] << (self.format is E2M1 and self.k_pack)
 
 
-def _format_name(op: Operation, name: str) -> str:
+def _format_named(op: Operation, name: str) -> FloatFormat:
     if name in ("e2m3", "e3m2"):
         known = "the formats are e2m1, e4m3, e5m2, bf16 and fp16"
         raise error_at(op, UnsupportedError, f"{op.name} does not take {name}", known)
-    return name.replace("fp16", "f16")
+    return SCALED_FORMATS[name]
 
 
 def _sides(op: tt.DotScaledOp) -> tuple[_Side, _Side]:
-    a, b = _format_name(op, op.a_format), _format_name(op, op.b_format)
+    a, b = _format_named(op, op.a_format), _format_named(op, op.b_format)
     return (
-        _Side(op.a, a, op.a_scale, op.a_k_pack or a != "e2m1", is_right=False),
-        _Side(op.b, b, op.b_scale, op.b_k_pack or b != "e2m1", is_right=True),
+        _Side(op.a, a, op.a_scale, op.a_k_pack or a is not E2M1, is_right=False),
+        _Side(op.b, b, op.b_scale, op.b_k_pack or b is not E2M1, is_right=True),
     )
 
 
@@ -192,24 +185,24 @@ def _scaled_engine(op: tt.DotScaledOp, left: _Side, right: _Side) -> Engine | No
         is_float(scale) or shape_of(scale)[-1] * SCALE_GROUP != left.k for scale in scales
     ):
         return None
-    return _engine(op, (left.format, right.format), _name_of(op.c), left.k, scaled=True)
+    return _engine(op, (left.format, right.format), _format(op.c), left.k, scaled=True)
 
 
 @_RULES.rule
 def fit_scaled_engine(op: tt.DotScaledOp, b: Builder) -> Replacement:
     """The instruction wants both scales, and e2m1 packed along K."""
     left, right = _sides(op)
-    is_plain = left.scale is None and right.scale is None and left.format != "e2m1"
+    is_plain = left.scale is None and right.scale is None and left.format is not E2M1
     if is_plain or engine_of(op) or not _scaled_engine(op, left, right):
         return None
     *batch, rows, columns = shape_of(op.c)
 
     def scale_of(side: _Side, count: int) -> SSAValue:
         if side.scale is not None:
-            return _plain(b, side.scale)
+            return _without_layout(b, side.scale)
         return b.constant(_E8M0_ONE, tensor((*batch, count, side.k // SCALE_GROUP), i8))
 
-    operands = _packed_along_k(b, left), _packed_along_k(b, right), _plain(b, op.c)
+    operands = _packed_along_k(b, left), _packed_along_k(b, right), _without_layout(b, op.c)
     scales = scale_of(left, rows), scale_of(right, columns)
     total = b.value(tt.DotScaledOp(operands, scales, (op.a_format, op.b_format)))
     return laid_out(total, encoding_of(op.result), b)
@@ -222,7 +215,7 @@ def _swapped(b: Builder, tile: SSAValue) -> SSAValue:
 
 def _packed_along_k(b: Builder, side: _Side) -> SSAValue:
     """Transposes each 2x2 square of nibbles, which two neighbouring bytes hold."""
-    values = _plain(b, side.values)
+    values = _without_layout(b, side.values)
     if side.k_pack:
         return values
     values = _swapped(b, values) if side.is_right else values
@@ -246,35 +239,35 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
         return None
     left, right = sides = _sides(op)
     scaled = [side for side in sides if side.scale is not None]
-    common = common_format(left.format, right.format, bool(scaled))
+    common = common_format((left.format, right.format), bool(scaled))
     # A scale with a mantissa lengthens the product, and only e2m1 leaves room for an fp8 one.
     is_long = any(
-        s.scale and is_float(s.scale) and (s.format != "e2m1" or bits_of(s.scale) > 8)
+        s.scale and is_float(s.scale) and (s.format is not E2M1 or bits_of(s.scale) > 8)
         for s in scaled
     )
-    if is_long or not _engine(op, (common, common), "f32", left.k):
-        common = "f32"
-    as_they_are = not scaled and _engine(op, (left.format, right.format), "f32", left.k)
+    if is_long or not _engine(op, (common, common), F32, left.k):
+        common = F32
+    as_they_are = not scaled and _engine(op, (left.format, right.format), F32, left.k)
     x, y = (_upcast(b, side, _TYPES[side.format if as_they_are else common]) for side in sides)
-    total = b.value(tt.DotOp(x, y, _plain(b, op.c), "tf32" if common == "tf32" else "ieee"))
+    total = b.value(tt.DotOp(x, y, _without_layout(b, op.c), "tf32" if common is TF32 else "ieee"))
     return laid_out(total, encoding_of(op.result), b)
 
 
 @_RULES.rule
 def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
-    side = _Side(op.source, _format_name(op, op.format), op.scale, True, op.is_right)
+    side = _Side(op.source, _format_named(op, op.format), op.scale, True, op.is_right)
     return laid_out(_upcast(b, side, element_of(op.result)), encoding_of(op.result), b)
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:
-    values, decoded = _plain(b, side.values), element if side.scale is None else f32
-    if side.format == "e2m1":
+    values, decoded = _without_layout(b, side.values), element if side.scale is None else f32
+    if side.format is E2M1:
         values = b.value(ttg.Fp4ToFpOp(values, side.axis(side.k_pack), decoded))
     else:
         values = b.convert(b.cast("bitcast", values, _TYPES[side.format]), decoded)
     if side.scale is None:
         return values
-    factors = _factors(b, _plain(b, side.scale))
+    factors = _factors(b, _without_layout(b, side.scale))
     factors, axis = _swapped(b, factors) if side.is_right else factors, side.axis(True)
     shape = list(shape_of(factors))
     shape.insert(axis + 1, side.k // shape[axis])

@@ -83,6 +83,7 @@ def _dpas(lanes: Lanes, op: tt.ProductOp, engine: Engine) -> SSAValue:
     batches = [[n] for n in span(acc.steps(0))] if len(layout.shape) == 3 else [list[int]()]
     tiles = list(product(batches, span(acc.steps(-1)), groups))
     sums = [acc.at(batch, [m + r for r in rows], [n]) for batch, n, m in tiles]
+    names = engine.formats[0].short, engine.formats[1].short
     for first in span(k_registers[len(packed) :]):
         a_ks, b_ks = ([first + n for n in span(steps)] for steps in (packed, packed + k_lanes))
         values = first * engine.k // depth
@@ -93,7 +94,7 @@ def _dpas(lanes: Lanes, op: tt.ProductOp, engine: Engine) -> SSAValue:
             factors = [
                 scale.at(batch, [at], shared) for scale, at in zip(scales, (m, n), strict=False)
             ]
-            sums[position] = b.value(xe.DpasOp(engine.formats, x, y, sums[position], factors))
+            sums[position] = b.value(xe.DpasOp(names, x, y, sums[position], factors))
     order = [flatten(layout.shape, [*batch, m + r, n]) for batch, n, m in tiles for r in rows]
     return assemble(b, sums, order, layout)
 
