@@ -4,6 +4,7 @@ These replace xDSL's own, which reject tensors in casts and comparisons and misr
 Ops that differ only in name are families: passes match the family and look the name up in a table.
 """
 
+import re
 from functools import partial
 from math import inf, nan
 from typing import Any, ClassVar, NamedTuple, Self
@@ -52,6 +53,22 @@ class LiteralAttr(DialectAttribute, Data[Literal]):
 
     def body(self, show: Show) -> str:
         return f"<{', '.join(map(hex, self.data.bits))} : {show(self.data.type)}>"
+
+
+class _FlagsAttr(DialectAttribute, Data[str]):
+    """An op's promises, such as `<nsw, nuw>`. They are kept as written, and no pass reads them."""
+
+    @classmethod
+    def read(cls, text: Scanner) -> Self | None:
+        found = text.match(re.compile(r"<[\w\s,]*>"))
+        return found and cls(" ".join(found[0].split()))
+
+    def body(self, show: Show) -> str:
+        return self.data
+
+
+for _name in ("arith.overflow", "arith.fastmath"):
+    irdl_attr_definition(type("FlagsAttr", (_FlagsAttr,), {"name": _name}))
 
 
 class ElementwiseOp(Op):

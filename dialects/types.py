@@ -117,6 +117,11 @@ class MemDescType(DialectAttribute, Data[MemDesc], TypeAttribute):
         return f"<{', '.join(parts)}>"
 
 
+@irdl_attr_definition
+class SharedMemoryAttr(DialectAttribute, ParametrizedAttribute):
+    name = "ttg.shared_memory"
+
+
 def read_tile(text: Scanner) -> Attribute:
     """Reads `<4x8xf32, #layout>`."""
     text.expect("<")

@@ -19,7 +19,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from .. import arith, scf, tt, ttig
-from ..attributes import Foreign, ForeignAttr
+from ..attributes import ForeignAttr
 from ..base import OPS, SEGMENT_SIZES
 from ..properties import EnumProp, props_of
 from ..scanner import NAME
@@ -288,7 +288,6 @@ class ModuleParser(CustomReader):
 
     def _flag(self, draft: Draft, word: str) -> bool:
         if found := word in FLAGS and self.accept(word):
-            parts = self.foreign_parts() if self.at("<") else ()
-            flag = ForeignAttr(Foreign(f"#arith.{word}", parts)) if parts else UnitAttr()
+            flag = self.body(f"#arith.{word}") if self.at("<") else UnitAttr()
             draft.attributes[FLAGS[word]] = flag
         return found

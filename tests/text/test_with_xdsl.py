@@ -19,6 +19,7 @@ from xdsl_xpu.dialects.base import Op
 from xdsl_xpu.dialects.text import parse_module, print_module, read_module
 
 KERNEL = Path(__file__).parents[1] / "tools" / "kernel.ttir"
+STORED = sorted(Path(__file__).with_name("stored").glob("*.mlir"))
 BLOCKED = "sizePerThread = [1], threadsPerWarp = [16], warpsPerCTA = [4], order = [0]"
 SHARED = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
 
@@ -82,6 +83,20 @@ def test_every_stage_reads_back(context, target):
     assert_reads_back(module := read_module(KERNEL), context)
     for _ in lower(module, find_target(target), Options()):
         assert_reads_back(module, context)
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
+def test_stored_text_reads_back(context, path):
+    """These have `#ttg.shared_memory`, and flags such as `overflow<nsw>`."""
+    assert_reads_back(read_module(path), context)
+
+
+def test_an_unknown_attribute_needs_a_lenient_context(context):
+    text = str(function("%y = arith.addi %i, %i {mine = #my.mark<1>} : i32"))
+    with pytest.raises(ParseError, match="not registered"):
+        Parser(context, text).parse_module()
+    context.allow_unregistered = True
+    assert "#my.mark<1>" in print_module(Parser(context, text).parse_module())
 
 
 def test_constants_keep_their_bits(context):
