@@ -68,7 +68,7 @@ def _operand_formats(op: tt.DotOp) -> tuple[Format, Format]:
     return _format(op.a, op.a_unsigned), _format(op.b, op.b_unsigned)
 
 
-def _without_layout(b: Builder, value: SSAValue) -> SSAValue:
+def _no_layout(b: Builder, value: SSAValue) -> SSAValue:
     return laid_out(value, None, b)
 
 
@@ -85,11 +85,9 @@ def split_into_pieces(op: tt.DotOp, b: Builder) -> Replacement:
         return b.value(tt.DotOp(op.a, op.b, op.c))
     if count == 1:
         return None
-    left, right = (
-        _pieces(b, _without_layout(b, operand), piece, count) for operand in (op.a, op.b)
-    )
+    left, right = (_pieces(b, _no_layout(b, operand), piece, count) for operand in (op.a, op.b))
     precision = "tf32" if piece is TF32 else "ieee"
-    c = _without_layout(b, op.c)
+    c = _no_layout(b, op.c)
     small = b.like(0.0, c)
     for order in range(count - 1, 0, -1):
         for n in range(order + 1):
@@ -136,9 +134,7 @@ def widen(op: tt.DotOp, b: Builder) -> Replacement:
     elements.append(_TYPES[F64 if common is F64 else F32])
     if elements == [element_of(value) for value in op.operands]:
         return None
-    x, y, c = (
-        b.convert(_without_layout(b, v), e) for v, e in zip(op.operands, elements, strict=True)
-    )
+    x, y, c = (b.convert(_no_layout(b, v), e) for v, e in zip(op.operands, elements, strict=True))
     precision = "tf32" if common is TF32 else op.precision if common is F32 else "ieee"
     total = b.convert(b.value(tt.DotOp(x, y, c, precision)), element_of(op.result))
     return laid_out(total, encoding_of(op.result), b)
@@ -199,10 +195,10 @@ def fit_scaled_engine(op: tt.DotScaledOp, b: Builder) -> Replacement:
 
     def scale_of(side: _Side, count: int) -> SSAValue:
         if side.scale is not None:
-            return _without_layout(b, side.scale)
+            return _no_layout(b, side.scale)
         return b.constant(_E8M0_ONE, tensor((*batch, count, side.k // SCALE_GROUP), i8))
 
-    operands = _packed_along_k(b, left), _packed_along_k(b, right), _without_layout(b, op.c)
+    operands = _packed_along_k(b, left), _packed_along_k(b, right), _no_layout(b, op.c)
     scales = scale_of(left, rows), scale_of(right, columns)
     total = b.value(tt.DotScaledOp(operands, scales, (op.a_format, op.b_format)))
     return laid_out(total, encoding_of(op.result), b)
@@ -215,7 +211,7 @@ def _swapped(b: Builder, tile: SSAValue) -> SSAValue:
 
 def _packed_along_k(b: Builder, side: _Side) -> SSAValue:
     """Transposes each 2x2 square of nibbles, which two neighbouring bytes hold."""
-    values = _without_layout(b, side.values)
+    values = _no_layout(b, side.values)
     if side.k_pack:
         return values
     values = _swapped(b, values) if side.is_right else values
@@ -249,7 +245,7 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
         common = F32
     as_they_are = not scaled and _engine(op, (left.format, right.format), F32, left.k)
     x, y = (_upcast(b, side, _TYPES[side.format if as_they_are else common]) for side in sides)
-    total = b.value(tt.DotOp(x, y, _without_layout(b, op.c), "tf32" if common is TF32 else "ieee"))
+    total = b.value(tt.DotOp(x, y, _no_layout(b, op.c), "tf32" if common is TF32 else "ieee"))
     return laid_out(total, encoding_of(op.result), b)
 
 
@@ -260,14 +256,14 @@ def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:
-    values, decoded = _without_layout(b, side.values), element if side.scale is None else f32
+    values, decoded = _no_layout(b, side.values), element if side.scale is None else f32
     if side.format is E2M1:
         values = b.value(ttg.Fp4ToFpOp(values, side.axis(side.k_pack), decoded))
     else:
         values = b.convert(b.cast("bitcast", values, _TYPES[side.format]), decoded)
     if side.scale is None:
         return values
-    factors = _factors(b, _without_layout(b, side.scale))
+    factors = _factors(b, _no_layout(b, side.scale))
     factors, axis = _swapped(b, factors) if side.is_right else factors, side.axis(True)
     shape = list(shape_of(factors))
     shape.insert(axis + 1, side.k // shape[axis])

@@ -11,19 +11,29 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from ...core.targets import Feature
-from ...dialects import scf, tt, xe
+from ...dialects import arith, scf, tt, xe
 from ...dialects.arith import constant_bits
 from ...dialects.builder import Builder
 from ...dialects.module import target_of
 from ...dialects.types import e4m3, element_of, f16, f32
 from ..manager import TilePass
-from ..rewriting import follow, replace
+from ..rewriting import Replacement, Rules, follow, replace
+
+_RULES = Rules()
 
 
 def _widens_e4m3(value: SSAValue) -> bool:
     op = value.owner
     is_conversion = isinstance(op, tt.FpToFpOp) and element_of(op.source) == e4m3
     return is_conversion and element_of(value) == f16 and value.has_one_use()
+
+
+@_RULES.rule
+def fuse_division(op: arith.BinaryOp, b: Builder) -> Replacement:
+    """A `ttgir` stored before there was `xe.widen_e4m3` has a conversion and a product instead."""
+    fits = op.name == "arith.mulf" and _widens_e4m3(op.lhs)
+    if fits and constant_bits(op.rhs) == arith.to_bits(1 / xe.WidenE4M3Op.FACTOR, f16):
+        return b.value(xe.WidenE4M3Op(cast(tt.FpToFpOp, op.lhs.owner).source))
 
 
 def _whole_sum(dot: tt.DotOp) -> SSAValue | None:
@@ -61,5 +71,6 @@ class DeferFp8Bias(TilePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if (target := target_of(op)).is_gpu and not target.has(Feature.FP8_CONVERSION):
+            _RULES.apply(op)
             for dot in [inner for inner in op.walk() if isinstance(inner, tt.DotOp)]:
                 _defer(dot)

@@ -1,5 +1,8 @@
 """IR that only files hold gives the right numbers."""
 
+from pathlib import Path
+
+import ml_dtypes
 import numpy as np
 import pytest
 import xdsl_xpu
@@ -172,3 +175,14 @@ def test_switches_and_inline_regions(device):
     x = np.array([-7, -7, -7, 3, 6, 60, 4, -3, 63], np.int32)
     xdsl_xpu.compile(IRSource(text))[(len(x),)](x)
     assert x.tolist() == [0, 200, 2, 200, 100, 100, 4, -3, 63]
+
+
+@pytest.mark.devices("simulate:pvc")
+def test_a_stored_fp8_dot_keeps_its_quick_widening(device):
+    compiled = xdsl_xpu.compile(Path(__file__).with_name("stored") / "0.1-fp8-dot.mlir")
+    assert compiled.asm["ttgir"].count("xe.widen_e4m3") == 2
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-8, 9, shape) / 64 for shape in ((32, 256), (128, 32)))
+    c = np.zeros((32, 32), np.float32)
+    compiled[(1,)](*(x.astype(ml_dtypes.float8_e4m3fn) for x in (a, b)), c, 2)
+    assert (c == a[:, :128] @ b).all()

@@ -88,7 +88,9 @@ def test_every_stage_reads_back(context, target):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.name)
 def test_stored_text_reads_back(context, path):
     """These have `#ttg.shared_memory`, and flags such as `overflow<nsw>`."""
-    assert_reads_back(read_module(path), context)
+    again = Parser(context, str(module := read_module(path))).parse_module()
+    again.verify()
+    assert again.is_structurally_equivalent(module)
 
 
 def test_an_unknown_attribute_needs_a_lenient_context(context):
