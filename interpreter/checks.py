@@ -94,8 +94,8 @@ class SpinWatch:
     def observe(self, values: Sequence[Any]) -> None:
         state = self._memory.digest, _frozen([values[n] for n in self._variables])
         if state == self._earlier:
-            deed = "spins forever: nothing that the loop's condition depends on can change"
-            raise Fault(deed, (), NEVER_ENDS)
+            what_it_did = "spins forever: nothing that the loop's condition depends on can change"
+            raise Fault(what_it_did, (), NEVER_ENDS)
         self._iterations += 1
         if self._iterations.bit_count() == 1:
             self._earlier = state

@@ -8,10 +8,10 @@ Index = tuple[int, ...]
 
 
 class Fault(Exception):
-    """`deed` ends a sentence whose subject is the program. The machine adds that, and the place."""
+    """The machine puts the program before `what_it_did`, and adds the place."""
 
-    def __init__(self, deed: str, index: Index = (), *notes: str) -> None:
-        super().__init__(deed + at_index(index))
+    def __init__(self, what_it_did: str, index: Index = (), *notes: str) -> None:
+        super().__init__(what_it_did + at_index(index))
         self.notes = notes
 
 

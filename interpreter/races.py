@@ -59,16 +59,16 @@ class RaceDetector:
             inside = addresses[(addresses >= start) & (addresses <= end - size)]
             if inside.size == 0:
                 continue
-            places, history = (inside - start)[:, None] + np.arange(size), self._history[start]
+            offsets, history = (inside - start)[:, None] + np.arange(size), self._history[start]
             for (wrote, was_atomic), epochs in history.items():
                 conflicts = (writes or wrote) and not (atomic and was_atomic)
-                if conflicts and (racing := self._unordered(epochs[places])).any():
-                    program = self._programs[int(epochs[places][racing][0])]
-                    deed = f"program {program} {_VERBS[wrote, was_atomic]}"
-                    return int(inside[racing.any(axis=1)][0]), deed
+                if conflicts and (racing := self._unordered(epochs[offsets])).any():
+                    program = self._programs[int(epochs[offsets][racing][0])]
+                    what_it_did = f"program {program} {_VERBS[wrote, was_atomic]}"
+                    return int(inside[racing.any(axis=1)][0]), what_it_did
             if (writes, atomic) not in history:
                 history[writes, atomic] = np.zeros(end - start, np.uint32)
             # An earlier access that is not ordered before this one is the likelier to race.
             epochs = history[writes, atomic]
-            epochs[places[~self._unordered(epochs[places])]] = len(self._programs) - 1
+            epochs[offsets[~self._unordered(epochs[offsets])]] = len(self._programs) - 1
         return None

@@ -54,16 +54,16 @@ def redefine(
     return parts
 
 
-def drop(variable: CarriedValue) -> None:
-    """Removes a variable whose values nothing needs."""
-    for slot in variable.slots:
+def drop(carried: CarriedValue) -> None:
+    """Removes a loop-carried value or branch result that nothing needs."""
+    for slot in carried.slots:
         refill(slot, ())
-    for value in variable.values:
+    for value in carried.values:
         redefine(value, (), None)
 
 
 def carry(op: Operation, inits: Values, through: Callable[[Block, Values], Values]) -> Values:
-    """Adds variables. `through` gets each block with their values on entry, and gives the next."""
+    """Adds iter_args. `through` gets each block with their values on entry, and gives the next."""
     is_loop = not isinstance(op, scf.IfOp)
     if is_loop:
         op.operands = (*op.operands, *inits)

@@ -41,9 +41,9 @@ from .manager import Pass
 from .rewriting import Replacement, Rules
 from .switches import LowerSwitches
 from .tile.parameters import flatten_parameters
-from .tiles import laid_out, spliced
+from .tiles import inline_block, to_layout
 
-_PLAIN_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
+_GLOBAL_SPACES = (NoneAttr(), IntegerAttr(4, i64), StringAttr("constant"))
 _SCALARS = {*map(types.integer, (1, 8, 16, 32, 64)), *types.FLOAT_TYPES.values(), IndexType()}
 
 rules = Rules()
@@ -58,22 +58,23 @@ class Legalize(Pass):
         if module.setting(op, "ttg.num-ctas", 1) != 1:
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
         LowerSwitches().apply(ctx, op)
-        plain: dict[Attribute, Attribute] = {}
+        legal: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():
-            if not isinstance(inner, Op) or isinstance(inner, input_only.ReadOnlyOp):
+            if not isinstance(inner, Op) or isinstance(inner, input_only.UnsupportedOp):
                 message = f"{inner.name} can be read, but not compiled or run"
                 raise error_at(inner, UnsupportedError, message)
             for value in defined_by(inner):
-                if value.type not in plain:
+                if value.type not in legal:
                     if diagnostic := _diagnostic(value.type):
                         raise error_at(inner, UnsupportedError, f"{diagnostic}: {value.type}")
-                    _adopt(inner, value.type)
-                    plain[value.type] = _plain(value.type)
-                if plain[value.type] != value.type:
-                    Rewriter.replace_value_with_new_type(value, plain[value.type])
+                    _adopt_program_size(inner, value.type)
+                    legal[value.type] = _legal_type(value.type)
+                if legal[value.type] != value.type:
+                    Rewriter.replace_value_with_new_type(value, legal[value.type])
             if isinstance(inner, tt.FuncOp):
                 sides = inner.function_type.inputs, inner.function_type.outputs
-                inner.function_type = FunctionType.from_lists(*([*map(_plain, s)] for s in sides))
+                inputs, outputs = ([*map(_legal_type, side)] for side in sides)
+                inner.function_type = FunctionType.from_lists(inputs, outputs)
             elif isinstance(inner, arith.ConstantOp):
                 inner.value = arith.LiteralAttr(arith.Literal(inner.bits, inner.result.type))
         rules.apply(op)
@@ -97,18 +98,18 @@ def _diagnostic(kind: Attribute) -> str | None:
             return "this layout is not supported"
     element = element_of(kind)
     if isinstance(element, PointerType):
-        plain = element.space in _PLAIN_SPACES
-        return _diagnostic(element.pointee) if plain else "only global memory can be pointed to"
+        legal = element.space in _GLOBAL_SPACES
+        return _diagnostic(element.pointee) if legal else "only global memory can be pointed to"
     if isinstance(element, types.DescriptorType) and type(element_of(element.block)) is ForeignType:
         return "this type is not supported"
     ours = element.name.startswith(("tt.", "ttg.", "xe.")) and type(element) is not ForeignType
     return None if ours or element in _SCALARS else "this type is not supported"
 
 
-def _plain(kind: Attribute) -> Attribute:
+def _legal_type(kind: Attribute) -> Attribute:
     element = element_of(kind)
     if isinstance(element, PointerType):
-        return with_element(kind, PointerType(_plain(element.pointee)))
+        return with_element(kind, PointerType(_legal_type(element.pointee)))
     return with_element(kind, i64) if isinstance(element, IndexType) else kind
 
 
@@ -120,13 +121,13 @@ class AdoptProgramSize(Pass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in op.walk():
             for value in defined_by(inner):
-                _adopt(inner, value.type)
+                _adopt_program_size(inner, value.type)
 
 
 PASSES = (Legalize(), AdoptProgramSize())
 
 
-def _adopt(op: Operation, kind: Attribute) -> None:
+def _adopt_program_size(op: Operation, kind: Attribute) -> None:
     tile = kind.pointee if isinstance(kind, PointerType) else kind
     counts = lanes_and_warps(encoding_of(tile)) or ()
     for key, count in zip((module.THREADS_PER_WARP, module.NUM_WARPS), counts, strict=False):
@@ -180,7 +181,7 @@ def clamp(op: input_only.ClampOp, build: Builder) -> Replacement:
 def broadcast_across_layouts(op: tt.BroadcastOp, build: Builder) -> Replacement:
     if encoding_of(op.result) == encoding_of(op.source):
         return None
-    source = laid_out(op.source, encoding_of(op.result), build)
+    source = to_layout(op.source, encoding_of(op.result), build)
     return build.value(tt.BroadcastOp(source, shape_of(op.result)))
 
 
@@ -194,7 +195,7 @@ def column_major(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp, build: Builder)
     stored = types.tensor(tuple(shape_of(op.result)[dim] for dim in order), element_of(op.result))
     load = build.insert(tt.DescriptorLoadOp(op.descriptor, op.offsets, stored))
     load.properties |= op.properties
-    return laid_out(build.value(tt.TransOp(load.result, order)), encoding_of(op.result), build)
+    return to_layout(build.value(tt.TransOp(load.result, order)), encoding_of(op.result), build)
 
 
 @rules.rule
@@ -237,6 +238,6 @@ def unsigned_loop(op: scf.ForOp, build: Builder) -> Replacement:
 
     def body(iv: SSAValue, *iter_args: SSAValue) -> list[SSAValue]:
         own = build.resize(build.xor(iv, flip), op.lower.type)
-        return spliced(op.body.block, [own, *iter_args], build)
+        return inline_block(op.body.block, [own, *iter_args], build)
 
     return build.loop(build.xor(lower, flip), build.xor(upper, flip), step, op.inits, body)

@@ -106,7 +106,7 @@ def after(value: SSAValue) -> Builder:
     return Builder(owner.parent, owner.next_op, owner.location)
 
 
-def follow(value: SSAValue, change: Callable[[Builder, SSAValue], SSAValue]) -> None:
+def rewrite_uses(value: SSAValue, change: Callable[[Builder, SSAValue], SSAValue]) -> None:
     """Gives the users of a value what `change` builds from it, right after its definition."""
     uses = list(value.uses)
     changed = change(after(value), value)

@@ -16,7 +16,7 @@ from ..dialects.scf import ExecuteRegionOp, IndexSwitchOp
 from .manager import Pass
 from .rewriting import replace
 from .tile.branches import structure
-from .tiles import spliced
+from .tiles import inline_block
 
 Cases = Sequence[tuple[int, cf.Jump]]  # by the bits of their numbers
 
@@ -92,4 +92,4 @@ def _as_region(op: IndexSwitchOp) -> ExecuteRegionOp:
 
 def _inline(op: ExecuteRegionOp) -> None:
     structure(op)
-    replace(op, spliced(op.body.block, (), Builder.before(op)))
+    replace(op, inline_block(op.body.block, (), Builder.before(op)))

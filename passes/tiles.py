@@ -51,7 +51,7 @@ def zero_of(result_type: Attribute, b: Builder) -> SSAValue:
     )
 
 
-def laid_out(value: SSAValue, encoding: Attribute | None, b: Builder) -> SSAValue:
+def to_layout(value: SSAValue, encoding: Attribute | None, b: Builder) -> SSAValue:
     if not is_tensor(value) or encoding_of(value) == encoding:
         return value
     return b.value(ttg.ConvertLayoutOp(value, encoding))
@@ -64,7 +64,7 @@ def copied(op: OpT, operands: Sequence[SSAValue], types: Sequence[Attribute], b:
     )
 
 
-def inherit(new: OpT, old: Operation) -> OpT:
+def inherit_hints(new: OpT, old: Operation) -> OpT:
     """Hands on the hints of an access and how it is cached."""
     new.attributes.update(old.attributes)
     if isinstance(new, tt.CachedOp) and isinstance(old, tt.CachedOp):
@@ -76,7 +76,7 @@ def inherit(new: OpT, old: Operation) -> OpT:
 
 def all_of(conditions: SSAValue, b: Builder) -> SSAValue:
     """Whether every element is true, as a scalar."""
-    conditions = laid_out(conditions, None, b)
+    conditions = to_layout(conditions, None, b)
     for axis in reversed(range(len(shape_of(conditions)))):
         combiner = Block(arg_types=[i1, i1])
         with b.inside(combiner):
@@ -85,7 +85,7 @@ def all_of(conditions: SSAValue, b: Builder) -> SSAValue:
     return conditions
 
 
-def spliced(block: Block, arguments: Sequence[SSAValue], b: Builder) -> list[SSAValue]:
+def inline_block(block: Block, arguments: Sequence[SSAValue], b: Builder) -> list[SSAValue]:
     """Moves a block's ops to the builder's place, and gives the operands of its terminator."""
     for parameter, argument in zip(block.args, arguments, strict=True):
         parameter.replace_all_uses_with(argument)

@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 class Space(Protocol):
     def locate(self, threads: Array, at: Array, size: int, action: str) -> Iterator[Part]:
-        """`action` is "load", "store" or "atomic"."""
+        """Each access has a thread and an address. `action` is "load", "store" or "atomic"."""
         ...
 
 

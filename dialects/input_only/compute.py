@@ -67,22 +67,21 @@ class ClampOp(ElementwiseOp):
         self.need_one_type(FLOAT)
 
 
-class ReadOnlyOp(Op):
+class UnsupportedOp(Op):
     """It is read and printed, but has no meaning here."""
 
     FIXED_LAYOUTS = True
-
     EFFECT = ~Effect.NONE
 
 
-class SimpleReadOnlyOp(ReadOnlyOp):
+class OneResultOp(UnsupportedOp):
     SYNTAX = "` $arguments`{} : @result"
 
     arguments = var_operand_def()
     result = result_def()
 
 
-class LooseOp(ReadOnlyOp):
+class LooseOp(UnsupportedOp):
     """Any number of operands and results."""
 
     arguments = var_operand_def()
@@ -90,7 +89,7 @@ class LooseOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class TensormapCreateOp(ReadOnlyOp):
+class TensormapCreateOp(UnsupportedOp):
     name = "tt.experimental_tensormap_create"
     SYNTAX = "$descriptor, $base, [$box], [$shape], [$strides], [$steps]{} : @function"
     descriptor = operand_def()
@@ -103,7 +102,7 @@ class TensormapCreateOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class PredicateStageOp(ReadOnlyOp):
+class PredicateStageOp(UnsupportedOp):
     name = "ttg.predicate_stage"
     SYNTAX = "$iv, $upper, $step maxStage $last_stage stage $stage{} : @iv -> @result"
     iv = operand_def()
@@ -115,7 +114,7 @@ class PredicateStageOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class ExtractOp(ReadOnlyOp):
+class ExtractOp(UnsupportedOp):
     name = "ttig.extract"
     SYNTAX = "$source[$index]{} : @source -> @result"
     source = operand_def()
@@ -124,7 +123,7 @@ class ExtractOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class AsyncCopyOp(ReadOnlyOp):
+class AsyncCopyOp(UnsupportedOp):
     name = "ttg.async_copy_global_to_local"
     SYNTAX = (
         "$pointer, $buffer` mask $mask`` other $other`{} : @pointer -> @buffer~ttg.memdesc",
@@ -139,7 +138,7 @@ class AsyncCopyOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class LocalAtomicOp(ReadOnlyOp):
+class LocalAtomicOp(UnsupportedOp):
     name = "ttg.local_atomic_scatter_rmw"
     SYNTAX = "$kind, $buffer[$indices], $value`, $mask`{} : @function"
     buffer = operand_def(MemDescType)
@@ -152,7 +151,7 @@ class LocalAtomicOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class InlineAsmOp(ReadOnlyOp):
+class InlineAsmOp(UnsupportedOp):
     name = "tt.elementwise_inline_asm"
     SYNTAX = "$assembly{}` $arguments : @arguments` -> @outputs"
     arguments = var_operand_def()
@@ -195,26 +194,26 @@ family(ClassifyOp, "math", "isnan isinf isfinite")
 family(GridDependencyOp, "tt", "grid_dependency_wait grid_dependency_launch_dependents")
 
 _TYPED = "$arguments&flags{} : @arguments"
-#: Read-only ops that differ from their base only in name and syntax.
-_READ_ONLY: list[tuple[type[Op], str, str, str | tuple[str, Infer] | None]] = [
-    (SimpleReadOnlyOp, "arith", "flush_denormals", None),
-    (SimpleReadOnlyOp, "arith", "convertf scaling_extf scaling_truncf", _TYPED + " to @result"),
-    (SimpleReadOnlyOp, "math", "ipowi", None),
-    (SimpleReadOnlyOp, "math", "fpowi", (_TYPED, lambda t: [t["arguments"]])),
-    (SimpleReadOnlyOp, "math", "isnormal", (_TYPED, lambda t: [with_element(t["arguments"], i1)])),
-    (SimpleReadOnlyOp, "tt", "reinterpret_tensor_descriptor", _TYPED + " to @result"),
-    (SimpleReadOnlyOp, "ttg", "async_commit_group", ("` tokens $arguments`{}", lambda _: [_TOKEN])),
-    (SimpleReadOnlyOp, "ttg", "async_wait", ("` $arguments`{}", lambda _: [_TOKEN])),
-    (SimpleReadOnlyOp, "ttg", "global_scratch_alloc", None),
-    (SimpleReadOnlyOp, "ttg", "memdesc_reinterpret", "$arguments{} : @arguments -> @result"),
-    (SimpleReadOnlyOp, "ttg", "warp_id", ("{}", lambda _: [i32])),
-    (SimpleReadOnlyOp, "ttig", "alloc sub_group_transpose", None),
-    (SimpleReadOnlyOp, "ttig", "broadcast", "$arguments{} : @arguments -> @result"),
-    (SimpleReadOnlyOp, "ttig", "glue", "$arguments{} : @function"),
+#: Unsupported ops that differ from their base only in name and syntax.
+_UNSUPPORTED: list[tuple[type[Op], str, str, str | tuple[str, Infer] | None]] = [
+    (OneResultOp, "arith", "flush_denormals", None),
+    (OneResultOp, "arith", "convertf scaling_extf scaling_truncf", _TYPED + " to @result"),
+    (OneResultOp, "math", "ipowi", None),
+    (OneResultOp, "math", "fpowi", (_TYPED, lambda t: [t["arguments"]])),
+    (OneResultOp, "math", "isnormal", (_TYPED, lambda t: [with_element(t["arguments"], i1)])),
+    (OneResultOp, "tt", "reinterpret_tensor_descriptor", _TYPED + " to @result"),
+    (OneResultOp, "ttg", "async_commit_group", ("` tokens $arguments`{}", lambda _: [_TOKEN])),
+    (OneResultOp, "ttg", "async_wait", ("` $arguments`{}", lambda _: [_TOKEN])),
+    (OneResultOp, "ttg", "global_scratch_alloc", None),
+    (OneResultOp, "ttg", "memdesc_reinterpret", "$arguments{} : @arguments -> @result"),
+    (OneResultOp, "ttg", "warp_id", ("{}", lambda _: [i32])),
+    (OneResultOp, "ttig", "alloc sub_group_transpose", None),
+    (OneResultOp, "ttig", "broadcast", "$arguments{} : @arguments -> @result"),
+    (OneResultOp, "ttig", "glue", "$arguments{} : @function"),
     (LooseOp, "arith", "subui_extended", "$arguments{} : @outputs"),
     (LooseOp, "builtin", "unrealized_conversion_cast", "` $arguments : @arguments` to @outputs{}"),
     (LooseOp, "math", "sincos", (_TYPED, lambda t: [t["arguments"]] * 2)),
     (LooseOp, "tt", "experimental_tensormap_fenceproxy_acquire", "$arguments{} : @arguments"),
 ]
-for _base, _dialect, _mnemonics, _syntax in _READ_ONLY:
+for _base, _dialect, _mnemonics, _syntax in _UNSUPPORTED:
     family(_base, _dialect, _mnemonics, SYNTAX=_syntax or _base.SYNTAX)

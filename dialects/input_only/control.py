@@ -23,7 +23,7 @@ from ..constraints import INTEGER, kind_of, need, need_end, need_type, need_type
 from ..properties import ints_prop
 from ..traits import Effect
 from ..types import element_of, length_of, shape_of
-from .compute import ReadOnlyOp
+from .compute import UnsupportedOp
 
 
 @irdl_op_definition
@@ -83,7 +83,7 @@ class UnreachableOp(Op):
 
 
 @irdl_op_definition
-class WarpSpecializeOp(ReadOnlyOp):
+class WarpSpecializeOp(UnsupportedOp):
     """Runs `default` on the program's warps, and the partitions in `holder` on further ones."""
 
     name = "ttg.warp_specialize"
@@ -105,7 +105,7 @@ class WarpSpecializeOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class PartitionsOp(ReadOnlyOp):
+class PartitionsOp(UnsupportedOp):
     name = "ttg.warp_specialize.partitions"
     captures = var_operand_def()
     bodies = var_region_def()
@@ -113,7 +113,7 @@ class PartitionsOp(ReadOnlyOp):
 
 
 @irdl_op_definition
-class MaskOp(ReadOnlyOp):
+class MaskOp(UnsupportedOp):
     name = "ttg.mask"
     condition = operand_def()
     outputs = var_result_def()
@@ -124,7 +124,7 @@ class MaskOp(ReadOnlyOp):
         need_types(self.body.blocks[0].args, [], "block's arguments")
 
 
-class RegionEndOp(ReadOnlyOp, ReturnLikeOp):
+class RegionEndOp(UnsupportedOp, ReturnLikeOp):
     SYNTAX = "` $values`{}` : @values`"
 
     values = var_operand_def()

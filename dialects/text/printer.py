@@ -219,7 +219,7 @@ class Printer:
         text += self._dictionary(attributes, "attributes ")
         return [text] if entry is None else [f"{text} ", (op.body, False)]
 
-    # ---- Syntax that an op declares ----
+    # ---- An op's SYNTAX: $ a value, @ a type, ^ a successor, & flags, ` an optional group ----
 
     def _declared(self, op: Operation, syntax: Syntax) -> str:
         rest = op.attributes | op.properties

@@ -148,7 +148,7 @@ class IndexAnalysis:
         return form
 
     def _enter_loop(self, loop: scf.ForOp | scf.WhileOp) -> None:
-        """A variable that only adds fixed amounts has a closed form, or at least a known factor."""
+        """An iter_arg that only adds fixed amounts has a closed form, or else a known factor."""
         iteration = None
         if isinstance(loop, scf.ForOp):
             lower, upper, step = (self.form(v) for v in (loop.lower, loop.upper, loop.step))
@@ -158,24 +158,24 @@ class IndexAnalysis:
             iteration = Form(Poly.of(Iteration((1, self._number(loop)), (0, last), 1, loop)))
             advance = iteration.combined(step, Poly.__mul__)
             self._forms[loop.induction_var] = lower.combined(advance, Poly.__add__)
-        for setters, variables in scf.carried_values(loop):
+        for setters, values in scf.carried_values(loop):
             owner, position = setters[0]
-            if owner is not loop or not _is_index(variables[0]):
+            if owner is not loop or not _is_index(values[0]):
                 continue
             init, (end, n) = loop.operands[position], setters[1]
-            step = self._advance(loop, variables[0], end.operands[n])
+            step = self._advance(loop, values[0], end.operands[n])
             if step is not None and iteration is not None:
                 advance = iteration.combined(step, Poly.__mul__)
-                self._forms[variables[0]] = self.form(init).combined(advance, Poly.__add__)
+                self._forms[values[0]] = self.form(init).combined(advance, Poly.__add__)
             if step is not None and not (self.speculative and step.conditions):
                 multiple = gcd(self.multiple(init), step.poly.multiple)
-                for variable in [*variables, *_passed_on(loop, variables[0])]:
-                    self._forms.setdefault(variable, self.opaque(variable, multiple))
+                for iter_arg in [*values, *_passed_on(loop, values[0])]:
+                    self._forms.setdefault(iter_arg, self.opaque(iter_arg, multiple))
 
-    def _advance(self, loop: Operation, variable: SSAValue, final: SSAValue) -> Form | None:
-        """What one iteration adds to a variable, if that is the same in every iteration."""
+    def _advance(self, loop: Operation, iter_arg: SSAValue, final: SSAValue) -> Form | None:
+        """What one iteration adds to an iter_arg, if that is the same in every iteration."""
         total = Form(Poly.of(0))
-        while final is not variable and final not in _passed_on(loop, variable):
+        while final is not iter_arg and final not in _passed_on(loop, iter_arg):
             op = final.owner
             if not isinstance(op, Operation) or op.name not in _STEPS:
                 return None
@@ -291,11 +291,11 @@ def _clamped(form: Form, low: int, high: int) -> Interval:
     return (low, high) if form.conditions or within(form.poly, (low, high)) else form.poly.interval
 
 
-def _passed_on(loop: Operation, variable: SSAValue) -> list[SSAValue]:
-    """What a while loop's variable is called in the loop's body, and after it."""
+def _passed_on(loop: Operation, iter_arg: SSAValue) -> list[SSAValue]:
+    """What a while loop's iter_arg is called in the loop's body, and after it."""
     carried = scf.carried_values(loop) if isinstance(loop, scf.WhileOp) else []
     passed = [
-        values for setters, values in carried if len(setters) == 1 and _sets(setters, variable)
+        values for setters, values in carried if len(setters) == 1 and _sets(setters, iter_arg)
     ]
     return [value for values in passed for value in values]
 

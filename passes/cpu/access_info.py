@@ -15,7 +15,7 @@ from ...dialects.types import i64, is_tensor
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
-from .positions import ZERO, Position, bits_by_dimension, first_lane, number
+from .positions import ZERO, Position, bits_by_dimension, emit_index, first_lane
 from .speculation import FirstQuotient, Origin, polys_of, speculated_accesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
@@ -26,7 +26,7 @@ _LOOKAHEAD, _LEAST_PREFETCHED, _LONGEST_ROW = 4096, 1024, 16384
 _LEAST_ROWS_AHEAD = 4
 
 
-class Span(NamedTuple):
+class AddressRange(NamedTuple):
     """The addresses from `start` up to `end` hold all that an access touches, if `is_known`."""
 
     start: SSAValue
@@ -40,9 +40,10 @@ class AccessInfo:
     def __init__(self, analysis: IndexAnalysis, op: tt.LoadOp | tt.StoreOp) -> None:
         self.op = op
         self.dim_bits = bits_by_dimension(op.pointer)
-        self.plain, self.masked = speculated_accesses(analysis, op.pointer, op.mask)
-        self.origins = [s for s in self.plain.address.symbols if isinstance(s, Origin)]
-        self.size = self.plain.element_bytes
+        self.unmasked, self.masked = speculated_accesses(analysis, op.pointer, op.mask)
+        #: Indices that are speculated to count up by one from lane to lane.
+        self.origins = [s for s in self.unmasked.address.symbols if isinstance(s, Origin)]
+        self.size = self.unmasked.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
 
     @cached_property
@@ -58,7 +59,7 @@ class AccessInfo:
         """The bit indices along which elements lie evenly spaced, by rising stride."""
         strides: dict[int, int] = {}
         for dim, bit_indices in enumerate(self.dim_bits):
-            if (stride := self.plain.stride(dim)) is not None and stride.constant:
+            if (stride := self.unmasked.stride(dim)) is not None and stride.constant:
                 strides |= {abs(stride.constant) << n: i for n, i in enumerate(bit_indices)}
         found: list[int] = []
         step = min(strides, default=0)
@@ -69,17 +70,17 @@ class AccessInfo:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.plain.contiguous_dim is not None
+        return self.unmasked.contiguous_dim is not None
 
     @property
-    def skips_one(self) -> bool:
+    def has_stride_two(self) -> bool:
         """Whether it takes every other element, as one half of interleaved pairs does."""
-        strides = map(self.plain.stride, range(len(self.dim_bits)))
+        strides = map(self.unmasked.stride, range(len(self.dim_bits)))
         return not self.is_contiguous and Poly.of(2 * self.size) in strides
 
     def lookahead(self, rows_in_vector: int) -> Poly | None:
         """How far from a vector to prefetch, if at all: on along its row, or some rows further."""
-        dim, shape = self.plain.contiguous_dim, self.plain.shape
+        dim, shape = self.unmasked.contiguous_dim, self.unmasked.shape
         is_large = prod(shape) * self.size >= _LEAST_PREFETCHED
         if dim is None or not is_large or self.origins or shape[dim] * self.size > _LONGEST_ROW:
             return None
@@ -88,7 +89,7 @@ class AccessInfo:
         others = [other for other, size in enumerate(shape) if size > 1 and other != dim]
         if not others:  # what follows a row that an index chose is seldom the next to be needed
             return None if self._is_looked_up else Poly.of(_LOOKAHEAD)
-        pitch = self.plain.stride(others[-1])
+        pitch = self.unmasked.stride(others[-1])
         rows = _LOOKAHEAD // (shape[dim] * self.size)
         # Several long rows ahead would push each other out of the first-level cache.
         rows = 1 if rows <= 1 == rows_in_vector else max(rows, _LEAST_ROWS_AHEAD)
@@ -108,11 +109,11 @@ class AccessInfo:
 
     @property
     def remark(self) -> str:
-        dim = self.plain.contiguous_dim
+        dim = self.unmasked.contiguous_dim
         if dim is None:
-            halves = self.skips_one and not self.is_store
+            halves = self.has_stride_two and not self.is_store
             return "every other element of vectors" if halves else "element by element"
-        is_speculated = bool(self.origins) or self.plain.address != self.masked.address
+        is_speculated = bool(self.origins) or self.unmasked.address != self.masked.address
         return f"vectors along dimension {dim}" + " where it is contiguous" * is_speculated
 
     def position_of(self, opaque: Opaque, position: Position) -> Position:
@@ -131,13 +132,13 @@ class AccessInfo:
 
         def leaf(symbol: Opaque | Coordinate) -> SSAValue:
             if isinstance(symbol, Coordinate):
-                return number(b, self._along(symbol.dim, start))
+                return emit_index(b, self._along(symbol.dim, start))
             at = self.position_of(symbol, start)
             if isinstance(symbol, FirstQuotient):
                 quotient = b.binary("divsi", *(evaluate(value, at) for value in symbol.operands))
                 return b.binary("maxsi", quotient, 0)
             if isinstance(symbol, Origin):
-                coordinate = number(b, self._along(symbol.dim, start))
+                coordinate = emit_index(b, self._along(symbol.dim, start))
                 return b.sub(b.resize(evaluate(symbol.value, at), i64), coordinate)
             return evaluate(symbol.value, at)
 
@@ -151,16 +152,16 @@ class AccessInfo:
         )
 
     def conditions(self, with_mask: bool) -> tuple[Poly, ...]:
-        return self.plain.conditions + (self.masked.conditions if with_mask else ())
+        return self.unmasked.conditions + (self.masked.conditions if with_mask else ())
 
     @property
-    def has_span(self) -> bool:
-        return all(map(is_affine, [self.plain.address, *self.plain.conditions]))
+    def has_address_range(self) -> bool:
+        return all(map(is_affine, [self.unmasked.address, *self.unmasked.conditions]))
 
-    def span(self, b: Builder, evaluate: Evaluate) -> Span:
-        emitter, address = self.emitter(b, evaluate, ()), self.plain.address
+    def address_range(self, b: Builder, evaluate: Evaluate) -> AddressRange:
+        emitter, address = self.emitter(b, evaluate, ()), self.unmasked.address
         start, top = (b.resize(emitter.lowest(p, _varies), i64) for p in (address, -address))
-        return Span(start, b.sub(self.size, top), self.guard(b, evaluate, with_mask=False))
+        return AddressRange(start, b.sub(self.size, top), self.guard(b, evaluate, with_mask=False))
 
 
 def _varies(symbol: Symbol) -> bool:

@@ -50,7 +50,7 @@ def load(
 
     def in_runs() -> Values:
         access.prefetch()
-        runs, address, offsets = access.runs(2 if info.skips_one else 1)
+        runs, address, offsets = access.runs(2 if info.has_stride_two else 1)
         length = 1 << len(runs.along)
 
         def run(offset: SSAValue) -> SSAValue:
@@ -63,7 +63,7 @@ def load(
             both = [run(offset), run(b.add(offset, (length - 1) * size))]
             return b.pick(both, [*range(0, length, 2), *range(length + 1, 2 * length, 2)])
 
-        read = halved if info.skips_one and length > 1 else run
+        read = halved if info.has_stride_two and length > 1 else run
         return [runs.join(b, [read(offset) for offset in offsets], position)]
 
     def in_parts() -> Values:
@@ -149,4 +149,4 @@ def _each_part(
         at = replaced(access.position, lanes, part)
         body(at, part, splitter.known.get((info, at)))
 
-    splitter.sweep(visits, (LANE,) * len(lanes), [_scratch_layout(access)[len(row) :]], iterate)
+    splitter.loop_nest(visits, (LANE,) * len(lanes), [_scratch_layout(access)[len(row) :]], iterate)

@@ -13,7 +13,7 @@ from ...dialects.builder import Builder
 from ...dialects.types import bytes_of, i1, i8, vector
 from ..manager import TilePass
 from ..rewriting import replace
-from .positions import LANE, BitIndices, Position, arrange, lane_bits, lane_steps, number
+from .positions import LANE, BitIndices, Position, arrange, emit_index, lane_bits, lane_steps
 
 
 class Runs(NamedTuple):
@@ -61,7 +61,7 @@ class Buffer:
         bits = [position[bit_index] for bit_index in self.layout]
         length = next((n for n, bit in enumerate(bits) if bit is not LANE), len(bits))
         apart = [n for n in range(length, len(bits)) if bits[n] is LANE]
-        start = b.mul(number(b, bits), size)
+        start = b.mul(emit_index(b, bits), size)
         runs = Runs(list(self.layout[:length]), [self.layout[n] for n in apart])
         return runs, [b.add(start, step) for step in lane_steps(size << n for n in apart)]
 

@@ -13,14 +13,14 @@ from .nests import Leaf, Nest
 from .positions import (
     Position,
     bits_by_dimension,
+    emit_index,
     iv_bits,
     lane_bits,
     lane_count,
-    number,
+    loop_nest,
+    no_unroll_loop,
     rank_in_bits,
     replaced,
-    rolled_loop,
-    sweep,
 )
 from .tiles import Tiles
 
@@ -88,7 +88,7 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     registers = 4 if is_light else 2
     nest = tiles.nest(op.sources, registers=registers)
     loads = tiles.loads(op.sources, nest.start)
-    if all(info.has_span for info, _ in loads):
+    if all(info.has_address_range for info, _ in loads):
         # Several rows at once keep more of memory's bandwidth busy, and share what is broadcast.
         nest = nest.interleaved(axis, registers)
     nest = nest if combine.takes_vectors else nest.keeping(())
@@ -98,11 +98,13 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
         return position[: axis.start] + position[axis.stop :]
 
     def step(position: Position, *totals: SSAValue) -> Values:
-        done = number(b, position[axis.start : axis.stop])
+        done = emit_index(b, position[axis.start : axis.stop])
         return combine.extend(totals, combine.sources(position), done)
 
     def in_registers(position: Position) -> None:
-        totals = tiles.sweep(op.sources, position, nest.over(axis), step, combine.initial(position))
+        totals = tiles.loop_nest(
+            op.sources, position, nest.over(axis), step, combine.initial(position)
+        )
         for n, bit_index in reversed(list(enumerate(lane_bits(position)))):
             if bit_index in axis:
                 lanes = range(length_of(totals[0]))
@@ -125,10 +127,10 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
         # Memory runs across the axis, so walking along the axis would jump from row to row.
         for result in op.results:
             tiles.buffers[result].is_reworked = True
-        sweep(b, nest.start, across, clear)
-        tiles.sweep(op.sources, nest.start, nest.loops, in_buffers)
+        loop_nest(b, nest.start, across, clear)
+        tiles.loop_nest(op.sources, nest.start, nest.loops, in_buffers)
     else:
-        sweep(b, nest.start, across, in_registers)
+        loop_nest(b, nest.start, across, in_registers)
 
 
 def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
@@ -168,9 +170,9 @@ def lower_scan(tiles: Tiles, op: tt.ScanOp, inline: Inline) -> None:
         return combine.extend(iter_args, last, iv) if length > 1 else results
 
     def line(position: Position) -> None:
-        rolled_loop(b, 0, 1 << len(steps), 1, combine.initial(position), partial(step, position))
+        no_unroll_loop(b, 0, 1 << len(steps), 1, combine.initial(position), partial(step, position))
 
-    sweep(b, nest.start, nest.over(axis, inside=False), line)
+    loop_nest(b, nest.start, nest.over(axis, inside=False), line)
 
 
 def _scan_nest(combine: _Combiner) -> Nest:

@@ -22,7 +22,7 @@ from ...dialects.types import (
 )
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
-from .positions import LANE, Position, bits_by_dimension, iv_bits, log2, rolled_loop
+from .positions import LANE, Position, bits_by_dimension, iv_bits, log2, no_unroll_loop
 from .tiles import Tiles
 
 #: Six rows of two registers fill AVX2's 16, with two for B and two for A; AVX-512 has 32.
@@ -81,20 +81,20 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
             return [_fma(b, x, across, total) for x, total in zip(factors, sums, strict=True)]
 
         zeros = [b.constant(0, vector(columns, element))] * count
-        sums = rolled_loop(b, 0, depth, 1, zeros, step)
+        sums = no_unroll_loop(b, 0, depth, 1, zeros, step)
         for row, total in zip(rows, sums, strict=True):
             set_result(panel + row, _add_to(b, total, tiles.at(op.c, panel + row)))
 
     def column(matrix: Position, iv: SSAValue) -> None:
         panel = lanes + iv_bits(iv, log2(width // columns))
         for start, stop, count in _row_blocks(height):
-            rolled_loop(b, start, stop, count, (), partial(block, matrix, panel, count))
+            no_unroll_loop(b, start, stop, count, (), partial(block, matrix, panel, count))
 
     def product(iv: SSAValue) -> None:
         matrix = iv_bits(iv, log2(batches))
-        rolled_loop(b, 0, width // columns, 1, (), partial(column, matrix))
+        no_unroll_loop(b, 0, width // columns, 1, (), partial(column, matrix))
 
-    rolled_loop(b, 0, batches, 1, (), product)
+    no_unroll_loop(b, 0, batches, 1, (), product)
 
 
 def _fma(b: Builder, x: SSAValue, y: SSAValue, total: SSAValue) -> SSAValue:

@@ -13,12 +13,12 @@ from .positions import (
     ZERO,
     Position,
     bits_by_dimension,
+    emit_index,
     fixed,
     iv_bits,
     log2,
-    number,
+    loop_nest,
     rank_in_bits,
-    sweep,
 )
 from .tiles import Tiles
 
@@ -96,7 +96,7 @@ def lower_map(op: tt.MapElementwiseOp, tiles: Tiles, inline: Inline) -> None:
             for at in pack:
                 set_result(at, next(values))
 
-    sweep(tiles.b, (ZERO,) * rank, [range(low, rank)] if rank > low else [], one)
+    loop_nest(tiles.b, (ZERO,) * rank, [range(low, rank)] if rank > low else [], one)
 
 
 @lower.register
@@ -106,7 +106,7 @@ def lower_print(op: tt.PrintOp, tiles: Tiles, inline: Inline) -> None:
 
     def line(at: Position) -> None:
         by_dim = bits_by_dimension(model)
-        indices = [b.resize(number(b, at[dim.start : dim.stop]), i32) for dim in by_dim]
+        indices = [b.resize(emit_index(b, at[dim.start : dim.stop]), i32) for dim in by_dim]
         values = [tiles.at(value, at) for value in op.values]
         b.insert(xe.PrintOp(op.prefix, indices, values, op.signed, op.hex))
 

@@ -17,10 +17,10 @@ from .positions import (
     Position,
     iv_bits,
     lane_count,
+    loop_nest,
     markers,
+    no_unroll_loop,
     replaced,
-    rolled_loop,
-    sweep,
 )
 from .vector_accesses import LoopAccess
 
@@ -36,7 +36,7 @@ class LoopSplitter:
         #: True where a vector is known to be whole, and False where it is known to be masked off.
         self.known: dict[Visit, bool] = {}
 
-    def sweep(
+    def loop_nest(
         self,
         visits: Callable[[Position], list[Visit]],
         position: Position,
@@ -45,15 +45,15 @@ class LoopSplitter:
         inits: Values = (),
         is_plain: SSAValue | None = None,
     ) -> Values:
-        """Like `positions.sweep`. No iteration is taken to be whole unless `is_plain` holds."""
+        """Like `positions.loop_nest`. No iteration is taken to be whole unless `is_plain` holds."""
         if (
             not loops
             or 1 << len(loops[-1]) < _FEWEST_ITERATIONS
             or lane_count(position) > _MOST_LANES
         ):
-            return sweep(self.b, position, loops, body, inits)
+            return loop_nest(self.b, position, loops, body, inits)
         split = partial(self._split, visits, loops[-1], body, is_plain)
-        return sweep(self.b, position, loops[:-1], split, inits)
+        return loop_nest(self.b, position, loops[:-1], split, inits)
 
     def _split(
         self,
@@ -64,12 +64,12 @@ class LoopSplitter:
         position: Position,
         *iter_args: SSAValue,
     ) -> Values:
-        b, marks = self.b, markers(len(bit_indices))
-        found = visits(replaced(position, bit_indices, marks))
-        accesses = [LoopAccess(info, b, self._evaluate, at, marks) for info, at in found]
+        b, induction_bits = self.b, markers(len(bit_indices))
+        found = visits(replaced(position, bit_indices, induction_bits))
+        accesses = [LoopAccess(info, b, self._evaluate, at, induction_bits) for info, at in found]
         accesses = [each for each in accesses if each.is_predictable]
         if not 0 < len(accesses) <= _MOST_ACCESSES:
-            return sweep(b, position, [bit_indices], body, iter_args)
+            return loop_nest(b, position, [bit_indices], body, iter_args)
 
         def iterate(
             those: list[LoopAccess], whole: bool, iv: SSAValue, *values: SSAValue
@@ -90,8 +90,8 @@ class LoopSplitter:
         end = reduce(
             partial(b.binary, "maxsi"), [each.empty_from() for each in masked] or [trip_count]
         )
-        values = rolled_loop(b, 0, edge, 1, iter_args, partial(iterate, accesses, True))
-        values = rolled_loop(b, edge, end, 1, values, partial(iterate, [], False))
+        values = no_unroll_loop(b, 0, edge, 1, iter_args, partial(iterate, accesses, True))
+        values = no_unroll_loop(b, edge, end, 1, values, partial(iterate, [], False))
         if stores or not masked:
             return values
-        return rolled_loop(b, end, trip_count, 1, values, partial(iterate, masked, False))
+        return no_unroll_loop(b, end, trip_count, 1, values, partial(iterate, masked, False))

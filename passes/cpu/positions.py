@@ -88,9 +88,9 @@ def lane_steps(steps: Iterable[int]) -> list[int]:
     return sums
 
 
-def number(b: Builder, bits: Sequence[Bit]) -> SSAValue:
-    """The i64 that these bits spell in the first lane."""
-    return b.remembered((number, *bits), lambda: _from_bits(b, bits))
+def emit_index(b: Builder, bits: Sequence[Bit]) -> SSAValue:
+    """The i64 that has these bits in the first lane."""
+    return b.remembered((emit_index, *bits), lambda: _from_bits(b, bits))
 
 
 def _from_bits(b: Builder, bits: Sequence[Bit]) -> SSAValue:
@@ -100,10 +100,8 @@ def _from_bits(b: Builder, bits: Sequence[Bit]) -> SSAValue:
         iv, first, width = bits[bit_index]
         length = 1
         if iv is not None:
-            while bit_index + length < len(bits) and bits[bit_index + length][:2] == (
-                iv,
-                first + length,
-            ):
+            rest = bits[bit_index:]
+            while length < len(rest) and rest[length][:2] == (iv, first + length):
                 length += 1
             field = b.shr(iv, first)
             if first + length < width:
@@ -113,7 +111,7 @@ def _from_bits(b: Builder, bits: Sequence[Bit]) -> SSAValue:
     return b.add(total, sum(1 << bit_index for bit_index, bit in enumerate(bits) if bit is ONE))
 
 
-def rolled_loop(
+def no_unroll_loop(
     b: Builder,
     start: SSAValue | int,
     stop: SSAValue | int,
@@ -130,7 +128,7 @@ def rolled_loop(
     return b.loop(lower, upper, stride, inits, body, unroll=False)
 
 
-def sweep(
+def loop_nest(
     b: Builder,
     position: Position,
     groups: Sequence[BitIndices],
@@ -144,9 +142,9 @@ def sweep(
 
     def iterate(iv: SSAValue, *iter_args: SSAValue) -> Values:
         inner = replaced(position, bit_indices, iv_bits(iv, len(bit_indices)))
-        return sweep(b, inner, groups[1:], body, iter_args)
+        return loop_nest(b, inner, groups[1:], body, iter_args)
 
-    return rolled_loop(b, 0, 1 << len(bit_indices), 1, inits, iterate)
+    return no_unroll_loop(b, 0, 1 << len(bit_indices), 1, inits, iterate)
 
 
 def arrange(

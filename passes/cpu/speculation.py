@@ -93,14 +93,14 @@ def speculated_accesses(
         for s in poly.symbols
         if isinstance(s, _Quotient)
     }
-    plain, masked = (_substituted(access, quotients) for access in accesses)
-    if plain.contiguous_dim is not None:
-        return plain, masked
-    for symbol in plain.address.symbols:
-        is_added = plain.address.terms.get((symbol,)) == plain.element_bytes
+    unmasked, masked = (_substituted(access, quotients) for access in accesses)
+    if unmasked.contiguous_dim is not None:
+        return unmasked, masked
+    for symbol in unmasked.address.symbols:
+        is_added = unmasked.address.terms.get((symbol,)) == unmasked.element_bytes
         if isinstance(symbol, Opaque) and symbol.dims and is_added:
-            return _counting_up(plain, symbol), _counting_up(masked, symbol)
-    return _with_unit_stride(plain), masked
+            return _counting_up(unmasked, symbol), _counting_up(masked, symbol)
+    return _with_unit_stride(unmasked), masked
 
 
 def polys_of(access: Access) -> list[Poly]:
@@ -126,7 +126,7 @@ def _counting_up(access: Access, opaque: Opaque) -> Access:
     origin = Origin(opaque.key, (low - size, high), 1, opaque.value, opaque.at, dim)
     index = Poly.of(origin) + Poly.of(Coordinate.along(dim, size))
     access = _substituted(access, {opaque: index})
-    # Lanes are compared in the sample's own width, where counting on from the top would wrap.
+    # Lanes are compared in the value's own width, where counting on from the top would wrap.
     wraps = bits_of(opaque.value) < 64
     return replace(access, conditions=access.conditions + (-index + high,) * wraps)
 

@@ -15,7 +15,7 @@ from .access_info import AccessInfo
 from .accesses import store
 from .loop_splitting import Visit
 from .nests import Leaf, Nest
-from .positions import Position, rank_in_bits, sweep
+from .positions import Position, loop_nest, rank_in_bits
 from .tiles import Tiles
 from .vector_accesses import VectorAccess
 
@@ -30,7 +30,7 @@ def lower_store(tiles: Tiles, op: tt.StoreOp) -> None:
     if nest.loops and nest.is_square:
         # Squares use part of a cache line in each of many rows, which tend to evict each other.
         apart = [*(load.op.results[0] for load in loads), op.value]
-    elif nest.loops and loads and not all(each.has_span for each in (info, *loads)):
+    elif nest.loops and loads and not all(each.has_address_range for each in (info, *loads)):
         apart = [op.value]
     with tiles.holding(apart):
         _sweep_store(tiles, op, info, tiles.nest([op.value], target) if apart else nest)
@@ -62,16 +62,16 @@ def _sweep_store(tiles: Tiles, op: tt.StoreOp, info: AccessInfo, nest: Nest) -> 
     def visits(position: Position) -> list[Visit]:
         return [(info, position), *tiles.loads([op.value], position)]
 
-    tiles.splitter.sweep(visits, nest.start, nest.loops, first, is_plain=is_apart)
-    b.branch(b.not_(is_apart), lambda: sweep(b, nest.start, nest.loops, second))
+    tiles.splitter.loop_nest(visits, nest.start, nest.loops, first, is_plain=is_apart)
+    b.branch(b.not_(is_apart), lambda: loop_nest(b, nest.start, nest.loops, second))
 
 
 def _is_apart(tiles: Tiles, store: AccessInfo, loads: Sequence[AccessInfo]) -> SSAValue:
     """True only if the store touches nothing that the loads do."""
     b = tiles.b
-    written = store.span(b, tiles.at)
+    written = store.address_range(b, tiles.at)
     tests = [written.is_known]
-    for read in (load.span(b, tiles.at) for load in loads):
+    for read in (load.address_range(b, tiles.at) for load in loads):
         before = b.compare("sle", read.end, written.start)
         tests += [read.is_known, b.or_(before, b.compare("sle", written.end, read.start))]
     return reduce(b.and_, tests)

@@ -26,13 +26,13 @@ from .positions import (
     Position,
     arrange,
     bits_by_dimension,
+    emit_index,
     lane_bits,
     lane_count,
     lane_steps,
+    loop_nest,
     markers,
-    number,
     rank_in_bits,
-    sweep,
 )
 
 #: Up to this many lanes, both halves of a split come from one vector.
@@ -86,7 +86,7 @@ class Tiles:
                 return b.from_bits(op.bits, vector(lane_count(position), element_of(value)))
             case tt.MakeRangeOp():
                 steps = [op.start + step for step in lane_steps(1 << i for i in lanes)]
-                first = b.resize(number(b, position), i32)
+                first = b.resize(emit_index(b, position), i32)
                 return b.add(b.from_bits(steps, vector(len(steps), i32)), first)
             case tt.RearrangeOp():
                 return arrange(b, inputs[0], [p for p in _source_bits(op) if p in lanes], lanes)
@@ -105,7 +105,7 @@ class Tiles:
         if bit is LANE:
             have = [*(other for other in lanes if other != bit_index), bit_index]
             return arrange(b, b.concat(halves), have, lanes)
-        return b.select(b.compare("eq", number(b, [bit]), 0), *halves)
+        return b.select(b.compare("eq", emit_index(b, [bit]), 0), *halves)
 
     # ---- Loops ----
 
@@ -142,10 +142,10 @@ class Tiles:
 
     def leaves(self, values: Values) -> list[Leaf]:
         """The memory that a loop over these tiles, of one shape, reads."""
-        marks = markers(rank_in_bits(values[0]))
-        bit_indices = {mark: bit_index for bit_index, mark in enumerate(marks)}
+        induction_bits = markers(rank_in_bits(values[0]))
+        bit_indices = {mark: bit_index for bit_index, mark in enumerate(induction_bits)}
         found: list[Leaf] = []
-        for value, at, merged in self._reads(values, marks):
+        for value, at, merged in self._reads(values, induction_bits):
             info = self._info(value)
             own = info.order if info else self.buffers[value].layout
             order = [
@@ -155,7 +155,7 @@ class Tiles:
             found.append(Leaf(info is not None, size, order if own else [], len(merged)))
         return found
 
-    def sweep(
+    def loop_nest(
         self,
         values: Values,
         position: Position,
@@ -164,7 +164,7 @@ class Tiles:
         inits: Values = (),
     ) -> Values:
         """Loops around a body that computes these tiles."""
-        return self.splitter.sweep(partial(self.loads, values), position, loops, body, inits)
+        return self.splitter.loop_nest(partial(self.loads, values), position, loops, body, inits)
 
     def nest(
         self, values: Sequence[SSAValue], target: Leaf | None = None, registers: int = 2
@@ -176,7 +176,7 @@ class Tiles:
 
     def each_element(self, tile: Typed, body: Callable[[Position], None]) -> None:
         rank = rank_in_bits(tile)
-        sweep(self.b, (ZERO,) * rank, [range(rank)] if rank else [], body)
+        loop_nest(self.b, (ZERO,) * rank, [range(rank)] if rank else [], body)
 
     # ---- Buffers ----
 
@@ -197,7 +197,7 @@ class Tiles:
         def put(position: Position) -> None:
             buffer.write(position, convert(self.at(value, position)))
 
-        self.sweep([value], nest.start, nest.loops, put)
+        self.loop_nest([value], nest.start, nest.loops, put)
         return buffer
 
     def copy(self, source: Buffer, target: Buffer) -> None:
@@ -207,7 +207,7 @@ class Tiles:
         def move(position: Position) -> None:
             target.write(position, source.read(position))
 
-        sweep(self.b, nest.start, nest.loops, move)
+        loop_nest(self.b, nest.start, nest.loops, move)
 
     def stored(self, value: SSAValue) -> Buffer:
         """A buffer that holds the tile: its own, or else a new one."""

@@ -31,7 +31,7 @@ class VectorAccess:
             if (steps := {p: 1 << n for n, p in enumerate(bits) if position[p] is LANE})
         }
         #: Whether the addresses are evenly spaced along each dimension. If not, ask no more.
-        self.is_regular = self._are_linear(info.plain.address, *info.plain.conditions)
+        self.is_regular = self._are_linear(info.unmasked.address, *info.unmasked.conditions)
         self.has_bounds = self._are_linear(
             *info.masked.conditions, *(bound.slack for bound in info.masked.bounds)
         )
@@ -93,7 +93,7 @@ class VectorAccess:
 
     def runs(self, pitch: int = 1) -> tuple[Runs, SSAValue, list[SSAValue]]:
         """The runs of every `pitch`-th element, the first one's address, and each one's offset."""
-        b, address = self.b, self.info.plain.address
+        b, address = self.b, self.info.unmasked.address
         slopes = self.slopes(address) or {}
         strides = {
             i: slopes.get(dim, Poly.of(0)) * step
@@ -127,20 +127,20 @@ class VectorAccess:
 
 
 class LoopAccess:
-    """An access in a loop. `marks` are the induction variable's bits in the position."""
+    """An access in a loop, whose induction variable gives these `bits` of the position."""
 
     def __init__(
-        self, info: AccessInfo, b: Builder, evaluate: Evaluate, position: Position, marks: Position
+        self, info: AccessInfo, b: Builder, evaluate: Evaluate, position: Position, bits: Position
     ) -> None:
-        self.info, self.b, self._position, self._marks = info, b, position, marks
+        self.info, self.b, self._position, self._iv_bits = info, b, position, bits
         self._first = VectorAccess(info, b, evaluate, position)
-        self._all = VectorAccess(info, b, evaluate, self.at((LANE,) * len(marks)))
-        self._trip_count = 1 << len(marks)
+        self._all = VectorAccess(info, b, evaluate, self.at((LANE,) * len(bits)))
+        self._trip_count = 1 << len(bits)
         #: Whether scalar code before the loop can tell which vectors are whole or empty.
         self.is_predictable = self._all.is_regular and self._all.has_bounds and not info.origins
 
     def at(self, iv: Position) -> Position:
-        bits = dict(zip(self._marks, iv, strict=True))
+        bits = dict(zip(self._iv_bits, iv, strict=True))
         return tuple([bits.get(bit, bit) for bit in self._position])
 
     def _fall(self, slack: Poly) -> int | None:
@@ -148,7 +148,7 @@ class LoopAccess:
         for dim, bit_indices in enumerate(self.info.dim_bits):
             bits = self._position[bit_indices.start : bit_indices.stop]
             for start in range(len(bits)):
-                if bits[start : start + len(self._marks)] == self._marks:
+                if bits[start : start + len(self._iv_bits)] == self._iv_bits:
                     slope = (self._all.slopes(slack) or {}).get(dim, Poly.of(0)).constant or 0
                     return start + log2(-slope) if slope < 0 and slope.bit_count() == 1 else None
         return None

@@ -7,8 +7,8 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.builder import Builder
 from ...dialects.types import encoding_of, is_tensor, with_encoding
-from ..rewriting import follow
-from ..tiles import laid_out
+from ..rewriting import rewrite_uses
+from ..tiles import to_layout
 
 
 def has_layout(op: Operation) -> bool:
@@ -24,13 +24,13 @@ def retype(value: SSAValue, encoding: Attribute | None) -> SSAValue:
 
 def define_in(value: SSAValue, encoding: Attribute | None, seen_as: Attribute | None) -> None:
     """Changes the encoding in which a tile is made, and converts it for its users."""
-    follow(retype(value, encoding), lambda b, tile: laid_out(tile, seen_as, b))
+    rewrite_uses(retype(value, encoding), lambda b, tile: to_layout(tile, seen_as, b))
 
 
 def anchor(op: Operation, operands: Sequence[Attribute | None], result: Attribute | None) -> None:
     """Gives the op these encodings, between conversions from and to those it had."""
     b = Builder.before(op)
     for n, (operand, encoding) in enumerate(zip(op.operands, operands, strict=True)):
-        op.operands[n] = laid_out(operand, encoding, b)
+        op.operands[n] = to_layout(operand, encoding, b)
     for old in filter(is_tensor, op.results):
         define_in(old, result, encoding_of(old))

@@ -20,7 +20,7 @@ from ...dialects.types import is_tensor, pointee_of
 from ..analysis.underlying_objects import underlying_objects
 from ..manager import LayoutPass
 from ..rewriting import blocks_of
-from .coalesce import MemoryOp, is_blocked
+from .coalesce import MemoryOp, has_blocked_layout
 
 T = TypeVar("T", bound=Hashable)
 #: Takes an op and the accesses since the last barrier, may insert one, and gives the new set.
@@ -29,12 +29,12 @@ Step = Callable[[Operation, frozenset[T]], frozenset[T]]
 _ROTATION_BYTES = 2048
 
 
-def _sweep(op: Operation, pending: frozenset[T], step: Step[T]) -> frozenset[T]:
+def _dataflow(op: Operation, pending: frozenset[T], step: Step[T]) -> frozenset[T]:
     """Follows every path through an op, going round a loop until nothing new comes back."""
 
     def through(block: Block, pending: frozenset[T]) -> frozenset[T]:
         for inner in list(block.ops):
-            pending = _sweep(inner, pending, step)
+            pending = _dataflow(inner, pending, step)
         return pending
 
     if isinstance(op, scf.ForOp | scf.WhileOp):
@@ -60,7 +60,7 @@ def _is_shared_operand(op: MemoryOp) -> bool:
     """Whether several warps each load these elements for themselves, in the layout of a dot."""
     if not isinstance(op, tt.LoadOp) or not is_tensor(op.pointer):
         return False
-    return not is_blocked(op) and 0 in layout_of(op.pointer).warps
+    return not has_blocked_layout(op) and 0 in layout_of(op.pointer).warps
 
 
 class OrderAccesses(LayoutPass):
@@ -84,7 +84,7 @@ class OrderAccesses(LayoutPass):
             pointer = first.pointer
             if (
                 pointer is second.pointer
-                and is_blocked(first)
+                and has_blocked_layout(first)
                 and not layout_of(pointer).has_copies
             ):
                 return False  # each element stays with one lane
@@ -104,7 +104,7 @@ class OrderAccesses(LayoutPass):
                 return frozenset([inner])
             return pending | {inner}
 
-        _sweep(op, frozenset[MemoryOp](), step)
+        _dataflow(op, frozenset[MemoryOp](), step)
 
 
 class AllocateLocalMemory(LayoutPass):
@@ -130,7 +130,7 @@ class AllocateLocalMemory(LayoutPass):
             end = buffer.offset + -(-buffer.size // 64) * 64
         set_setting(op, SHARED, max((b.offset + b.size for b in buffers), default=0))
         if buffers:
-            _sweep(op, frozenset[xe.AllocOp](), _wait_for_readers)
+            _dataflow(op, frozenset[xe.AllocOp](), _wait_for_readers)
 
 
 def _wait_for_readers(op: Operation, pending: frozenset[xe.AllocOp]) -> frozenset[xe.AllocOp]:

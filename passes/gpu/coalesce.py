@@ -50,7 +50,7 @@ def blocked(
     return BlockedAttr(Blocked(per_thread, lane_shares, share(warps, order[::-1]), order))
 
 
-def is_blocked(op: MemoryOp) -> bool:
+def has_blocked_layout(op: MemoryOp) -> bool:
     """Whether an access has a layout that was made for memory, and not for a dot."""
     return isinstance(encoding_of(op.pointer), BlockedAttr)
 

@@ -17,8 +17,8 @@ from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Opaque, Poly
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
-from ..tiles import inherit
-from .coalesce import is_blocked
+from ..tiles import inherit_hints
+from .coalesce import has_blocked_layout
 from .versioning import Plain, version
 
 #: Fewer masked registers than this in a lane do not repay the test and the larger code.
@@ -44,7 +44,7 @@ def _dependent(ops: list[Operation]) -> dict[Operation, None]:
 
 
 def _is_masked(op: Operation) -> bool:
-    return isinstance(op, Plain) and op.mask is not None and is_blocked(op)
+    return isinstance(op, Plain) and op.mask is not None and has_blocked_layout(op)
 
 
 def _always_fails(test: Poly) -> bool:
@@ -109,5 +109,5 @@ class VersionFullTiles(LayoutPass):
                     whole: Plain = tt.LoadOp(access.pointer)
                 else:
                     whole = tt.StoreOp(access.pointer, access.value)
-                replace(access, Builder.before(access).insert(inherit(whole, access)).results)
+                replace(access, Builder.before(access).insert(inherit_hints(whole, access)).results)
         remove_dead(op)

@@ -18,10 +18,10 @@ from ..analysis.accesses import Access, access_of
 from ..analysis.indices import IndexAnalysis
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
-from ..tiles import laid_out
+from ..tiles import to_layout
 from . import anchors
 from .block_messages import best_message, nearest_layout
-from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, is_blocked
+from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, has_blocked_layout
 from .constraints import rematerializable_in
 from .surfaces import NoBlockIo, axes_of, emit_block, surface_of
 from .versioning import Plain, version
@@ -44,7 +44,7 @@ def _hoist_points(op: Operation) -> list[Operation]:
 
 def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
     tile = op.result if isinstance(op, tt.LoadOp) else op.value
-    if is_blocked(op):
+    if has_blocked_layout(op):
         raise NoBlockIo("")
     if not target_of(op).has(Feature.BLOCK_IO):
         raise NoBlockIo("the target has none")
@@ -89,10 +89,10 @@ def _rewrite(planned: _Plan, guarded: str) -> None:
     op, block, axes, _, encoding = planned
     b, results = Builder.before(op), list[SSAValue]()
     if isinstance(op, tt.StoreOp):
-        new: Operation = b.insert(plan.StoreOp(block, axes, laid_out(op.value, encoding, b)))
+        new: Operation = b.insert(plan.StoreOp(block, axes, to_layout(op.value, encoding, b)))
     else:
         new = b.insert(plan.LoadOp(block, axes, with_encoding(op.result, encoding)))
-        results = [laid_out(new.results[0], encoding_of(op.result), b)]
+        results = [to_layout(new.results[0], encoding_of(op.result), b)]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
     remark(
@@ -107,7 +107,7 @@ def _lane_by_lane(op: Plain, access: Access, remat: set[SSAValue], why_not: str)
     """Plans an access that has no 2D block IO."""
     is_fallback, text = is_in_fallback(op), "lane by lane"
     free = remat.issuperset(filter(None, [op.pointer, op.mask]))
-    if free and not is_blocked(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
+    if free and not has_blocked_layout(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
             encoding, text = coalesced(op, access), "coalesced and then through local memory"
             anchors.anchor(op, [encoding] * len(op.operands), encoding)

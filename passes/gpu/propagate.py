@@ -200,8 +200,8 @@ class _Solver:
             sliced = SliceAttr(Slice(node.axis, encoding))
             found.append((node.results[0], _compacted(sliced, shape_of(node.results[0]))))
         for other, link, forward in self.edges[node]:
-            follow = link.constraint.to_result if forward else link.constraint.to_operand
-            if other not in self.chosen and (implied := follow(encoding)) is not None:
+            rewrite_uses = link.constraint.to_result if forward else link.constraint.to_operand
+            if other not in self.chosen and (implied := rewrite_uses(encoding)) is not None:
                 if isinstance(link.use[0], tt.BroadcastOp):
                     implied = _compacted(implied, shape_of(_example(other)))
                 found.append((other, implied))

@@ -13,9 +13,9 @@ from ...dialects.types import bits_of, encoding_of, is_tensor, length_of, shape_
 from ..analysis.float_bounds import is_at_most_one
 from ..iter_args import carry
 from ..manager import LayoutPass
-from ..rewriting import follow, replace
+from ..rewriting import replace, rewrite_uses
 
-#: How many partial sums a lane may hold for one variable.
+#: How many partial sums a lane may hold for one loop-carried value.
 _SHARES = 16
 
 
@@ -29,12 +29,12 @@ def _other(op: Operation, operand: SSAValue) -> SSAValue:
 
 
 def _defer(loop: scf.ForOp, position: int) -> None:
-    variable = loop.iter_args[position]
-    scaling = _only_user(variable, "arith.mulf")
+    iter_arg = loop.iter_args[position]
+    scaling = _only_user(iter_arg, "arith.mulf")
     # A larger factor could overflow partial sums that cancel in the whole.
-    if scaling is not None and not is_at_most_one(_other(scaling, variable)):
+    if scaling is not None and not is_at_most_one(_other(scaling, iter_arg)):
         return
-    scaled = scaling.results[0] if scaling else variable
+    scaled = scaling.results[0] if scaling else iter_arg
     addition = _only_user(scaled, "arith.addf")
     if addition is None or addition.results[0] is not scf.yielded(loop.body)[position]:
         return
@@ -62,7 +62,7 @@ def _defer(loop: scf.ForOp, position: int) -> None:
                 b.value(tt.ReshapeOp(source, (*shape[:axis], shape[axis] // width, *kept[axis:]))),
             )
         if scaling is not None:
-            factor = _other(scaling, variable)
+            factor = _other(scaling, iter_arg)
             if is_tensor(factor):
                 factor = b.value(tt.BroadcastOp(b.value(tt.ExpandDimsOp(factor, axis)), kept))
             share = b.mul(share, factor)
@@ -71,7 +71,7 @@ def _defer(loop: scf.ForOp, position: int) -> None:
     (shares,) = carry(
         loop, [Builder.before(loop).constant(-0.0, with_shape(source, kept))], iterate
     )
-    follow(loop.results[position], lambda b, rest: b.add(rest, summed(b, shares)))
+    rewrite_uses(loop.results[position], lambda b, rest: b.add(rest, summed(b, shares)))
     replace(addition, [scaled])
     cast(Block, total.parent).erase_op(total)
 

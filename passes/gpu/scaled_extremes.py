@@ -11,7 +11,7 @@ from ...dialects import arith, scf, tt, ttg
 from ...dialects.builder import Builder
 from ...dialects.hints import Hint
 from ..manager import LayoutPass
-from ..rewriting import follow, is_inside, replace
+from ..rewriting import is_inside, replace, rewrite_uses
 from ..tiles import is_uniform, scalar_of
 
 _EXTREMES = ("maxnumf", "minnumf", "maximumf", "minimumf")
@@ -42,7 +42,7 @@ def _scale_after_reducing(guard: scf.IfOp) -> None:
             # After any conversion, where the result is spread over fewer registers.
             user = result.get_user_of_unique_use()
             result = user.results[0] if isinstance(user, ttg.ConvertLayoutOp) else result
-            follow(result, partial(_times, scale))
+            rewrite_uses(result, partial(_times, scale))
             if not product.result.first_use:
                 replace(product, [tile])
     guard.operands[0] = reduce(b.and_, dict.fromkeys(tests), guard.condition)

@@ -31,7 +31,7 @@ from ...interpreter.accesses import atomic_kind
 from ..iter_args import control_flow, operand_at, redefine, refill
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules, remove_dead
-from ..tiles import filled, inherit, laid_out, zero_of
+from ..tiles import filled, inherit_hints, to_layout, zero_of
 from .parameters import block_of, flatten_parameters, scalar_types
 
 
@@ -90,7 +90,7 @@ class _Strided(NamedTuple):
         def fitted(value: SSAValue) -> SSAValue:
             if shape != shape_of(model):
                 value = b.value(tt.ReshapeOp(value, shape_of(model)))
-            return laid_out(value, encoding_of(model), b)
+            return to_layout(value, encoding_of(model), b)
 
         terms: list[SSAValue] = []
         inside: list[SSAValue] = []
@@ -169,7 +169,7 @@ def _load(
     result, other = op.results[0].type, None
     if mask is not None and is_float(result) and arith.constant_bits(with_nan) != 0:
         other = filled(b.select(with_nan, b.constant(nan, element_of(result)), 0), result, b)
-    return b.value(inherit(tt.LoadOp(pointers, mask, other), op))
+    return b.value(inherit_hints(tt.LoadOp(pointers, mask, other), op))
 
 
 @lower.rule
@@ -182,9 +182,9 @@ def block_access(op: tt.LoadOp | tt.StoreOp | ttig.PrefetchOp, b: Builder) -> Re
     if isinstance(op, tt.LoadOp):
         return _load(op, pointers, mask, b.constant(op.padding == "nan", i1), b)
     if isinstance(op, tt.StoreOp):
-        b.insert(inherit(tt.StoreOp(pointers, op.value, mask), op))
+        b.insert(inherit_hints(tt.StoreOp(pointers, op.value, mask), op))
     else:
-        b.insert(inherit(ttig.PrefetchOp(pointers, mask), op))
+        b.insert(inherit_hints(ttig.PrefetchOp(pointers, mask), op))
     return ()
 
 
@@ -203,7 +203,8 @@ def block_load(op: ttig.BlockLoadOp, b: Builder) -> Replacement:
 def descriptor_prefetch(op: ttig.DescriptorPrefetchOp, b: Builder) -> Replacement:
     array = _Strided.of(op.descriptor)
     indices = array.indices(op.offsets, b)
-    b.insert(inherit(ttig.PrefetchOp(*array.access(indices, range(len(indices)), op.block, b)), op))
+    access = array.access(indices, range(len(indices)), op.block, b)
+    b.insert(inherit_hints(ttig.PrefetchOp(*access), op))
     return ()
 
 
@@ -218,7 +219,7 @@ def descriptor_access(
 ) -> Replacement:
     array = _Strided.of(op.descriptor)
     if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
-        indices = [b.resize(laid_out(op.rows, None, b), i64), _run(op.column, array.block[1], b)]
+        indices = [b.resize(to_layout(op.rows, None, b), i64), _run(op.column, array.block[1], b)]
     else:
         indices = array.indices(op.offsets, b)
     checked = range(len(indices))

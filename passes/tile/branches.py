@@ -16,7 +16,7 @@ from ...dialects import cf
 from ...dialects.builder import Builder, Values
 from ...dialects.dominance import immediate_dominators
 from ...dialects.locations import error_at
-from ..tiles import copied, spliced
+from ..tiles import copied, inline_block
 
 
 def _end(block: Block) -> Operation:
@@ -60,7 +60,7 @@ class _Structurer:
     def run(self, block: Block, arguments: Values, state: Values) -> Values:
         """Builds a block and all that it dominates."""
         b, end = self.b, _end(block)
-        spliced(block, arguments, b)
+        inline_block(block, arguments, b)
         b.location, entered = end.location, state
         if isinstance(end, cf.CondBranchOp):
             state = b.branch(

@@ -10,7 +10,7 @@ from ...dialects.builder import Builder
 from ...dialects.locations import error_at
 from ..manager import TilePass
 from ..rewriting import replace
-from ..tiles import spliced
+from ..tiles import inline_block
 from .branches import structure
 
 
@@ -47,7 +47,7 @@ class _Inliner:
         body = self._functions[call.symbol].body.clone()
         for op in body.walk():
             op.location = CallSiteLoc(op.location, call.location)
-        replace(call, spliced(body.block, call.operands, Builder.before(call)))
+        replace(call, inline_block(body.block, call.operands, Builder.before(call)))
         body.erase()
 
 

@@ -25,7 +25,7 @@ from ...interpreter.values import from_bits, is_held, unsigned
 from ..iter_args import control_flow, drop, operand_at
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules, is_inside
-from ..tiles import copied, filled, inherit, is_uniform, scalar_of, spliced
+from ..tiles import copied, filled, inherit_hints, inline_block, is_uniform, scalar_of
 from .redundancy import remove_unneeded
 
 HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
@@ -214,14 +214,14 @@ def load_with_known_mask(op: tt.LoadOp, b: Builder) -> Replacement:
     known = None if op.mask is None else constant_bits(op.mask)
     if known == 0 and not op.volatile and not is_pointer(op.result):
         return op.other or b.from_bits(0, op.result.type)
-    return b.value(inherit(tt.LoadOp(op.pointer), op)) if known else None
+    return b.value(inherit_hints(tt.LoadOp(op.pointer), op)) if known else None
 
 
 @simplify.rule
 def store_with_known_mask(op: tt.StoreOp, b: Builder) -> Replacement:
     known = None if op.mask is None else constant_bits(op.mask)
     if known:
-        b.insert(inherit(tt.StoreOp(op.pointer, op.value), op))
+        b.insert(inherit_hints(tt.StoreOp(op.pointer, op.value), op))
     return None if known is None else ()
 
 
@@ -238,7 +238,7 @@ def decided_branch(op: scf.IfOp, b: Builder) -> Replacement:
     """Only the taken side stays. A branch that merely picks scalars is a select."""
     if (known := constant_bits(op.condition)) is not None:
         taken = (op.then_region if known else op.else_region).first_block
-        return spliced(taken, (), b) if taken else ()
+        return inline_block(taken, (), b) if taken else ()
     numbers = all(not shape_of(x) and (is_integer(x) or is_float(x)) for x in op.results)
     if op.results and numbers and all(len(region.block.ops) == 1 for region in op.regions):
         pairs = zip(scf.yielded(op.then_region), scf.yielded(op.else_region), strict=True)
@@ -255,13 +255,13 @@ def short_loop(op: scf.ForOp, b: Builder) -> Replacement:
     if lower >= upper:
         return list(op.inits)
     if step is not None and lower + step >= upper:
-        return spliced(op.body.block, [op.lower, *op.inits], b)
+        return inline_block(op.body.block, [op.lower, *op.inits], b)
     return None
 
 
-def _only_value(op: Operation, variable: CarriedValue) -> SSAValue | None:
-    """The value from outside `op` that the variable always has, if there is one."""
-    slots, values = variable
+def _only_value(op: Operation, carried: CarriedValue) -> SSAValue | None:
+    """The value from outside `op` that `carried` always has, if there is one."""
+    slots, values = carried
     sources = set(map(operand_at, slots))
     if isinstance(op, scf.WhileOp):
         passed = dict[SSAValue, SSAValue](
@@ -276,11 +276,11 @@ def _only_value(op: Operation, variable: CarriedValue) -> SSAValue | None:
 def _forward_invariant_values(root: Operation) -> bool:
     changed = False
     for op in control_flow(root):
-        for variable in reversed(scf.carried_values(op)):
-            if (only := _only_value(op, variable)) is not None:
-                for value in variable.values:
+        for carried in reversed(scf.carried_values(op)):
+            if (only := _only_value(op, carried)) is not None:
+                for value in carried.values:
                     value.replace_all_uses_with(only)
-                drop(variable)
+                drop(carried)
                 changed = True
     return changed
 

@@ -29,7 +29,7 @@ from ...dialects.types import (
 )
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
-from ..tiles import laid_out
+from ..tiles import to_layout
 
 _RULES = Rules()
 _TYPES = FLOAT_TYPES | {TF32: f32}
@@ -69,7 +69,7 @@ def _operand_formats(op: tt.DotOp) -> tuple[Format, Format]:
 
 
 def _no_layout(b: Builder, value: SSAValue) -> SSAValue:
-    return laid_out(value, None, b)
+    return to_layout(value, None, b)
 
 
 # ---- tt.dot ----
@@ -96,7 +96,7 @@ def split_into_pieces(op: tt.DotOp, b: Builder) -> Replacement:
     # The leading product alone is right then.
     small = b.select(b.compare("olt", b.math("absf", small), math.inf), small, 0.0)
     total = b.value(tt.DotOp(left[0], right[0], b.add(c, small), precision))
-    return laid_out(total, encoding_of(op.result), b)
+    return to_layout(total, encoding_of(op.result), b)
 
 
 def _pieces(b: Builder, value: SSAValue, piece: FloatFormat, count: int) -> list[SSAValue]:
@@ -137,7 +137,7 @@ def widen(op: tt.DotOp, b: Builder) -> Replacement:
     x, y, c = (b.convert(_no_layout(b, v), e) for v, e in zip(op.operands, elements, strict=True))
     precision = "tf32" if common is TF32 else op.precision if common is F32 else "ieee"
     total = b.convert(b.value(tt.DotOp(x, y, c, precision)), element_of(op.result))
-    return laid_out(total, encoding_of(op.result), b)
+    return to_layout(total, encoding_of(op.result), b)
 
 
 # ---- tt.dot_scaled ----
@@ -201,7 +201,7 @@ def fit_scaled_engine(op: tt.DotScaledOp, b: Builder) -> Replacement:
     operands = _packed_along_k(b, left), _packed_along_k(b, right), _no_layout(b, op.c)
     scales = scale_of(left, rows), scale_of(right, columns)
     total = b.value(tt.DotScaledOp(operands, scales, (op.a_format, op.b_format)))
-    return laid_out(total, encoding_of(op.result), b)
+    return to_layout(total, encoding_of(op.result), b)
 
 
 def _swapped(b: Builder, tile: SSAValue) -> SSAValue:
@@ -246,13 +246,13 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
     as_they_are = not scaled and _engine(op, (left.format, right.format), F32, left.k)
     x, y = (_upcast(b, side, _TYPES[side.format if as_they_are else common]) for side in sides)
     total = b.value(tt.DotOp(x, y, _no_layout(b, op.c), "tf32" if common is TF32 else "ieee"))
-    return laid_out(total, encoding_of(op.result), b)
+    return to_layout(total, encoding_of(op.result), b)
 
 
 @_RULES.rule
 def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
     side = _Side(op.source, _format_named(op, op.format), op.scale, True, op.is_right)
-    return laid_out(_upcast(b, side, element_of(op.result)), encoding_of(op.result), b)
+    return to_layout(_upcast(b, side, element_of(op.result)), encoding_of(op.result), b)
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:

@@ -11,7 +11,7 @@ from ...dialects.traits import Effect
 from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
-from ..tiles import all_of, inherit, laid_out, zero_of
+from ..tiles import all_of, inherit_hints, to_layout, zero_of
 
 expand = Rules()
 
@@ -20,9 +20,9 @@ expand = Rules()
 def concatenate(op: tt.CatOp, b: Builder) -> Replacement:
     """Joins along a new dimension, makes that the first, and merges it with the second."""
     rank = len(shape_of(op.lhs))
-    pairs = b.value(tt.JoinOp(laid_out(op.lhs, None, b), laid_out(op.rhs, None, b)))
+    pairs = b.value(tt.JoinOp(to_layout(op.lhs, None, b), to_layout(op.rhs, None, b)))
     stacked = b.value(tt.TransOp(pairs, [rank, *range(rank)]))
-    return laid_out(b.value(tt.ReshapeOp(stacked, shape_of(op.result))), encoding_of(op.result), b)
+    return to_layout(b.value(tt.ReshapeOp(stacked, shape_of(op.result))), encoding_of(op.result), b)
 
 
 @expand.rule
@@ -67,7 +67,7 @@ def assert_all(op: tt.AssertOp, b: Builder) -> Replacement:
 
 @expand.rule
 def plain_load(op: ttig.BlockLoadFromPtrOp, b: Builder) -> Replacement:
-    return b.value(inherit(tt.LoadOp(op.pointer, op.mask, op.other), op))
+    return b.value(inherit_hints(tt.LoadOp(op.pointer, op.mask, op.other), op))
 
 
 @expand.rule

@@ -17,7 +17,7 @@ from ...dialects.builder import Builder
 from ...dialects.module import target_of
 from ...dialects.types import e4m3, element_of, f16, f32
 from ..manager import TilePass
-from ..rewriting import Replacement, Rules, follow, replace
+from ..rewriting import Replacement, Rules, replace, rewrite_uses
 
 _RULES = Rules()
 
@@ -61,7 +61,7 @@ def _defer(dot: tt.DotOp) -> None:
         b.location = dot.location
         return b.mul(value, xe.WidenE4M3Op.FACTOR ** len(conversions))
 
-    follow(total, restored)
+    rewrite_uses(total, restored)
 
 
 class DeferFp8Bias(TilePass):

@@ -71,10 +71,10 @@ def _trace(value: SSAValue, op: Operation) -> tuple[SSAValue, list[_Step]]:
     return value, steps
 
 
-def _carry_scalars(op: Operation, variables: list[CarriedValue]) -> None:
-    """Rewrites variables that feed only each other, if all are steps away from one base."""
-    values = [value for variable in variables for value in variable.values]
-    traces = {slot: _trace(operand_at(slot), op) for slots, _ in variables for slot in slots}
+def _carry_scalars(op: Operation, all_carried: list[CarriedValue]) -> None:
+    """Rewrites carried values that feed only each other, if all are steps away from one base."""
+    values = [value for carried in all_carried for value in carried.values]
+    traces = {slot: _trace(operand_at(slot), op) for slots, _ in all_carried for slot in slots}
     bases = {start for start, _ in traces.values()} - set(values)
     if len(bases) != 1 or is_inside(base := bases.pop(), op):
         return
@@ -107,13 +107,13 @@ def _carry_scalars(op: Operation, variables: list[CarriedValue]) -> None:
 def _rewrite(op: Operation) -> None:
     count = len(op.inits if isinstance(op, scf.WhileOp) else op.results)
     for index in reversed(range(count)):
-        variables = scf.carried_values(op)
-        slots, (value, *_) = variables[index]
+        all_carried = scf.carried_values(op)
+        slots, (value, *_) = all_carried[index]
         if is_tensor(value) and (is_pointer(value) or (is_integer(value) and bits_of(value) > 1)):
-            # A `while` has one variable on the way to its condition and another on the way back.
+            # A `while` carries one value on the way to its condition and another on the way back.
             start = _trace(operand_at(slots[-1]), op)[0]
-            back = variables[len(op.inits) :] if isinstance(op, scf.WhileOp) else []
-            _carry_scalars(op, [variables[index], *[v for v in back if start in v.values]])
+            back = all_carried[len(op.inits) :] if isinstance(op, scf.WhileOp) else []
+            _carry_scalars(op, [all_carried[index], *[v for v in back if start in v.values]])
 
 
 class CarryOffsets(TilePass):

@@ -17,7 +17,7 @@ from ...dialects.types import MemDescType, Shape, encoding_of, shape_of, tensor
 from ..iter_args import carry
 from ..manager import TilePass
 from ..rewriting import blocks_of, remove_dead, replace
-from ..tiles import laid_out
+from ..tiles import to_layout
 
 _Contents = dict[SSAValue, SSAValue]
 
@@ -57,15 +57,15 @@ def _rewrite(block: Block, contents: _Contents) -> None:
                 if any(size & size - 1 for size in described.shape):
                     raise error_at(op, UnsupportedError, "a buffer's sizes must be powers of two")
                 held = op.source or b.from_bits(0, tensor(described.shape, described.element))
-                contents[op.result] = laid_out(held, None, b)
+                contents[op.result] = to_layout(held, None, b)
             case ttg.LocalLoadOp():
-                replace(op, [laid_out(_read(op.buffer, contents, b), encoding_of(op.result), b)])
+                replace(op, [to_layout(_read(op.buffer, contents, b), encoding_of(op.result), b)])
             case ttg.LocalGatherOp():
-                indices = laid_out(op.indices, None, b)
+                indices = to_layout(op.indices, None, b)
                 found = b.value(tt.GatherOp(_read(op.buffer, contents, b), indices, op.axis))
-                replace(op, [laid_out(found, encoding_of(op.result), b)])
+                replace(op, [to_layout(found, encoding_of(op.result), b)])
             case ttg.LocalStoreOp():
-                contents[op.buffer] = laid_out(op.value, None, b)
+                contents[op.buffer] = to_layout(op.value, None, b)
                 replace(op)
             case ttg.LocalDeallocOp():
                 replace(op)

@@ -38,8 +38,8 @@ class _Liveness:
 
     def __init__(self, root: Operation) -> None:
         self.live: set[Operation | SSAValue] = {root}
-        self.variables: list[CarriedValue] = []
-        self._variable_of: dict[SSAValue, CarriedValue] = {}
+        self.all_carried: list[CarriedValue] = []
+        self._carried_of: dict[SSAValue, CarriedValue] = {}
         self._slots: set[Slot] = set()
         self._pending: list[Operation | SSAValue] = []
         self._survey(root)
@@ -57,10 +57,10 @@ class _Liveness:
                 if not isinstance(op, Op) or op.effects not in (Effect.NONE, Effect.READ):
                     self._mark(op)
                 if op.regions:
-                    for variable in scf.carried_values(op):
-                        self.variables.append(variable)
-                        self._slots.update(variable.slots)
-                        self._variable_of.update(dict.fromkeys(variable.values, variable))
+                    for carried in scf.carried_values(op):
+                        self.all_carried.append(carried)
+                        self._slots.update(carried.slots)
+                        self._carried_of.update(dict.fromkeys(carried.values, carried))
                     self._survey(op)
 
     def _mark(self, item: Operation | SSAValue | None) -> None:
@@ -79,16 +79,16 @@ class _Liveness:
     def _visit_value(self, value: SSAValue) -> None:
         if isinstance(owner := value.owner, Operation):
             self._mark(owner)
-        slots, values = self._variable_of.get(value, ((), ()))
+        slots, values = self._carried_of.get(value, ((), ()))
         for item in (*values, *map(operand_at, slots)):
             self._mark(item)
 
 
 def remove_unneeded(root: Operation) -> None:
     liveness = _Liveness(root)
-    for variable in reversed(liveness.variables):
-        if variable.values[0] not in liveness.live:
-            drop(variable)
+    for carried in reversed(liveness.all_carried):
+        if carried.values[0] not in liveness.live:
+            drop(carried)
 
     def sweep(parent: Operation) -> None:
         for block in blocks_of(parent):
@@ -132,7 +132,7 @@ class Cse(TilePass):
 
 
 class Dce(TilePass):
-    """Removes the ops, loop variables and branch results that no effect depends on."""
+    """Removes the ops, loop-carried values and branch results that no effect depends on."""
 
     name = "dce"
 

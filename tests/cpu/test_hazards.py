@@ -49,15 +49,15 @@ def test_a_tile_is_transposed_onto_itself():
 
 def test_a_load_keeps_its_values_across_later_writes():
     @triton.jit
-    def kernel(x, out, trips, B: tl.constexpr):
+    def kernel(x, out, trip_count, B: tl.constexpr):
         i = tl.arange(0, B)
         before_store = tl.load(x + i)
         tl.store(x + i, before_store + 1)
         before_loop = tl.load(x + i)
-        for _ in range(trips):
+        for _ in range(trip_count):
             tl.store(x + i, tl.load(x + i) + before_loop)
         before_branch = tl.load(x + i)
-        if trips > 0:
+        if trip_count > 0:
             tl.store(x + i, 7)
         before_atomic = tl.load(x + i)
         tl.atomic_add(x + (B - 1 - i), before_atomic + i, sem="relaxed")
@@ -88,11 +88,11 @@ def test_a_store_may_overwrite_its_own_indices_and_mask():
 @pytest.mark.parametrize("size", [2, 16])
 def test_carried_tiles_change_all_at_once(size):
     @triton.jit
-    def kernel(x, out, trips, B: tl.constexpr):
+    def kernel(x, out, trip_count, B: tl.constexpr):
         at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
         a = tl.load(x + at)
         b, c, d, e, f, g = a + 1, a + 2, a + 3, a + 4, a + 5, a + 6
-        for trip in range(trips):
+        for iteration in range(trip_count):
             a, b = b, a + b
             c = tl.trans(c) + c * 2
             d = d - tl.max(d, 0)[None, :] + tl.cumsum(d, 1)
@@ -100,7 +100,7 @@ def test_carried_tiles_change_all_at_once(size):
             for _ in range(2):
                 inner = inner * 2 + e
             e = inner
-            if trip % 2 == 0:
+            if iteration % 2 == 0:
                 f = tl.trans(f)
             else:
                 f += g
@@ -111,19 +111,19 @@ def test_carried_tiles_change_all_at_once(size):
     x, out = numbers(size, size, dtype=np.int32), np.zeros((7, size, size), np.int32)
     kernel[1,](x, out, 4, B=size)
     a, b, c, d, e, f, g = (x + n for n in range(7))
-    for trip in range(4):
+    for iteration in range(4):
         a, b, c, d, e = b, a + b, c.T + c * 2, d - d.max(0) + d.cumsum(1), 7 * e
-        g = f = f + g if trip % 2 else f.T
+        g = f = f + g if iteration % 2 else f.T
     np.testing.assert_array_equal(out, [a, b, c, d, e, f, g])
 
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_reduction_may_read_the_tile_that_it_replaces(axis):
     @triton.jit
-    def kernel(x, out, trips, AXIS: tl.constexpr, B: tl.constexpr):
+    def kernel(x, out, trip_count, AXIS: tl.constexpr, B: tl.constexpr):
         i = tl.arange(0, B)
         total = i + 1
-        for _ in range(trips):
+        for _ in range(trip_count):
             tile = tl.load(x + i[:, None] * B + i[None, :])
             total = tl.sum(tile * tl.expand_dims(total, AXIS), AXIS)
         tl.store(out + i, total)
@@ -135,15 +135,15 @@ def test_a_reduction_may_read_the_tile_that_it_replaces(axis):
 
 def test_an_accumulator_may_be_an_operand_too():
     @triton.jit
-    def kernel(x, out, trips, B: tl.constexpr):
+    def kernel(x, out, trip_count, B: tl.constexpr):
         at = tl.arange(0, B)[:, None] * B + tl.arange(0, B)[None, :]
         step = tl.load(x + at)
         left, right = step, step
-        while trips > 0:
-            for _ in range(trips):
+        while trip_count > 0:
+            for _ in range(trip_count):
                 left = tl.dot(left, step, left)
                 right = tl.dot(step, right, tl.trans(right))
-            trips -= 1
+            trip_count -= 1
         tl.store(out + at, left)
         tl.store(out + B * B + at, right)
 

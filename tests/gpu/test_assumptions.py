@@ -103,16 +103,24 @@ def test_a_tile_that_is_full_but_for_one_element_or_a_wrap(device):
         np.testing.assert_array_equal(out, [loaded, np.where(i + far >= far, loaded, 0)])
 
 
-WALK = {"skipped": 0, "first": 0, "step": 16, "trips": 3, "rows": 10, "columns": 40, "pitch": 64}
+WALK = {
+    "skipped": 0,
+    "first": 0,
+    "step": 16,
+    "trip_count": 3,
+    "rows": 10,
+    "columns": 40,
+    "pitch": 64,
+}
 
 
 @xdsl_xpu.jit(do_not_specialize=list(WALK))
-def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
+def walk(a, b, c, skipped, first, step, trip_count, rows, columns, pitch):
     i, j = tl.arange(0, 8)[:, None], tl.arange(0, 16)
     a += skipped
     y, total = tl.load(b + j[:, None] * 16 + j[None, :]), tl.zeros((8, 16), tl.float32)
     for outer in range(2):
-        for inner in range(trips):
+        for inner in range(trip_count):
             row, column = i + outer * 3, first + inner * step + j[None, :]
             inside = (row <= rows - 1) & (column < columns)
             total = tl.dot(tl.load(a + 1024 + row * pitch + column, inside), y, total)
@@ -132,7 +140,7 @@ def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
         {"first": -2},
         {"first": 1},
         {"step": 3},
-        {"trips": 0},
+        {"trip_count": 0},
         {"rows": 0},
         {"columns": -5},
         {"columns": 30},
@@ -145,11 +153,11 @@ def walk(a, b, c, skipped, first, step, trips, rows, columns, pitch):
 )
 def test_each_rule_of_a_2d_block_in_nested_loops(device, change):
     given = WALK | change
-    skipped, first, step, trips, rows, columns, pitch = given.values()
+    skipped, first, step, trip_count, rows, columns, pitch = given.values()
     a, b = integers(2048, np.float16), integers((16, 16), np.float16)
     c, expected = np.ones((8, 16), np.float32), np.zeros((8, 16))
     walk[1,](a, b, c, **given, num_warps=1)
-    for outer, inner in np.ndindex(2, trips):
+    for outer, inner in np.ndindex(2, trip_count):
         row, column = np.arange(8)[:, None] + outer * 3, first + inner * step + np.arange(16)
         inside = (row < rows) & (column < columns)
         expected += np.where(inside, a[skipped + 1024 + row * pitch + column], 0) @ b
@@ -157,11 +165,11 @@ def test_each_rule_of_a_2d_block_in_nested_loops(device, change):
 
 
 @xdsl_xpu.jit
-def stored_where_the_loop_says(a, c, trips):
+def stored_where_the_loop_says(a, c, trip_count):
     i, j = tl.arange(0, 16)[:, None], tl.arange(0, 32)[None, :]
     total, row = tl.zeros((16, 16), tl.float32), 0
-    for trip in range(trips):
-        x = tl.load(a + (trip * 16 + i) * 32 + j)
+    for iteration in range(trip_count):
+        x = tl.load(a + (iteration * 16 + i) * 32 + j)
         total, row = tl.dot(x, x.T, total), 2 * row + 1
     rows = row + i
     tl.store(c + rows * 16 + i.T, total, rows < 18)
@@ -205,10 +213,10 @@ def test_a_tile_that_feeds_both_the_engine_and_multiply_adds(device):
 
 
 @xdsl_xpu.jit
-def compounded(x, factors, out, trips):
+def compounded(x, factors, out, trip_count):
     total = 1.0
-    for trip in range(trips):
-        total = total * tl.load(factors + trip) + tl.sum(tl.load(x + tl.arange(0, 16)))
+    for iteration in range(trip_count):
+        total = total * tl.load(factors + iteration) + tl.sum(tl.load(x + tl.arange(0, 16)))
     tl.store(out, total)
 
 

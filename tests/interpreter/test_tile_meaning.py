@@ -170,10 +170,10 @@ def test_2d_blocks_are_padded_and_clipped():
 def test_a_counter_ends_where_it_would_wrap():
     block = Block(arg_types=[PointerType(i32), i32])
     b = Builder(block)
-    (trips,) = b.loop(
+    (trip_count,) = b.loop(
         2**31 - 10, 2**31 - 1, block.args[1], [b.constant(0)], lambda i, n: [b.add(n, 1)]
     )
-    b.insert(tt.StoreOp(block.args[0], trips))
+    b.insert(tt.StoreOp(block.args[0], trip_count))
     execute(module := kernel(block), (1,), [out := np.zeros(1, np.int32), 8])
     assert out[0] == 2
     with pytest.raises(InterpreterError, match="loops forever"):

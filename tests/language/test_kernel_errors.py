@@ -205,7 +205,7 @@ def test_runaway_inlining_is_refused():
         build_module(doubling, {}, {"DEPTH": 40})
 
 
-def test_runaway_unrolling_is_refused_after_a_few_trips(capsys):
+def test_runaway_unrolling_is_refused_after_a_few_iterations(capsys):
     with pytest.raises(triton.CompilationError, match="grows past 131072 statements"):
         build(f"for k in tl.static_range(10000): {'i += k; ' * 20}tl.static_print(k)")
     assert len(capsys.readouterr().out.split()) < 20

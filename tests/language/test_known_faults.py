@@ -46,13 +46,13 @@ def test_an_offset_is_not_distributed_into_an_overflow(device):
 def test_loops(device):
     @triton.jit
     def kernel(out, n, step, one):
-        carried, trips = tl.arange(0, 4), 0
+        carried, trip_count = tl.arange(0, 4), 0
         for _ in range(n):
             carried = carried * 2 + 1
             one += 1
         for _ in range(88, -1, step):
-            trips += 1
-        tl.store(out + carried, trips * 100 + one)
+            trip_count += 1
+        tl.store(out + carried, trip_count * 100 + one)
 
     out = np.zeros(32, np.int32)
     kernel[(1,)](out, 3, -8, 1)

@@ -69,7 +69,7 @@ def test_control_flow_is_pythons(device, function):
     check_against_python(function, itertools.product(range(-1, 3), repeat=3))
 
 
-def trips(start, end, step):
+def trip_count(start, end, step):
     count, last = 0, start
     for last in range(start, end, step):  # noqa: B007
         count += 1
@@ -90,7 +90,7 @@ def test_loops_never_overflow(device):
     ends = list(itertools.product([low, low + 5, -3, 88, high - 1, high], repeat=2))
     steps = [low, -(2**30), 2**29 + 1, high]
     near = [(88, -1, -8), (high - 3, high, 2), (low + 3, low, -2), (0, 10, 3), (5, 5, 1)]
-    check_against_python(trips, [(*pair, step) for pair in ends for step in steps] + near)
+    check_against_python(trip_count, [(*pair, step) for pair in ends for step in steps] + near)
     check_against_python(falling, ends)
 
 
@@ -98,7 +98,7 @@ def test_loops_never_overflow(device):
 def test_unsigned_loops(device, dtype):
     top = int(np.iinfo(dtype).max)
     rows = [(0, top, top // 3), (top - 9, top, 4), (top, 5, 2), (1, top // 2 + 9, top // 2 + 1)]
-    check_against_python(trips, rows, dtype)
+    check_against_python(trip_count, rows, dtype)
 
 
 def test_early_return_from_a_kernel_with_pointers(device):
@@ -122,8 +122,10 @@ def test_early_return_from_a_kernel_with_pointers(device):
     np.testing.assert_array_equal(out, [x[:4], x[1:5], [0] * 4, x[3:7], [0] * 4, [0] * 4])
 
 
-def test_a_zero_step_at_run_time_makes_no_trip(device):
-    on_rows[(2,)](triton.jit(trips), np.int32([[3, 9, 0], [9, 3, 0]]), out := np.zeros(2, "i8"), 3)
+def test_a_zero_step_at_run_time_makes_no_iteration(device):
+    on_rows[(2,)](
+        triton.jit(trip_count), np.int32([[3, 9, 0], [9, 3, 0]]), out := np.zeros(2, "i8"), 3
+    )
     np.testing.assert_array_equal(out, [3, 9])
 
 

@@ -91,10 +91,10 @@ def test_every_e4m3_value_on_either_side(device):
     """In a sum from zero, whether a loop carries it or not, the widening takes another way."""
 
     @triton.jit
-    def kernel(a, b, carried, single, trips):
+    def kernel(a, b, carried, single, trip_count):
         x, y = tile(a, 16, 16, None), tile(b, 16, 16, None)
         total = tl.zeros((16, 16), tl.float32)
-        for _ in range(trips):
+        for _ in range(trip_count):
             total += tl.dot(tl.load(x), tl.load(y))
         tl.store(tile(carried, 16, 16, None), total)
         tl.store(tile(single, 16, 16, None), tl.dot(tl.load(x), tl.load(y).to(tl.float8e5)))

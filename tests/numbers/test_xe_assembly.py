@@ -152,7 +152,7 @@ def test_atomics_are_the_instructions_of_the_table(ocloc, target):
 
 
 @pytest.mark.parametrize("target", GPUS)
-def test_a_volatile_load_empties_the_cache_in_each_trip(ocloc, target):
+def test_a_volatile_load_empties_the_cache_in_each_iteration(ocloc, target):
     @triton.jit
     def kernel(flag):
         while tl.load(flag, volatile=True) == 0:

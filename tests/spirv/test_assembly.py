@@ -42,7 +42,7 @@ def test_a_matmul_loop_moves_no_vector(target):
             whole = b.repack(b.repack(value, f16), element)
             return [b.pick(whole, range(at, at + 8)) for at in range(0, xe.length_of(whole), 8)]
 
-        def trip(k, sums):
+        def iteration(k, sums):
             rows, columns = xe.BlockShape(2, 16, 32), xe.BlockShape(2, 16, 16, 2)
             a = b.value(xe.BlockLoadOp("plain", rows, surface, k, y, vector(32, i16)))
             w = b.value(xe.BlockLoadOp("transform", columns, surface, y, k, vector(16, i32)))
@@ -50,7 +50,7 @@ def test_a_matmul_loop_moves_no_vector(target):
             steps = zip(pairs, eights(sums, f32), strict=True)
             return [b.concat([b.value(xe.DpasOp(("f16", "f16"), *p, c)) for p, c in steps])]
 
-        (sums,) = b.loop(0, n, 16, [b.constant(0, vector(64, f32))], trip)
+        (sums,) = b.loop(0, n, 16, [b.constant(0, vector(64, f32))], iteration)
         for at, piece in enumerate(eights(sums, i32)):
             b.insert(
                 xe.BlockStoreOp(xe.BlockShape(4, 16, 8), surface, b.constant(16 * at), y, piece)

@@ -128,7 +128,7 @@ def test_vectors_cross_branches_and_loops(target):
     x = np.arange(21, dtype=np.int32)
 
     def body(b, v):
-        def trip(i, now):
+        def iteration(i, now):
             turned = b.pick(now, [*range(1, 21), 0])
             odd = b.compare("ne", b.and_(i, 1), 0)
             return b.branch(odd, lambda: [turned], lambda: [b.add(turned, v)])
@@ -136,7 +136,7 @@ def test_vectors_cross_branches_and_loops(target):
         def double(now):
             return b.compare("slt", b.pick(now, [3]), 100), [b.add(now, now)]
 
-        return b.repeat(b.loop(0, b.pick(v, [5]), 1, [v], trip), double)
+        return b.repeat(b.loop(0, b.pick(v, [5]), 1, [v], iteration), double)
 
     expected = x
     for i in range(5):
@@ -154,11 +154,11 @@ def test_registers_at_an_index_known_at_run_time(target):
 
     def body(b, v):
         def reverse(source):
-            def trip(i, into):
+            def iteration(i, into):
                 element = b.value(xe.ExtractOp(source, b.sub(38, i)))
                 return [b.value(xe.InsertOp(into, element, i))]
 
-            return b.loop(0, 39, 1, [source], trip)[0]
+            return b.loop(0, 39, 1, [source], iteration)[0]
 
         return [reverse(v), b.resize(reverse(b.compare("slt", v, 5)), i8, False)]
 
@@ -276,11 +276,11 @@ def test_an_assert_is_recorded_and_stops_its_program(target):
         program = b.value(tt.ProgramIdOp(0))
         b.insert(tt.AssertOp(b.compare("sge", program, 0), "never"))
 
-        def trip(i):
+        def iteration(i):
             b.insert(tt.AssertOp(b.compare("ne", b.add(program, i), 4), "not four"))
             b.insert(xe.BarrierOp())
 
-        b.loop(0, 2, 1, [], trip)
+        b.loop(0, 2, 1, [], iteration)
         b.insert(xe.StoreOp(out, program, b.constant(1, i8), 1))
 
     out = np.zeros(4, np.int8)

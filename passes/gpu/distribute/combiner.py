@@ -19,10 +19,10 @@ class Combiner:
         self.lanes, self.b, self.block = lanes, lanes.b, op.combiner.block
         simple = arith.ElementwiseOp | arith.ConstantOp | tt.RegionReturnOp
         self.is_elementwise = all(isinstance(inner, simple) for inner in self.block.ops)
-        has_type = bits_of(op.sources[0]) >= (32 if is_float(op.sources[0]) else 8)
+        hardware_has_type = bits_of(op.sources[0]) >= (32 if is_float(op.sources[0]) else 8)
         name = op.only_op and op.only_op.mnemonic
         #: The reduction that the hardware has for it, if any.
-        self.kind = name if has_type and name in xe.WarpReduceOp.KINDS else None
+        self.kind = name if hardware_has_type and name in xe.WarpReduceOp.KINDS else None
         self.commutes = name is not None
 
     def __call__(self, earlier: Values, later: Values) -> Values:
@@ -55,7 +55,7 @@ class Combiner:
         ]
 
 
-def gathered(layout: Layout, bits: Sequence[int], use_lanes: bool) -> Layout:
+def all_gathered_layout(layout: Layout, bits: Sequence[int], use_lanes: bool) -> Layout:
     """Gives every warp the elements that differ in some warp bits, in idle lanes or registers."""
     left = list(bits)
     lanes = tuple(

@@ -19,7 +19,7 @@ from ..coalesce import MESSAGE_BYTES, MemoryOp
 from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
-#: A rolled store has one loop for each 2^this registers.
+#: A store that is not unrolled has one loop for each 2^this registers.
 _LOOP_BITS = 4
 
 

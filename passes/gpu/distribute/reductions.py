@@ -6,7 +6,7 @@ from ....dialects import tt, xe
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, dim_bits
 from ....dialects.types import shape_of
-from .combiner import Combiner, gathered
+from .combiner import Combiner, all_gathered_layout
 from .exchange import exchange, shuffle
 from .lanes import Lanes, lower
 
@@ -45,7 +45,7 @@ def _(op: tt.ReduceOp, lanes: Lanes) -> Values:
     values, axis = [lanes[value] for value in op.sources], dim_bits(layout.shape, op.axis)
     values, layout = _reduce_in_warp(combine, values, layout, axis)
     if across := [bit for bit in layout.warps if bit in axis]:
-        wider = gathered(layout, across, use_lanes=len(across) > 3)
+        wider = all_gathered_layout(layout, across, use_lanes=len(across) > 3)
         values = [exchange(lanes, value, layout, wider) for value in values]
         values, layout = _reduce_in_warp(combine, values, wider, axis)
     shape = shape_of(op.results[0])

@@ -9,7 +9,7 @@ from ....dialects import tt
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, Level, dim_bits, span
 from ....dialects.types import i1
-from .combiner import Combiner, gathered
+from .combiner import Combiner, all_gathered_layout
 from .exchange import exchange
 from .lanes import Lanes, assemble, lower
 
@@ -80,7 +80,7 @@ class _Scanner:
             other, upper = combine.partner(values, layout, run[0]), combine.is_set(layout, run[0])
             return [combine.select(upper, other, values), combine.select(upper, values, other)]
         if level is Level.WARP:
-            wider = gathered(layout, run, use_lanes=False)
+            wider = all_gathered_layout(layout, run, use_lanes=False)
             values, layout = [exchange(self.lanes, v, layout, wider) for v in values], wider
         return combine.split(values, layout, run)
 
