@@ -54,8 +54,7 @@ class DialectAttribute:
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(self.body(str))
 
-    def print_parameters(self, printer: Printer) -> None:
-        printer.print_string(self.body(str))
+    print_parameters = print_parameter
 
 
 class _XdslScanner(Scanner):

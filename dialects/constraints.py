@@ -42,12 +42,9 @@ def need_kind(item: Typed, role: str, *kinds: str) -> None:
 
 def need_type(item: Typed | None, wanted: Typed, role: str) -> None:
     """An absent operand passes."""
-    if (
-        item is not None
-        and type_of(item) is not type_of(wanted)
-        and type_of(item) != type_of(wanted)
-    ):
-        need(False, f"{type_of(wanted)} as its {role}", item)
+    expected = type_of(wanted)
+    if item is not None and type_of(item) is not expected and type_of(item) != expected:
+        need(False, f"{expected} as its {role}", item)
 
 
 def need_types(items: Iterable[Typed], wanted: Iterable[Typed], role: str) -> None:

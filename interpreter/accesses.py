@@ -140,7 +140,7 @@ def store(op: tt.StoreOp, memory: Memory) -> Function:
 
 def _described(op: tt.DescriptorAccessOp, model: Typed) -> Callable[..., tuple[Pointers, Array]]:
     block = shape_of(op.block)
-    if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+    if isinstance(op, tt.RowsAccessOp):
         return lambda m, rows, column: m.tile(
             [rows.astype(np.int64), *_runs([column], block[1:])], (0, 1), model
         )

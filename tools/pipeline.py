@@ -27,6 +27,7 @@ STAGES = {
 _ITEM = re.compile(r"\s*(?:([\w.]+)\s*\(|([\w-]+)\s*(?:\{([^{}]*)\})?|(\))|,)\s*")
 _OPTION = re.compile(r"""([\w-]+)(?:=(?:"([^"]*)"|'([^']*)'|(\S*)))?\s*""")
 _ANCHORS = ("builtin.module", "tt.func", "any")
+_OPTIONS = ("num_warps", "num_stages", "grf_mode")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -89,16 +90,13 @@ def _stages_up_to(last: str, choices: _Choices) -> list[ModulePass]:
     from ..compiler.pipelines import stages
     from ..passes.legality import VerifyStage
 
-    options = parse_options({k: v for k, v in vars(choices).items() if k in _OPTIONS})
+    options = parse_options({key: getattr(choices, key) for key in _OPTIONS})
     passes = make_passes("legalize", "")
     for stage in stages(find_target(choices.target), options, choices.emulated):
         passes += [*stage.passes, VerifyStage(stage.name)]
         if stage.name == last:
             return passes
     raise UsageError(f"the target {choices.target} has no stage {last!r}")
-
-
-_OPTIONS = ("num_warps", "num_stages", "grf_mode")
 
 
 def _to_layouts(given: dict[str, str]) -> list[ModulePass]:

@@ -132,14 +132,6 @@ class DescriptorAccessOp(Op):
             fits = is_tensor(tile) and length_of(tile) == length_of(self.block)
             need(fits, f"a tile of {length_of(self.block)} elements, as its block has", tile)
 
-    def need_rows(self, rows: SSAValue, column: SSAValue, tile: SSAValue) -> None:
-        block = shape_of(self.block)
-        need(len(block) == 2 and block[0] == 1, "a block of one row", self.descriptor)
-        need(len(shape_of(rows)) == 1 and kind_of(rows) == INTEGER, "a list of rows", rows)
-        need_type(column, i32, "column")
-        _need_same_numbers(tile, self.block, "tile")
-        need_tile(tile, "tile", (*shape_of(rows), block[1]), element_of(tile))
-
 
 @irdl_op_definition
 class DescriptorLoadOp(DescriptorAccessOp, CachedOp):
@@ -193,16 +185,27 @@ class DescriptorReduceOp(DescriptorAccessOp):
         self.need_block(self.offsets, self.value)
 
 
-@irdl_op_definition
-class DescriptorGatherOp(DescriptorAccessOp):
-    """Loads one row of the block's width for each of `rows`."""
+class RowsAccessOp(DescriptorAccessOp):
+    """Touches one row of the block's width for each of `rows`."""
 
-    name = "tt.descriptor_gather"
     FIXED_LAYOUTS = True
-    SYNTAX = "$descriptor[$rows, $column]{} : @function"
-    EFFECT = Effect.READ
     rows = operand_def()
     column = operand_def()
+
+    def verify_(self) -> None:
+        block, rows, tile = shape_of(self.block), self.rows, (*self.operands, *self.results)[3]
+        need(len(block) == 2 and block[0] == 1, "a block of one row", self.descriptor)
+        need(len(shape_of(rows)) == 1 and kind_of(rows) == INTEGER, "a list of rows", rows)
+        need_type(self.column, i32, "column")
+        _need_same_numbers(tile, self.block, "tile")
+        need_tile(tile, "tile", (*shape_of(rows), block[1]), element_of(tile))
+
+
+@irdl_op_definition
+class DescriptorGatherOp(RowsAccessOp):
+    name = "tt.descriptor_gather"
+    SYNTAX = "$descriptor[$rows, $column]{} : @function"
+    EFFECT = Effect.READ
     result = result_def()
 
     def __init__(
@@ -210,27 +213,18 @@ class DescriptorGatherOp(DescriptorAccessOp):
     ) -> None:
         self._init([descriptor, rows, column], [result_type])
 
-    def verify_(self) -> None:
-        self.need_rows(self.rows, self.column, self.result)
-
 
 @irdl_op_definition
-class DescriptorScatterOp(DescriptorAccessOp):
+class DescriptorScatterOp(RowsAccessOp):
     name = "tt.descriptor_scatter"
-    FIXED_LAYOUTS = True
     SYNTAX = "$descriptor[$rows, $column], $value{} : @operands"
     EFFECT = Effect.WRITE
-    rows = operand_def()
-    column = operand_def()
     value = operand_def()
 
     def __init__(
         self, descriptor: SSAValue, rows: SSAValue, column: SSAValue, value: SSAValue
     ) -> None:
         self._init([descriptor, rows, column, value])
-
-    def verify_(self) -> None:
-        self.need_rows(self.rows, self.column, self.value)
 
 
 def _need_same_numbers(item: Typed, block: Attribute, role: str) -> None:

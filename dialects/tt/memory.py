@@ -96,8 +96,7 @@ class LoadOp(CachedOp):
     def effects(self) -> Effect:
         return Effect.READ | Effect.ORDER if self.volatile else Effect.READ
 
-    def verify_(self) -> None:
-        need_access(self)
+    verify_ = need_access
 
 
 @irdl_op_definition
@@ -113,8 +112,7 @@ class StoreOp(CachedOp):
     def __init__(self, pointer: SSAValue, value: SSAValue, mask: SSAValue | None = None) -> None:
         self._init([pointer, value, mask])
 
-    def verify_(self) -> None:
-        need_access(self)
+    verify_ = need_access
 
 
 class AtomicOp(Op):

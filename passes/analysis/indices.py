@@ -294,14 +294,8 @@ def _clamped(form: Form, low: int, high: int) -> Interval:
 def _passed_on(loop: Operation, iter_arg: SSAValue) -> list[SSAValue]:
     """What a while loop's iter_arg is called in the loop's body, and after it."""
     carried = scf.carried_values(loop) if isinstance(loop, scf.WhileOp) else []
-    passed = [
-        values for setters, values in carried if len(setters) == 1 and _sets(setters, iter_arg)
-    ]
-    return [value for values in passed for value in values]
-
-
-def _sets(setters: list[tuple[Operation, int]], value: SSAValue) -> bool:
-    return any(op.operands[n] is value for op, n in setters)
+    passed = [each for each in carried if [op.operands[n] for op, n in each.slots] == [iter_arg]]
+    return [value for each in passed for value in each.values]
 
 
 def _may_stay_below(index: Poly, size: Poly) -> bool:

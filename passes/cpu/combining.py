@@ -102,9 +102,8 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
         return combine.extend(totals, combine.sources(position), done)
 
     def in_registers(position: Position) -> None:
-        totals = tiles.loop_nest(
-            op.sources, position, nest.over(axis), step, combine.initial(position)
-        )
+        inits = combine.initial(position)
+        totals = tiles.loop_nest(op.sources, position, nest.over(axis), step, inits)
         for n, bit_index in reversed(list(enumerate(lane_bits(position)))):
             if bit_index in axis:
                 lanes = range(length_of(totals[0]))

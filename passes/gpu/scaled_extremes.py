@@ -24,12 +24,8 @@ def _times(scale: SSAValue, b: Builder, value: SSAValue) -> SSAValue:
 def _scale_after_reducing(guard: scf.IfOp) -> None:
     """The products are left to their other users, where they fuse with an addition."""
     b, tests = Builder.before(guard), list[SSAValue]()
-    for op in list(guard.then_region.walk()):
-        if (
-            not isinstance(op, tt.ReduceOp)
-            or not op.only_op
-            or op.only_op.mnemonic not in _EXTREMES
-        ):
+    for op in [inner for inner in guard.then_region.walk() if isinstance(inner, tt.ReduceOp)]:
+        if not op.only_op or op.only_op.mnemonic not in _EXTREMES:
             continue
         product = op.sources[0].owner
         if not isinstance(product, arith.BinaryOp) or product.name != "arith.mulf":
