@@ -10,13 +10,13 @@ from .constraints import FLOAT, need, need_kind, need_tile, need_type
 from .encodings import DotOperandAttr
 from .properties import EnumProp, bool_prop, flag_prop, int_prop
 from .traits import Effect
-from .tt import CachedOp, DescriptorAccessOp, need_access, need_format
+from .tt import CachedOp, DescriptorAccessOp, PointerAccessOp, need_format
 from .ttg import unpacked_shape
 from .types import PointerType, element_of, encoding_of, i8, i32, i64, shape_of
 
 
 @irdl_op_definition
-class PrefetchOp(CachedOp):
+class PrefetchOp(PointerAccessOp, CachedOp):
     """A hint that a load through these pointers will follow. It changes no result."""
 
     name = "ttig.prefetch"
@@ -28,9 +28,6 @@ class PrefetchOp(CachedOp):
 
     def __init__(self, pointer: SSAValue, mask: SSAValue | None = None) -> None:
         self._init([pointer, mask])
-
-    def verify_(self) -> None:
-        need_access(self)
 
 
 # ---- Only in IR from a file ----
@@ -111,7 +108,7 @@ class BlockLoadOp(BlockIoOp):
 
 
 @irdl_op_definition
-class BlockLoadFromPtrOp(BlockIoOp):
+class BlockLoadFromPtrOp(PointerAccessOp, BlockIoOp):
     """A `tt.load` whose pointers are known to form a matrix."""
 
     name = "ttig.2d_block_load_from_ptr"
@@ -121,10 +118,6 @@ class BlockLoadFromPtrOp(BlockIoOp):
     mask = opt_operand_def()
     other = opt_operand_def()
     irdl_options = SEGMENTS
-
-    def verify_(self) -> None:
-        need_access(self)
-        super().verify_()
 
 
 @irdl_op_definition

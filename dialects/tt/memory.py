@@ -29,19 +29,22 @@ SCOPES = ["gpu", "cta", "sys"]
 CACHE_SYNTAX = "`!cacheModifier = $cache``!evictionPolicy = $evict``!cacheModifier = $cache`"
 
 
-def need_access(op: Op) -> None:
-    """That an op's mask, data and result have the shape and the elements of its `pointer`."""
-    need_kind(pointer := op.operands[0], "first operand", POINTER)
-    tile = loaded_type(pointer)
-    need_type(mask := getattr(op, "mask", None), with_element(tile, i1), "mask")
-    for role in ("value", "other", "expected"):
-        need_type(getattr(op, role, None), tile, role)
-    for result in op.results:
-        need_type(result, with_element(tile, i1) if type(op) is AtomicPollOp else tile, "result")
-    need(mask or not getattr(op, "other", None), "a mask, as it has another value")
-    if checked := list(getattr(op, "boundary_check", ())):
-        fits = set(checked) <= set(range(len(shape_of(pointee_of(pointer)))))
-        need(fits, "a block pointer's dimensions in boundaryCheck", checked)
+class PointerAccessOp(Op):
+    """Its mask, data and result have the shape and the elements of its first operand."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        need_kind(pointer := self.operands[0], "first operand", POINTER)
+        tile = loaded_type(pointer)
+        need_type(mask := getattr(self, "mask", None), with_element(tile, i1), "mask")
+        for role in ("value", "other", "expected"):
+            need_type(getattr(self, role, None), tile, role)
+        wanted = with_element(tile, i1) if type(self) is AtomicPollOp else tile
+        need_type(getattr(self, "result", None), wanted, "result")
+        need(mask or not getattr(self, "other", None), "a mask, as it has another value")
+        if checked := list(getattr(self, "boundary_check", ())):
+            fits = set(checked) <= set(range(len(shape_of(pointee_of(pointer)))))
+            need(fits, "a block pointer's dimensions in boundaryCheck", checked)
 
 
 @irdl_op_definition
@@ -70,7 +73,7 @@ class CachedOp(Op):
 
 
 @irdl_op_definition
-class LoadOp(CachedOp):
+class LoadOp(PointerAccessOp, CachedOp):
     """Where the mask is false nothing is read, and the result is `other`, or zero."""
 
     name = "tt.load"
@@ -96,11 +99,9 @@ class LoadOp(CachedOp):
     def effects(self) -> Effect:
         return Effect.READ | Effect.ORDER if self.volatile else Effect.READ
 
-    verify_ = need_access
-
 
 @irdl_op_definition
-class StoreOp(CachedOp):
+class StoreOp(PointerAccessOp, CachedOp):
     name = "tt.store"
     SYNTAX = "$pointer, $value`, $mask`" + CACHE_SYNTAX + "{} : @pointer"
     EFFECT = Effect.WRITE
@@ -112,10 +113,8 @@ class StoreOp(CachedOp):
     def __init__(self, pointer: SSAValue, value: SSAValue, mask: SSAValue | None = None) -> None:
         self._init([pointer, value, mask])
 
-    verify_ = need_access
 
-
-class AtomicOp(Op):
+class AtomicOp(PointerAccessOp):
     """Where the mask is false nothing happens, and the result is zero.
 
     The order binds the whole program: a release follows every earlier access of the program,
@@ -148,7 +147,7 @@ class AtomicOp(Op):
         return access if self.sem == "relaxed" else access | Effect.ORDER
 
     def verify_(self) -> None:
-        need_access(self)
+        super().verify_()
         need(is_address(self.pointer), "plain pointers", self.pointer)
 
 

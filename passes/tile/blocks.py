@@ -210,11 +210,15 @@ def descriptor_prefetch(op: ttig.DescriptorPrefetchOp, b: Builder) -> Replacemen
 
 @lower.rule
 def descriptor_access(
-    op: tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp | tt.RowsAccessOp,
+    op: tt.DescriptorLoadOp
+    | tt.DescriptorStoreOp
+    | tt.DescriptorReduceOp
+    | tt.DescriptorGatherOp
+    | tt.DescriptorScatterOp,
     b: Builder,
 ) -> Replacement:
     array = _Strided.of(op.descriptor)
-    if isinstance(op, tt.RowsAccessOp):
+    if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
         indices = [b.resize(to_layout(op.rows, None, b), i64), _run(op.column, array.block[1], b)]
     else:
         indices = array.indices(op.offsets, b)
