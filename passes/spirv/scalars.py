@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import spirv
-from ...dialects.types import element_of, length_of
+from ...dialects.types import element_of, i1, length_of
 from .samples import Samples
 
 #: Marks an op that gives back its operand in a way IGC cannot see. It starts its scalar's kind.
@@ -27,6 +28,7 @@ class Scalar:
     type: Attribute
     operands: tuple["Scalar", ...] = ()  # none if IGC's vectorizer cannot see through it
     is_constant: bool = False
+    from_launch: bool = False  # whether it depends on an argument or on the program's id
     varies: bool = False  # whether it is sure to differ between lanes
     followers: list["Scalar"] = field(default_factory=list["Scalar"])  # which vary if it does
     ops: list[spirv.InstructionOp] = field(default_factory=list[spirv.InstructionOp])
@@ -49,7 +51,8 @@ def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
     samples, varying = Samples(function), list[Scalar]()
     for block in function.body.blocks:
         for phi in block.args:
-            rows[phi] = tuple([Scalar("Phi", element_of(phi)) for _ in range(length_of(phi))])
+            made = partial(Scalar, "Phi", element_of(phi), from_launch=block.prev_block is None)
+            rows[phi] = tuple([made() for _ in range(length_of(phi))])
         for op in block.ops:
             if isinstance(op, spirv.InstructionOp) and op.results:
                 row = _result(op, tuple([rows[x] for x in op.operands]), known)
@@ -97,9 +100,15 @@ def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hash
         is_constant = bool(inputs) and all(x.is_constant for x in inputs)
         is_elementwise = all(len(operand) == length for operand in operands)
         seen = inputs if is_elementwise and not kind.startswith(_OPAQUE + _NEVER_EQUAL) else ()
-        row = tuple([Scalar(kind, element, seen[n::length], is_constant) for n in range(length)])
+        needed = all if kind.startswith("Logical") else any  # one operand can decide an `and`
+        from_launch = literals == ("WorkgroupId",) or needed(x.from_launch for x in inputs)
+        facts = is_constant, from_launch
+        row = tuple([Scalar(kind, element, seen[n::length], *facts) for n in range(length)])
         known[key] = row
-        for scalar in inputs if _keeps_lanes_apart(kind, literals) else ():
+        # IGC may decide a condition of lanes and constants alone, as in a tile's masked corner.
+        conditions = operands[0] if kind == "Select" else row if element == i1 else ()
+        is_open = all(condition.from_launch for condition in conditions)
+        for scalar in inputs if is_open and _keeps_lanes_apart(kind, literals) else ():
             scalar.followers += row
     for scalar in row:
         scalar.ops.append(op)

@@ -81,6 +81,12 @@ def narrowed_uniform_floats(b, x, y, z):
     b.write(y, b.convert(b.value(xe.LoadOp(x, b.constant(0), vector(4, f32), 16)), f16))
 
 
+def narrowed_after_a_mask_that_folds(b, x, y, z):
+    never = b.compare("sgt", b.value(xe.LaneIdOp()), 99)
+    shared = b.value(xe.LoadOp(x, b.constant(0), vector(4, f32), 16))
+    b.write(y, b.convert(b.select(never, b.read(z, f32, 4), shared), f16))
+
+
 UNSAFE = [
     two_lengths,
     two_lengths_of_halves,
@@ -92,6 +98,7 @@ UNSAFE = [
     under_a_select,
     a_sum_with_zero,
     narrowed_doubles,
+    narrowed_after_a_mask_that_folds,
     narrowed_bits_of_doubles,
     narrowed_uniform_floats,
 ]
