@@ -68,8 +68,8 @@ class _Table(NamedTuple):
 
 def _counting_up(lengths: Array) -> Array:
     """0 to length - 1, for each length."""
-    ends: Array = lengths.cumsum()
-    return np.subtract(np.arange(ends[-1]), np.repeat(ends - lengths, lengths))
+    firsts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return np.subtract(np.arange(firsts.size), firsts)
 
 
 def first_race(log: Sequence[Entry], buffer_size: int, per_group: int) -> Race | None:

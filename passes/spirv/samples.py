@@ -39,7 +39,7 @@ _ON_UNSIGNED: dict[str, _Function] = {
 _ON_SIGNED: dict[str, _Function] = {
     "SConvert": int,
     "ShiftRightArithmetic": operator.rshift,
-    "CL.s_abs": abs,
+    "CL.s_abs": int.__abs__,
     "CL.s_min": min,
     "CL.s_max": max,
     **{f"S{name}": order for name, order in _ORDERS.items()},
