@@ -192,7 +192,7 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
         code.location = op.location
         following, goes_on = advance(iv)
         again, done = code.fork(goes_on)
-        header.rolled = done, again
+        header.no_unroll = done, again
         code.start(again)
         code.jump(header, [following, *results])
         code.start(done)

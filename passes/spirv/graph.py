@@ -85,7 +85,7 @@ class BasicBlock:
         self.targets: Sequence[BasicBlock] = ()
         self.edges = 0  # how many lead here
         self.edge = 0  # which of its target's edges this block takes
-        self.rolled: tuple[BasicBlock, BasicBlock] | None = None  # a loop's exit and last block
+        self.no_unroll: tuple[BasicBlock, BasicBlock] | None = None  # a loop's exit and last block
 
 
 class Graph:
@@ -196,8 +196,8 @@ class Graph:
                     targets = [made[target] for target in block.targets]
                 if node.kind == "Branch":
                     operands = [phi.operands[block.edge] for phi in block.targets[0].phis]
-                elif node.kind == "LoopMerge" and block.rolled:
-                    literals = (*map(self.blocks.index, block.rolled), *literals)
+                elif node.kind == "LoopMerge" and block.no_unroll:
+                    literals = (*map(self.blocks.index, block.no_unroll), *literals)
                 op = spirv.instruction(
                     node.kind,
                     [values[operand] for operand in operands],

@@ -139,26 +139,26 @@ class Generator(Reals):
     # ---- Loops and branches ----
 
     def loop(self, inits, body):
-        """A `for` or a `while` of at most five trips."""
+        """A `for` or a `while` of at most five iterations."""
         b = self.b
         step = self.number(1, 1, 16, "three")
         lower = self.number(0, 0, 0, 1, "minus")
-        trips = self.one_of(b.constant(self.one_of(0, 1, 2, 4)), self.named["three"], self.pid)
-        upper = b.add(b.add(lower.ssa, b.mul(trips, step.ssa)), self.one_of(0, 0, 1))
+        iterations = self.one_of(b.constant(self.one_of(0, 1, 2, 4)), self.named["three"], self.pid)
+        upper = b.add(b.add(lower.ssa, b.mul(iterations, step.ssa)), self.one_of(0, 0, 1))
 
-        def trip(counter, *carried):
+        def iteration(counter, *carried):
             with self.scope():
                 self.counters.append(Value(counter, 5 + 4 * step.bound))
                 self.pool.append(self.counters[-1])
                 return body(*carried)
 
         if self.chance(0.8):
-            return b.loop(lower.ssa, upper, step.ssa, inits, trip)
+            return b.loop(lower.ssa, upper, step.ssa, inits, iteration)
         before, after = (Block(arg_types=[i32, *[x.type for x in inits]]) for _ in range(2))
         with b.inside(before):
             b.insert(scf.ConditionOp(b.compare("slt", before.args[0], upper), *before.args))
         with b.inside(after):
-            carried = trip(*after.args)
+            carried = iteration(*after.args)
             b.insert(scf.YieldOp(b.add(after.args[0], step.ssa), *carried))
         return b.insert(scf.WhileOp([lower.ssa, *inits], before, after)).results[1:]
 
@@ -202,7 +202,7 @@ class Generator(Reals):
         )
         zero, precision = b.constant(0, tensor(shape, element)), self.one_of("ieee", "tf32")
 
-        def trip(total, p, q):
+        def iteration(total, p, q):
             x, y = read_p(p).ssa, read_q(q).ssa
             if self.chance(0.5):
                 total = b.value(tt.DotOp(x, y, total, precision))
@@ -210,7 +210,7 @@ class Generator(Reals):
                 total = b.add(total, b.value(tt.DotOp(x, y, zero, precision)))
             return total, next_p(p), next_q(q)
 
-        return Value(self.loop([zero, p, q], trip)[0])
+        return Value(self.loop([zero, p, q], iteration)[0])
 
     @makes(6, lambda shape, element: element == f32 and len(shape) == 1 and 8 <= shape[0] <= 64)
     def running_statistics(self, shape, element):
@@ -221,7 +221,7 @@ class Generator(Reals):
         pointer, read, advance = self.walker(right, operand)
         scale = b.cast("sitofp", self.number("one", "three", "three", "minus").ssa, f32)
 
-        def trip(peak, total, p):
+        def iteration(peak, total, p):
             zero = b.constant(0, tensor(tile, f32))
             scores = b.mul(b.value(tt.DotOp(query, read(p).ssa, zero)), scale)
             higher = b.binary("maxnumf", peak, self.combined("maxnumf", scores, 1))
@@ -230,16 +230,16 @@ class Generator(Reals):
             return higher, b.add(b.mul(total, decay), self.combined("addf", shifted, 1)), advance(p)
 
         start = b.constant(-7, tensor(shape, f32))
-        return Value(b.add(*self.loop([start, start, pointer], trip)[:2]), 1 << 22)
+        return Value(b.add(*self.loop([start, start, pointer], iteration)[:2]), 1 << 22)
 
     def attention(self, shape, element):
-        """A softmax that is rescaled trip by trip, between two dots."""
+        """A softmax that is rescaled at each iteration, between two dots."""
         b, tile, operand = self.b, (shape[0], self.one_of(16, 32)), self.one_of(f16, f16, bf16)
         query = self.read(self.block_pointer((shape[0], 16), operand, "real")).ssa
         keys, read_keys, next_keys = self.walker((16, tile[1]), operand, "real")
         values = self.read(self.block_pointer((tile[1], shape[1]), operand, "real")).ssa
 
-        def trip(peak, total, output, p):
+        def iteration(peak, total, output, p):
             scores = b.value(tt.DotOp(query, read_keys(p).ssa, b.constant(0, tensor(tile, f32))))
             scores = b.mul(scores, 0.3)
             if self.chance(0.5):
@@ -256,17 +256,19 @@ class Generator(Reals):
             return higher, total, output, next_keys(p)
 
         starts = [b.constant(n, tensor(shape[:1], f32)) for n in (-7, 1)]
-        _, total, output, _ = self.loop([*starts, b.constant(0, tensor(shape, f32)), keys], trip)
+        _, total, output, _ = self.loop(
+            [*starts, b.constant(0, tensor(shape, f32)), keys], iteration
+        )
         return b.binary("divf", output, self.restored(total, 1, shape))
 
     @makes_real(2)
     def real_recurrence(self, shape, element):
-        def trip(x, y):
+        def iteration(x, y):
             self.reals.append(y)
             new = self.epilogue(x, 1)
             return self.one_of([new, y], [new, x], [y, new])
 
-        return self.rng.choice(self.loop([self.real(shape, element) for _ in range(2)], trip))
+        return self.rng.choice(self.loop([self.real(shape, element) for _ in range(2)], iteration))
 
     @makes_real(1)
     def real_branch(self, shape, element):
@@ -283,7 +285,7 @@ class Generator(Reals):
         """Two variables, which may trade places, and stores from inside the loop."""
         limit = min(exact_range(element) // 4, 1000) if is_float(element) else inf
 
-        def trip(x, y):
+        def iteration(x, y):
             self.pool += [Value(y, limit), Value(x, limit)]
             change = self.exact(shape, element, limit)
             new = Value(self.b.add(x, change.ssa), limit + change.bound)
@@ -293,7 +295,7 @@ class Generator(Reals):
             return self.one_of([new, y], [new, x], [y, new], [new, new])
 
         inits = [self.exact(shape, element, limit).ssa for _ in range(2)]
-        return Value(self.rng.choice(self.loop(inits, trip)), limit)
+        return Value(self.rng.choice(self.loop(inits, iteration)), limit)
 
     @makes(2)
     def branch(self, shape, element):

@@ -1,4 +1,4 @@
-"""What all operators share: kinds of arrays, strides, `out`, scratch memory and refusals."""
+"""What all operators share: kinds of arrays, strides, `out`, scratch memory and errors."""
 
 import subprocess
 import sys
@@ -145,7 +145,7 @@ def test_an_index_on_the_device_is_checked_there(device):
 
 
 M, HEADS = ones(4, 6), ones(1, 4, 2, 16)
-REFUSALS = {
+BAD_CALLS = {
     "'b' has shape [5], which does not go with [4, 6]": lambda: ops.add(M, ones(5)),
     "'b' must have elements of type fp32, but has fp16": lambda: ops.add(M, M.half()),
     "'x' must have elements of type": lambda: ops.sin(M.int()),
@@ -174,8 +174,8 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize("message", REFUSALS)
+@pytest.mark.parametrize("message", BAD_CALLS)
 def test_refusals_name_the_argument(device, message):
     with pytest.raises(LaunchError) as caught:
-        REFUSALS[message]()
+        BAD_CALLS[message]()
     assert f"argument {message}" in str(caught.value)

@@ -186,7 +186,7 @@ def test_dpnp_arrays(device):
     dpnp = pytest.importorskip("dpnp")
     x = dpnp.arange(1 << 22, dtype="f4", device="cpu")
     for _ in range(8):
-        x += 1  # still under way at the launch
+        x += 1  # still in flight at the launch
     out = dpnp.zeros(32, dtype="f4", device="cpu")
     copy[(1,)](x[:-33:-2], out[3:], 16, -2, 1)
     np.testing.assert_array_equal((out * 2).asnumpy()[3:19], x.asnumpy()[:-33:-2] * 2)
