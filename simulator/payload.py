@@ -81,8 +81,9 @@ class Payload:
                 return struct.pack("<3I", x * self._work_group, y, z)
             case "indirect_data_pointer":
                 return struct.pack("<Q", self._indirect_pointer)
-            case "const_base":
-                return struct.pack("<Q", self._zebin.addresses[".data.const"])
+            case "const_base" | "global_base" as base:
+                section = f".data.{base.removesuffix('_base')}"
+                return struct.pack("<Q", self._zebin.addresses.get(section, 0))
             case "printf_buffer":
                 self.printed = self._allocate(new_print_buffer())
                 return struct.pack("<Q", self.printed.address)

@@ -62,6 +62,7 @@ def test_what_ocloc_gives(ocloc, capsysbinary):
 
 
 def test_the_report_says_why_not_better(capsys, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)  # where a missing tool fails any compile
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
     report = xdsl_xpu.compile(KERNEL, "dg2").report()
