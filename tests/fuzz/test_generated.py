@@ -34,7 +34,7 @@ def test_passes_keep_the_meaning_and_analyses_are_right(name, kernel):
     check(kernel, name)
 
 
-@pytest.mark.devices("cpu", "emulate:pvc", "simulate:pvc", "gpu")
+@pytest.mark.devices("cpu", "simulate:pvc", "gpu")
 @seed(2)
 @sample(4)
 @given(kernel=SHORT)

@@ -161,22 +161,30 @@ def argument(random, kind, function, count=512):
     return bits.astype(DTYPES[kind])
 
 
-def library_cases(size=24):
+def library_cases(doubles, size=24):
     for start in range(0, len(FUNCTIONS), size):
         functions = FUNCTIONS[start : start + size]
-        for device in ("cpu", "simulate:pvc"):
-            is_double = all("fp64" in (*each.arguments, each.result) for each in functions)
-            marks = pytest.mark.wide if device != "cpu" and is_double else ()
-            yield pytest.param(device, functions, marks=marks, id=f"{device}-{functions[0].stem}")
+        if doubles == all("fp64" in (*each.arguments, each.result) for each in functions):
+            yield pytest.param(functions, id=functions[0].stem)
 
 
-@pytest.mark.parametrize(("name", "functions"), list(library_cases()))
-def test_device_library(name, functions):
+@pytest.mark.devices("cpu", "simulate:pvc")
+@pytest.mark.parametrize("functions", list(library_cases(doubles=False)))
+def test_device_library(device, functions):
+    check_library(functions)
+
+
+@pytest.mark.devices("cpu", pytest.param("simulate:pvc", marks=pytest.mark.wide))
+@pytest.mark.parametrize("functions", list(library_cases(doubles=True)))
+def test_device_library_in_f64(device, functions):
+    check_library(functions)
+
+
+def check_library(functions):
     random = np.random.default_rng(0)
     inputs = tuple(tuple(argument(random, kind, f) for kind in f.arguments) for f in functions)
     outputs = tuple(np.zeros(512, DTYPES[function.result]) for function in functions)
-    with triton.use_device(name):
-        call_each[(32,)](inputs, outputs, tuple(f.name for f in functions), 16, num_warps=1)
+    call_each[(32,)](inputs, outputs, tuple(f.name for f in functions), 16, num_warps=1)
     for function, arguments, found in zip(functions, inputs, outputs, strict=True):
         expected = function.evaluate(*arguments)
         plain = re.sub(r"^fast_(.*)f$", r"\1", function.name)

@@ -1,5 +1,6 @@
 """`tl.dot_scaled` for every pair of formats, against float64."""
 
+import itertools
 from typing import NamedTuple
 
 import ml_dtypes
@@ -93,28 +94,40 @@ def check_pair(formats, scaling=(True, True), shape=(8, 16, 32), k_pack=(True, T
     assert (error <= (k + 1) * 2.0**-24 * (weight + np.abs(c))).all()
 
 
-def pair_cases():
-    """Each pair has one choice of scales, and one simulated target outside the wide run."""
-    for row, a in enumerate(DTYPES):
-        for column, b in enumerate(DTYPES):
-            is_native = a == b or {a, b} == {"e4m3", "e5m2"}
-            quick = (
-                "simulate:cri" if is_native else "simulate:dg2" if row > column else "simulate:pvc"
-            )
-            for name in ["interpret", "cpu", *SIMULATED]:
-                is_quick = name not in SIMULATED or (
-                    name == quick and (is_native or (row + column) % 2)
-                )
-                marks = () if is_quick else pytest.mark.wide
-                scaling = SCALINGS[(row - column) % 4]
-                yield pytest.param(name, (a, b), scaling, marks=marks, id=f"{name}-{a}-{b}")
+#: Each pair has one choice of scales.
+PAIRS = {
+    (a, b): SCALINGS[(row - column) % 4]
+    for row, a in enumerate(DTYPES)
+    for column, b in enumerate(DTYPES)
+}
 
 
-@pytest.mark.parametrize(("name", "formats", "scaling"), list(pair_cases()))
-def test_every_pair(name, formats, scaling):
-    k = 64 if formats == ("e2m1", "e2m1") else 32
+def check_smallest_tile(formats):
+    k, columns = 64 if formats == ("e2m1", "e2m1") else 32, triton.get_device().target.lanes
+    check_pair(formats, PAIRS[formats], (8, 8 if columns == 8 else 16, k), num_warps=1)
+
+
+@pytest.mark.devices(
+    "interpret", "cpu", *[pytest.param(name, marks=pytest.mark.wide) for name in SIMULATED]
+)
+@pytest.mark.parametrize("formats", PAIRS, ids="-".join)
+def test_every_pair(device, formats):
+    check_smallest_tile(formats)
+
+
+def sampled_pairs():
+    """The native pairs on cri, and half of the others on one target each."""
+    for (row, a), (column, b) in itertools.product(enumerate(DTYPES), repeat=2):
+        if a == b or {a, b} == {"e4m3", "e5m2"}:
+            yield "simulate:cri", a, b
+        elif (row + column) % 2:
+            yield "simulate:dg2" if row > column else "simulate:pvc", a, b
+
+
+@pytest.mark.parametrize(("name", "a", "b"), list(sampled_pairs()))
+def test_some_pairs_as_machine_code(ocloc, name, a, b):
     with triton.use_device(name):
-        check_pair(formats, scaling, (8, 8 if name == "simulate:dg2" else 16, k), num_warps=1)
+        check_smallest_tile((a, b))
 
 
 @pytest.mark.wide
