@@ -155,7 +155,7 @@ class Binder:
 
     def __init__(self, kernel: KernelFunction) -> None:
         self._kernel, self._steps = kernel, list[tuple[Binding | None, Mode]]()
-        scope: dict[str, Any] = {"BINDINGS": BINDINGS}
+        scope: dict[str, Any] = {"find": BINDINGS.get, "first": _first_of_its_type}
         keys: list[str] = []
         for n, param in enumerate(kernel.params):
             free = not param.do_not_specialize
@@ -163,8 +163,11 @@ class Binder:
             fixed = partial(_annotated, param.annotation_type) if param.annotation_type else None
             fixed = scope[f"bind{n}"] = _constant if param.is_constexpr else fixed
             self._steps.append((fixed, mode))
-            binding = f"bind{n}" if fixed else f"BINDINGS[type(x[{n}])]"
-            keys.append(f"{binding}(x[{n}], mode{n}, passed), ")
+            binding = f"bind{n}" if fixed else f"find(type(x[{n}]), first)"
+            key = f"{binding}(x[{n}], mode{n}, passed)"
+            if param.is_constexpr:  # the usual constant needs no call
+                key = f"({CONSTANT!r}, x[{n}]) if type(x[{n}]) is int else {key}"
+            keys.append(f"{key}, ")
         #: Gives the values' keys, and appends to a list what the binary receives for them.
         self.keys_of: Callable[[Sequence[Any], list[Any]], tuple[Key, ...]]
         self.keys_of = eval(f"lambda x, passed: ({''.join(keys)})", scope)

@@ -62,6 +62,7 @@ def is_stream_ordered(view: View) -> bool:
 class _NumpyView(View):
     def __init__(self, array: Any) -> None:
         self.owner = array
+        self.queue = self.device = None  # an instance's attributes are quicker than the class's
         self.word = word = _word_at(id(array) + _DATA_OFFSET)
         self.address = word.value
         self.element = ELEMENTS.get(array.dtype) or ELEMENTS[array.dtype]  # get() is quicker
@@ -74,6 +75,7 @@ class _NumpyView(View):
 
 class _TorchView(View):
     def __init__(self, tensor: Any) -> None:
+        self.queue = self.device = self.word = None
         if tensor.layout is not sys.modules["torch"].strided or tensor.is_neg():
             raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
         if not tensor.is_cpu:
@@ -81,7 +83,8 @@ class _TorchView(View):
                 raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
             stream = sys.modules["torch"].xpu.current_stream(tensor.device)
             self.queue = sycl.queue_at(stream.sycl_queue)
-        self.owner, self.address, self.element = tensor, tensor.data_ptr(), ELEMENTS[tensor.dtype]
+        self.owner, self.address = tensor, tensor.data_ptr()
+        self.element = ELEMENTS.get(dtype := tensor.dtype) or ELEMENTS[dtype]
         if not self.address and tensor.numel():
             raise BadArgument("is a tensor that has no memory: a fake one, or one that was freed")
 

@@ -63,12 +63,10 @@ class Device(ABC):
 
 def check_grid(grid: Any) -> Grid:
     try:
-        axes = len(grid)
-        x, y, z = (
-            index(grid[0]),
-            index(grid[1]) if axes > 1 else 1,
-            index(grid[2]) if axes > 2 else 1,
-        )
+        axes, x = len(grid), index(grid[0])
+        if axes == 1 and 0 <= x <= MAX_PROGRAMS:
+            return x, 1, 1
+        y, z = index(grid[1]), index(grid[2]) if axes > 2 else 1
         if axes <= 3 and 0 <= x | y | z <= MAX_PROGRAMS:
             return x, y, z
     except (TypeError, LookupError):

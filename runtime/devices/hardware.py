@@ -152,10 +152,9 @@ class _BinaryLauncher(Launcher):
         if timed or not self._plain:
             return self._run_general_path(grid, arguments, timed)
         # The usual launch, kept short: all on our own queue, and nothing to copy or to check.
-        queue, on_host = device.queue, False
+        queue, on_host, in_place = device.queue, False, not self._copies_host_arrays
         for position in self._pointers:
-            owner = arguments[position].queue
-            if owner is None and not self._copies_host_arrays:
+            if (owner := arguments[position].queue) is None and in_place:
                 on_host = True
             elif owner is not queue:
                 return self._run_general_path(grid, arguments, timed)
