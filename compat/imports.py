@@ -53,6 +53,17 @@ class _Aliases(MetaPathFinder, Loader):
         sys.modules[module.__name__] = import_module(_PACKAGE + module.__name__[len("triton") :])
 
 
+class _Absent(MetaPathFinder):
+    """Is asked last. `from triton.tools import x` looks for x under our package's own name."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> None:
+        if fullname.startswith(f"{_PACKAGE}."):
+            name = "triton" + fullname.removeprefix(_PACKAGE)
+            raise ModuleNotFoundError(f"No module named {name!r} in {_PACKAGE}", name=name)
+
+
 def as_triton() -> None:
     """Makes `import triton` give this package, in this process. Call it before that import."""
     package, present = sys.modules[_PACKAGE], sys.modules.get("triton")
@@ -68,6 +79,7 @@ def as_triton() -> None:
 
     sys.modules["triton"] = package
     sys.meta_path.insert(0, _Aliases(SHARED))
+    sys.meta_path.append(_Absent())
     for path, contents in MODULES.items():
         name = f"triton.{path}"
         if path in SHARED:

@@ -13,6 +13,7 @@ from ..runtime.autotuner import Config
 from ..runtime.driver import GPUTarget
 from ..runtime.kernel import CompiledKernel, compile
 from ..runtime.tuning.search import AutotunerError
+from . import gluon, ragged
 
 
 class PTXASError(errors.TritonError):
@@ -55,4 +56,6 @@ MODULES: dict[str, dict[str, Any]] = {
     "runtime.jit": _named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
     "tools": {},
     "tools.tensor_descriptor": _named(TensorDescriptor),
+    "tools.ragged_tma": {name: getattr(ragged, name) for name in ragged.__all__},
+    **gluon.MODULES,
 }

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from ..core.collecting import not_collecting
 from ..core.errors import CompilationError
@@ -10,6 +11,9 @@ from ..core.targets import Target
 from . import cache
 from .metadata import Binary
 from .source import Source
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
 
 #: Held while compiling, so that threads that want the same kernel make it once.
 COMPILING = threading.RLock()
@@ -35,6 +39,11 @@ class Compilation:
             raise CompilationError(message, notes=["launch or compile it again"])
         return self.source
 
+    def make_module(self, debug: bool = False) -> "ModuleOp":
+        """A new module of `tt`. `debug` keeps the asserts whatever the options say."""
+        options = self.options
+        return self.unchanged_source().make_module(debug or options.debug, options.num_warps)
+
     @property
     def binary(self) -> Binary:
         with COMPILING:
@@ -50,7 +59,7 @@ class Compilation:
         with not_collecting():
             from .driver import make_binary
 
-            module = self.unchanged_source().make_module(self.options.debug)
+            module = self.make_module()
             binary = make_binary(module, self.target, self.options, self.emulated)
         cache.store(key, binary.to_bytes())
         return binary
@@ -83,7 +92,7 @@ class StageTexts(Mapping[str, str]):
         with COMPILING:
             if name not in self._texts:
                 of = self._compilation
-                module = of.unchanged_source().make_module(of.options.debug)
+                module = of.make_module()
                 for stage in lower(module, of.target, of.options, of.emulated):
                     if stage == name:
                         break

@@ -29,7 +29,7 @@ class Origin(NamedTuple):
 
 
 def with_line_table(of: Compilation) -> tuple[bytes, list[Origin]]:
-    module, origins = of.unchanged_source().make_module(of.options.debug), list[Origin]()
+    module, origins = of.make_module(), list[Origin]()
     for stage in driver.lower(module, of.target, of.options):
         if stage == "planned":
             origins = _number_locations(module)

@@ -126,7 +126,7 @@ def report_of(
     """Compiles `source` afresh, and has ocloc build it if that is on PATH."""
     target = find_target(target) if isinstance(target, str) else target
     chosen, sources = parse_options(options), _Sources(source)
-    module = source.make_module(chosen.debug)
+    module = source.make_module(chosen.debug, chosen.num_warps)
     name, stages = kernel_of(module).symbol, dict[str, list[Line]]()
     remarks: set[Remark] = set()
     for stage in driver.lower(module, target, chosen):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from ..core.errors import CompilationError
+from ..core.options import Options
 from ..language.kernel import KernelFunction, fingerprint
 from .cache import digest
 
@@ -21,7 +22,7 @@ class Source(Protocol):
         """Differs between any two sources that give different modules."""
         ...
 
-    def make_module(self, debug: bool = False) -> ModuleOp:
+    def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         """A new module of `tt`. `debug` says whether a kernel function's asserts are kept."""
         ...
 
@@ -73,10 +74,10 @@ class ASTSource:
         types, hints = tuple(self.signature.values()), sorted(self.attrs.items())
         return digest(self.fn.cache_key, fingerprint((types, constants)), repr(hints))
 
-    def make_module(self, debug: bool = False) -> ModuleOp:
+    def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from ..language.frontend import build_module
 
-        return build_module(self.fn, self.signature, self.constants, self.attrs, debug)
+        return build_module(self.fn, self.signature, self.constants, self.attrs, debug, num_warps)
 
 
 class IRSource:
@@ -94,7 +95,7 @@ class IRSource:
     def hash(self) -> str:
         return self._key or digest(self.name, self.text)
 
-    def make_module(self, debug: bool = False) -> ModuleOp:
+    def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from xdsl.context import Context
 
         from ..dialects.text import parse_module

@@ -20,14 +20,17 @@ from numpy.typing import NDArray
 from ..core.dtypes import dtype
 from .constants import constexpr
 from .dots import PRECISION_VARIABLE, dot
-from .target_info import current_target
+from .target_info import current_target, is_xpu, is_xpu_cri
 
 MISSING: Any = object()
 _PACKAGE = __name__.partition(".")[0]
 #: Their functions and classes are known by name. The disk cache covers our own code.
 _TRUSTED = frozenset({_PACKAGE, "numpy", "ml_dtypes", "torch"} | sys.stdlib_module_names)
 #: The builtins that depend on more than their arguments, and how to read that.
-_SETTINGS = ((dot, partial(os.environ.get, PRECISION_VARIABLE)), (current_target, current_target))
+_SETTINGS = (
+    (dot, partial(os.environ.get, PRECISION_VARIABLE)),
+    *((question, question) for question in (current_target, is_xpu, is_xpu_cri)),
+)
 
 
 class Tracked:

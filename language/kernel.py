@@ -120,6 +120,9 @@ class KernelFunction(Tracked):
         self._keyed: tuple[str, Dependencies] | None = None
         self._changed = False
 
+    def is_gluon(self) -> bool:
+        return False
+
     # ---- Source ----
 
     @cached_property

@@ -17,6 +17,15 @@ def current_target() -> Any:
     return device_target()
 
 
+def is_xpu() -> bool:
+    """Whether kernels run on a real GPU. One that is simulated or emulated is "cpu"."""
+    return (target := current_target()) is not None and target.backend == "xpu"
+
+
+def is_xpu_cri() -> bool:
+    return is_xpu() and current_target().arch["arch"] == "cri"
+
+
 def is_cuda() -> bool:
     return False
 

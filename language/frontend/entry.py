@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i32
 from xdsl.ir import Attribute
 
 from ...core import dtypes
+from ...core.options import Options
 from ...dialects import tt
 from ..constants import plain, retuple
 from ..context import error, suggest
@@ -26,13 +27,14 @@ def build_module(
     constexprs: Mapping[Any, Any] | None = None,
     attrs: Mapping[Any, Any] | None = None,
     debug: bool = False,
+    num_warps: int = Options.num_warps,
 ) -> ModuleOp:
     """One public function, with all calls inlined.
 
     Keys are parameters' names or positions, or paths of positions into tuples. Beside
     `tt.divisibility`, the attributes of a descriptor may fix its `tt.padding` as "zero" or "nan".
     """
-    translation = Translation(Function, debug or bool(kernel.debug))
+    translation = Translation(Function, debug or bool(kernel.debug), num_warps)
     with translation.running(), translation.entering(kernel) as function:
         parameters = _Parameters(translation, kernel, constexprs or {}, attrs or {})
         types = parameters.by_path(signature)

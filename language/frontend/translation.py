@@ -14,7 +14,7 @@ from ...core import limits
 from ...core.errors import CompilationError, InternalError, TritonError
 from ...dialects.builder import Builder, OpT
 from ..constants import plain
-from ..context import ACTIVE, error, suggest
+from ..context import ACTIVE, error, suggest, unsupported
 from ..kernel import KernelFunction
 from ..tensors import describe, tensor
 
@@ -38,8 +38,8 @@ class _LocatingBuilder(Builder):
 
 
 class Translation:
-    def __init__(self, function_type: type[Function], debug: bool) -> None:
-        self._function_type, self.debug = function_type, debug
+    def __init__(self, function_type: type[Function], debug: bool, num_warps: int) -> None:
+        self._function_type, self.debug, self.num_warps = function_type, debug, num_warps
         self.functions: list[Function] = []  # the kernel, then each call that is being inlined
         self.builder: Builder = _LocatingBuilder(Block(), self.functions)
         self.callee = "the kernel"
@@ -86,6 +86,11 @@ class Translation:
             )
         function = self._function_type(self, kernel, self.functions[-1] if self.functions else None)
         self.functions.append(function)
+        if kernel.is_gluon():
+            raise unsupported(
+                f"`{kernel.__name__}` is a Gluon kernel, and Gluon is not supported",
+                "use the library's Triton kernel, or write it with @triton.jit and `tl`",
+            )
         yield function
         self.functions.pop()
 

@@ -93,9 +93,8 @@ class Launcher(ABC):
         """The kernel's `tt` as this device takes it, with locations."""
         from ...dialects.text import print_module
 
-        debug = self.compilation.options.debug or self.device.interprets
         with COMPILING:
-            module = self.compilation.unchanged_source().make_module(debug)
+            module = self.compilation.make_module(debug=self.device.interprets)
             return print_module(module, debug_info=True)
 
     def prepare(self) -> None:

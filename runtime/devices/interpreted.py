@@ -34,7 +34,7 @@ class _InterpretedLauncher(Launcher):
         from ...compiler.interface import parameters_of
         from ...dialects.tt.program import kernel_of
 
-        self._module = self.compilation.unchanged_source().make_module(debug=True)
+        self._module = self.compilation.make_module(debug=True)
         return kernel_of(self._module).symbol, parameters_of(self._module)
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ...compiler.cache import digest
 from ...compiler.source import Source
+from ...core.options import Options
 from .base import Grid
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class SlicedSource:
     def hash(self) -> str:
         return digest("sliced", self.whole.hash())
 
-    def make_module(self, debug: bool = False) -> ModuleOp:
+    def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, i32
 
         from ...compiler.driver import run_passes
@@ -48,7 +49,7 @@ class SlicedSource:
         from ...passes import tile
         from ...passes.rewriting import replace
 
-        module = self.whole.make_module(debug)
+        module = self.whole.make_module(debug, num_warps)
         run_passes(module, tile.CLEAN_UP)  # inlines calls
         kernel = tt.program.kernel_of(module)
         block = kernel.body.blocks[0]

@@ -90,7 +90,7 @@ _validate = lru_cache(maxsize=4)(ocloc.validate)
 
 
 class _ParsedSource(IRSource):
-    def make_module(self, debug=False):
+    def make_module(self, debug=False, num_warps=4):
         Legalize().apply(Context(), module := _parsed(self.text).clone())
         return module
 

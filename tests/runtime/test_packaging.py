@@ -165,9 +165,9 @@ def test_a_private_module_is_not_one_of_tritons(tmp_path):
 
 @pytest.fixture
 def other_triton(tmp_path):
-    (tmp_path / "triton" / "experimental").mkdir(parents=True)
+    (tmp_path / "triton" / "profiler").mkdir(parents=True)
     (tmp_path / "triton" / "__init__.py").write_text("")
-    (tmp_path / "triton" / "experimental" / "__init__.py").write_text("")
+    (tmp_path / "triton" / "profiler" / "__init__.py").write_text("")
 
 
 def test_a_real_triton_that_is_already_imported_is_named(tmp_path, other_triton):
@@ -185,7 +185,7 @@ def test_pytorch_works_beside_us(tmp_path, other_triton):
         import torch, torch._dynamo, torch._inductor.runtime.triton_compat, triton
 
         assert triton is xdsl_xpu and importlib.util.find_spec("triton")
-        assert not importlib.util.find_spec("triton.experimental")
+        assert not importlib.util.find_spec("triton.profiler")
         weight = torch.ones(2, requires_grad=True)
         optimizer = torch.optim.AdamW([weight], lr=0.5, weight_decay=0)
         torch.compile(lambda w: (w * w).sum(), backend="eager")(weight).backward()
