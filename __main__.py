@@ -5,7 +5,7 @@ import runpy
 import sys
 from importlib.util import find_spec
 
-from .compat.imports import as_triton
+from .compat.imports import FOR_CHILDREN, as_triton
 
 USAGE = """\
 usage: python -m xdsl_xpu (SCRIPT | -m MODULE) [ARGUMENT ...]
@@ -29,10 +29,7 @@ def main() -> int:
         print(f"error: there is no {'module' if as_module else 'file'} {program}", file=sys.stderr)
         return 2
     # Processes that the program starts import `triton` by themselves.
-    sys.path.insert(
-        1, for_children := os.path.join(os.path.dirname(__file__), "compat", "children")
-    )
-    inherited = filter(None, [for_children, os.environ.get("PYTHONPATH")])
+    inherited = filter(None, [FOR_CHILDREN, os.environ.get("PYTHONPATH")])
     os.environ["PYTHONPATH"] = os.pathsep.join(inherited)
     if as_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
+FOR_CHILDREN = str(Path(__file__).with_name("children"))  # has a module `triton`
 
 
 def _release() -> Any:
@@ -78,6 +79,7 @@ def as_triton() -> None:
     from .paths import MODULES, SHARED
 
     sys.modules["triton"] = package
+    sys.path.insert(1, FOR_CHILDREN)  # for those that are given our path, as PyTorch's workers are
     sys.meta_path.insert(0, _Aliases(SHARED))
     sys.meta_path.append(_Absent())
     for path, contents in MODULES.items():

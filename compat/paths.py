@@ -10,7 +10,8 @@ from ..core import errors
 from ..runtime.arguments.descriptors import TensorDescriptor
 from ..runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
 from ..runtime.autotuner import Config
-from ..runtime.driver import GPUTarget
+from ..runtime.backends import BaseBackend, GPUTarget, make_backend
+from ..runtime.driver import Backend, Driver, backends
 from ..runtime.kernel import CompiledKernel, compile
 from ..runtime.tuning.search import AutotunerError
 from . import gluon, ragged
@@ -24,7 +25,9 @@ def _named(*things: Callable[..., Any]) -> dict[str, Any]:
     return {thing.__name__: thing for thing in things}
 
 
-_COMPILER = _named(ASTSource, IRSource, CompiledKernel, compile, errors.CompilationError)
+_COMPILER = _named(
+    ASTSource, IRSource, CompiledKernel, compile, make_backend, errors.CompilationError
+)
 _FAILURES = _named(errors.OutOfResources, errors.InterpreterError, AutotunerError, PTXASError)
 
 #: Our modules that have the same path in Triton.
@@ -41,8 +44,12 @@ SHARED = (
 #: Names to add to a shared module, or to make a module of. Parents come before their children.
 MODULES: dict[str, dict[str, Any]] = {
     "errors": _named(errors.TritonError),
-    "backends": {"backends": {}},  # empty, so that torch.compile does not take us for one
-    "backends.compiler": _named(GPUTarget),
+    "backends": {"backends": backends, "DriverBase": Driver, **_named(Backend, BaseBackend)},
+    "backends.compiler": _named(BaseBackend, GPUTarget),
+    "backends.driver": {"DriverBase": Driver},
+    "backends.intel": {},
+    "backends.intel.compiler": {"XPUBackend": BaseBackend},
+    "backends.intel.driver": {"XPUDriver": Driver},
     "compiler": _COMPILER,
     "compiler.compiler": {**_COMPILER, **_named(GPUTarget), "triton_key": compiler_digest},
     "compiler.errors": {
@@ -52,6 +59,7 @@ MODULES: dict[str, dict[str, Any]] = {
     },
     "runtime": {},
     "runtime.autotuner": {**_FAILURES, **_named(Config)},
+    "runtime.cache": {"triton_key": compiler_digest},
     "runtime.errors": {**_FAILURES, **_named(errors.TritonError)},
     "runtime.jit": _named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
     "tools": {},

@@ -51,10 +51,14 @@ class Compilation:
                 self._binary = self._load_or_make()
             return self._binary
 
-    def _load_or_make(self) -> Binary:
+    @property
+    def key(self) -> str:
+        """Differs between any two compilations that give different binaries."""
         choices = repr((self.target.spec, self.options, self.emulated))
-        key = cache.digest(cache.compiler_digest(), self._hash, choices)
-        if stored := cache.load(key):
+        return cache.digest(cache.compiler_digest(), self._hash, choices)
+
+    def _load_or_make(self) -> Binary:
+        if stored := cache.load(key := self.key):
             return Binary.from_bytes(stored)
         with not_collecting():
             from .driver import make_binary

@@ -1,38 +1,39 @@
-"""`triton.runtime.driver.active`, through which libraries ask about the device."""
+"""`triton.runtime.driver.active` and `triton.backends`, where libraries ask about the device."""
 
 import sys
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from .backends import Arch, BaseBackend, GPUTarget
+from .devices.physical import Gpu
 from .devices.registry import get_device
 from .testing import do_bench
 
 
-@dataclass(frozen=True)
-class GPUTarget:
-    backend: str  # "xpu" on a real GPU, and otherwise "cpu"
-    arch: Any  # the name of one of our targets
-    warp_size: int
-
-
 class Driver:
+    """Answers for the current device, whichever kind that is."""
+
     @property
     def utils(self) -> "Driver":
         return self
 
-    def is_active(self) -> bool:
+    @classmethod
+    def is_active(cls) -> bool:
         return True
 
     def get_current_target(self) -> GPUTarget:
         device = get_device()
-        return GPUTarget("xpu" if device.is_gpu else "cpu", device.target.spec, device.target.lanes)
+        return GPUTarget("xpu" if device.is_gpu else "cpu", Arch.of(device), device.target.lanes)
 
     def get_current_device(self) -> int:
         device = get_device()
         return int(device.name.removeprefix("gpu:")) if device.is_gpu else 0
 
     def get_current_stream(self, device: Any = None) -> int:
+        torch = sys.modules.get("torch")
+        if torch and get_device().is_gpu and torch.xpu.is_initialized():
+            return torch.xpu.current_stream(device).sycl_queue
         queue = get_device().queue
         return 0 if queue is None else queue.addressof_ref()
 
@@ -53,9 +54,8 @@ class Driver:
         current = get_device()
         target, hardware = current.target, getattr(current, "hardware", None)
         units = hardware.max_compute_units if hardware else 1
-        if current.is_gpu:  # which counts vector engines, where Triton counts cores
-            info = import_module("dpctl.utils").intel_device_info(hardware)
-            units //= info.get("gpu_eu_count_per_subslice", 8)
+        if isinstance(current, Gpu):  # which counts vector engines, where Triton counts cores
+            units = current.properties["gpu_subslice_count"]
         return {
             "max_shared_mem": target.local_memory,
             "multiprocessor_count": units,
@@ -66,5 +66,22 @@ class Driver:
         }
 
 
-active = Driver()
+@dataclass(frozen=True)
+class Backend:
+    compiler: type[BaseBackend]
+    driver: type[Driver]
+
+
+def set_active(driver: Driver) -> None:
+    """Changes who answers. It is `set_device` that chooses where kernels run."""
+    global active
+    active = driver
+
+
+def reset_active() -> None:
+    set_active(default)
+
+
+backends = dict.fromkeys(["intel", "cpu"], Backend(BaseBackend, Driver))
+active = default = Driver()
 driver = sys.modules[__name__]  # Triton has both a module and an object of this name

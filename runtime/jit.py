@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -47,14 +48,29 @@ def _is_dtype(value: Any) -> bool:
     return is_named and element_named(value) is not None
 
 
+def _kernel_in_file(path: str, module: str, name: str) -> Any:
+    scope: dict[str, Any] = {"__name__": module, "__file__": path}
+    exec(compile(Path(path).read_bytes(), path, "exec"), scope)
+    found = scope[name]
+    while not isinstance(found, JITFunction):  # under a tuner
+        found = found.fn
+    return found
+
+
 class JITFunction(KernelFunction, KernelInterface):
     def __init__(self, fn: Callable[..., Any], **settings: Any) -> None:
         super().__init__(fn, **settings)
+        self.used_global_vals: dict[Any, Any] = {}  # Triton's record, which PyTorch clears
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._launchers: dict[tuple[Any, ...], tuple[Launcher, CompiledKernel]] = {}
 
-    def __reduce__(self) -> str:
-        """Pickled by name and never copied, like a plain function."""
+    def __reduce__(self) -> Any:
+        """Pickled by name and never copied, like a plain function.
+
+        One that was stripped of `fn` for pickling is in a module that no name leads to.
+        """
+        if vars(self)["fn"] is None:
+            return _kernel_in_file, (self.file_name, self.__module__, self.__qualname__)
         return self.__qualname__
 
     def add_pre_run_hook(self, hook: Callable[..., None]) -> None:

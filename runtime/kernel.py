@@ -11,12 +11,13 @@ from ..compiler.options import parse_options
 from ..compiler.source import ASTSource, IRSource
 from ..core.errors import InternalError, LaunchError, TritonError
 from ..core.options import Options
-from ..core.targets import Target, find_target
 from .arguments.elements import BadArgument, argument_named
 from .arguments.readers import reader_for, untraced
-from .arguments.signatures import flatten_call
-from .devices.base import Device, Launcher
-from .devices.registry import device_for, get_device
+from .arguments.signatures import QuickCheck, flatten_call, quick_check
+from .arguments.views import View, views_among
+from .backends import host_device, is_host_target, resolve_target
+from .devices.base import Device, Launcher, check_grid
+from .devices.registry import current_choice, device_for
 
 if TYPE_CHECKING:
     from ..compiler.report import Report
@@ -37,7 +38,10 @@ class CompiledKernel:
 
     def __init__(self, compilation: Compilation) -> None:
         self._compilation = compilation
+        self._for_host = False  # then host arrays are not sent to a GPU that nobody asked for
         self._launchers: dict[Device, Launcher] = {}
+        self._by_place: dict[tuple[Any, ...], Launcher] = {}
+        self._quick_checks: dict[int, QuickCheck] = {}  # by the number of arguments
 
     @property
     def kernel(self) -> bytes:
@@ -57,8 +61,28 @@ class CompiledKernel:
     def name(self) -> str:
         return self.metadata.name
 
+    @property
+    def hash(self) -> str:
+        """Tells it from every other specialization, in every process."""
+        return self._compilation.key
+
+    @property
+    def src(self) -> Any:
+        """The ASTSource or IRSource that it was compiled from."""
+        return self._compilation.source
+
+    @property
+    def function(self) -> "CompiledKernel":
+        """In Triton a driver's handle, which callers only hand back to `run`."""
+        return self
+
+    @property
+    def packed_metadata(self) -> Metadata:
+        return self.metadata
+
     def _init_handles(self) -> None:
-        """Triton programs call this before they read `metadata`. A launch loads the kernel."""
+        """Triton programs call this before they read `run`. A launch loads the kernel."""
+        vars(self).pop("run", None)  # which one that was pickled may have set to None
 
     def report(self) -> "Report":
         """Registers, spills, and how each load, store and dot was lowered."""
@@ -67,31 +91,75 @@ class CompiledKernel:
         of = self._compilation
         return report_of(of.unchanged_source(), of.target, of.options)
 
+    def launch_metadata(self, grid: Sequence[int], stream: Any, *arguments: Any) -> None:
+        """What a caller hands to `run` for the launch hooks. Here the launch describes itself."""
+
+    def run(
+        self,
+        x: int,
+        y: int,
+        z: int,
+        stream: Any,
+        function: Any,
+        packed_metadata: Any,
+        launch_metadata: Any,
+        enter_hook: Any,
+        exit_hook: Any,
+        *arguments: Any,
+    ) -> None:
+        """Triton's lowest form of a launch. It reads only the grid and the arguments.
+
+        As in any launch, the arrays decide the queue: for PyTorch's, that is the current stream.
+        """
+        try:
+            self._launch((x, y, z), arguments)
+        except (TritonError, BadArgument) as error:
+            raise for_user(error) from error.__cause__
+
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
-        def launch(*arguments: Any) -> None:
-            try:
-                self._launch(grid, arguments)
-            except (TritonError, BadArgument) as error:
-                raise for_user(error) from error.__cause__
+        def launch(*arguments: Any, stream: Any = None) -> None:
+            self.run(*check_grid(grid), stream, self, None, None, None, None, *arguments)
 
         return untraced(launch)
 
     def _launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+        try:
+            check = self._quick_checks.get(len(arguments))
+            values = check and check(arguments)
+        except BadArgument:  # which the full checks name
+            values = None
+        if values is not None and (launcher := self._by_place.get(_places(values))):
+            launcher.launch(check_grid(grid), values)
+        else:
+            self._launch_checked(grid, arguments)
+
+    def _launch_checked(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         of = self._compilation
+        source = of.source
         named = [(f"arg{index}", value) for index, value in enumerate(arguments)]
-        if isinstance(of.source, ASTSource):
-            named = list(flatten_call(of.source, arguments))
+        if isinstance(source, ASTSource):
+            named = list(flatten_call(source, arguments))
         names = [name for name, _ in named]
         values: list[Any] = []
         for name, value in named:
             with argument_named(name):
                 values.append(read(value) if (read := reader_for(value)) else value)
         device = device_for(values, names)
+        if self._for_host and not any(view.is_on_device for _, view in views_among(values)):
+            device = host_device()
         if device not in self._launchers:
             if (device.target, device.emulated) != (of.target, of.emulated):
                 of = device.compile(of.unchanged_source(), of.options)
             self._launchers[device] = device.launcher(of, names)
-        self._launchers[device].launch_checked(grid, values, names)
+        launcher = self._by_place[_places(values)] = self._launchers[device]
+        launcher.launch_checked(grid, values, names)
+        if isinstance(source, ASTSource) and len(arguments) not in self._quick_checks:
+            self._quick_checks[len(arguments)] = quick_check(source, arguments, launcher.parameters)
+
+
+def _places(values: Sequence[Any]) -> tuple[Any, ...]:
+    """All that decides on which device a launch runs."""
+    return current_choice(), *[x.device or x.queue for x in values if isinstance(x, View)]
 
 
 def compile(
@@ -105,11 +173,14 @@ def compile(
             src = IRSource.read(src)
         if not isinstance(src, ASTSource | IRSource):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise LaunchError(f"compile() takes an ASTSource or a path, not {type(src).__name__}")
-        if not isinstance(target, Target):  # a GPUTarget has the name as its `arch`
-            name = getattr(target, "arch", target)
-            target = get_device().target if name is None else find_target(str(name))
-        compilation = Compilation(src, target, parse_options(options))
+        found, chosen = resolve_target(target), parse_options(options)
+        if isinstance(found, Device):
+            compilation = found.compile(src, chosen)
+        else:
+            compilation = Compilation(src, found, chosen)
         _ = compilation.binary
     except TritonError as error:
         raise for_user(error) from error.__cause__
-    return CompiledKernel(compilation)
+    kernel = CompiledKernel(compilation)
+    kernel._for_host = is_host_target(target)  # pyright: ignore[reportPrivateUsage]
+    return kernel

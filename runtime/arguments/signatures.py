@@ -1,19 +1,36 @@
 """Checks arguments against the signature that a kernel was compiled with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from ...compiler.metadata import Parameter
 from ...compiler.source import ArgumentPath, ASTSource
+from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.kernel import fingerprint
 from .descriptors import TensorDescriptor
-from .elements import SIZES, BadArgument, argument_named, convert_scalar
+from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar
+from .readers import READERS
 from .views import View
+
+#: A call's arguments as the binary takes them, or None if they need the full checks.
+QuickCheck = Callable[[Sequence[Any]], list[Any] | None]
+
+
+def _given_positions(source: ASTSource, count: int) -> list[int]:
+    """A call gives all arguments, all but the `tl.constexpr` ones, or all but the constant ones."""
+    every = list(range(len(source.signature)))
+    declared = [n for n in every if not source.fn.params[n].is_constexpr]
+    variable = [n for n in every if (n,) not in source.constants]
+    for positions in (every, variable, declared):
+        if len(positions) == count:
+            return positions
+    expected = ", ".join(source.fn.arg_names[n] for n in variable)
+    raise LaunchError(f"{source.name} takes ({expected}), but got {count} arguments")
 
 
 def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """The values of the binary's parameters. A call gives all constant arguments, or none."""
+    """The values of the binary's parameters."""
 
     def flatten(name: str, path: ArgumentPath, type_: Any, value: Any) -> Iterator[tuple[str, Any]]:
         if path in source.constants:
@@ -35,14 +52,44 @@ def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[
         else:
             yield name, value
 
-    params = [(name, (i,), type_) for i, (name, type_) in enumerate(source.signature.items())]
-    if len(arguments) != len(params):
-        params = [param for param in params if param[1] not in source.constants]
-    if len(arguments) != len(params):
-        expected = ", ".join(name for name, _, _ in params)
-        raise LaunchError(f"{source.name} takes ({expected}), but got {len(arguments)} arguments")
-    for param, value in zip(params, arguments, strict=True):
-        yield from flatten(*param, value)
+    params = list(source.signature.items())
+    for n, value in zip(_given_positions(source, len(arguments)), arguments, strict=True):
+        yield from flatten(params[n][0], (n,), params[n][1], value)
+
+
+def quick_check(
+    source: ASTSource, accepted: Sequence[Any], parameters: Sequence[Parameter]
+) -> QuickCheck:
+    """Knows calls that are like one that passed the full checks. A loop would be slower."""
+    scope: dict[str, Any] = {}
+    tests, passed, remaining = ["True"], list[str](), iter(parameters)
+    for n, position in enumerate(_given_positions(source, len(accepted))):
+        value, x = accepted[n], f"x[{n}]"
+        scope[f"type{n}"], scope[f"value{n}"] = cls, _ = cast(type[Any], type(value)), value
+        tests.append(f"type({x}) is type{n}")
+        if (position,) in source.constants:
+            by_value = cls in (int, bool, str) or (cls is float and value != 0)
+            tests.append(f"{x} {'==' if by_value else 'is'} value{n}")
+            if by_value or value is None or isinstance(value, dtype | float):
+                continue
+        elif read := READERS.get(cls):
+            scope[f"read{n}"], element = read, read(value).element
+            multiple = max(next(remaining).divisibility, SIZES[element])
+            tests.append(f"(v{n} := read{n}({x})).element == {element!r}")
+            tests.append(f"not v{n}.address % {multiple}")
+            passed.append(f"v{n}")
+            del scope[f"value{n}"]  # or the array would be kept alive
+            continue
+        elif cls in (int, bool, float):
+            kind, multiple, _ = next(remaining)
+            if cls is int and kind not in FORMATS:
+                bits = int(kind[1:])
+                tests.append(f"{-(1 << bits - 1) if bits > 1 else 0} <= {x} < {1 << bits}")
+            tests += [f"not {x} % {multiple}"] * (multiple > 1)
+            passed.append(x)
+            continue
+        return lambda _: None
+    return eval(f"lambda x: [{', '.join(passed)}] if {' and '.join(tests)} else None", scope)
 
 
 def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:

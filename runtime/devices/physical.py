@@ -3,6 +3,8 @@
 import re
 import warnings
 from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from ...compiler.compilation import Compilation
@@ -140,6 +142,23 @@ class Gpu(PhysicalDevice):
             }
         )
         return gpu
+
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        """Facts of the hardware that no target has, under PyTorch's names for them."""
+        hardware = self.hardware
+        info = import_module("dpctl.utils").intel_device_info(hardware)
+        engines = hardware.max_compute_units
+        return {
+            "device_id": info.get("device_id", 0),
+            "platform_name": hardware.sycl_platform.name,
+            "vendor": hardware.vendor,
+            "driver_version": hardware.driver_version,
+            "total_memory": hardware.global_mem_size,
+            "max_compute_units": engines,
+            "gpu_eu_count": engines,
+            "gpu_subslice_count": engines // info.get("gpu_eu_count_per_subslice", 8),
+        }
 
     def build(self, compilation: Compilation, queue: Any) -> Any:
         try:
