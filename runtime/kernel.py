@@ -58,6 +58,20 @@ class CompiledKernel:
         return self._compilation.asm
 
     @property
+    def n_regs(self) -> int:
+        """A hardware thread's registers, such as 128 or 256. It is 0 without a GPU binary."""
+        from .registers import register_use
+
+        return register_use(self._compilation).registers
+
+    @property
+    def n_spills(self) -> int:
+        """The 32-bit words that each lane spills."""
+        from .registers import register_use
+
+        return register_use(self._compilation).spills
+
+    @property
     def name(self) -> str:
         return self.metadata.name
 

@@ -18,6 +18,7 @@ from .. import sycl
 from ..arguments.signatures import checked_argument
 from ..arguments.views import View, aligned_bytes
 from .observers import OBSERVERS, Launch, Timing
+from .torch_profiler import RECORDING, profiler_module
 
 Grid = tuple[int, int, int]
 MAX_PROGRAMS = (1 << 31) - 1  # along one axis, since tl.program_id is an int32
@@ -125,7 +126,7 @@ class Launcher(ABC):
             for recorded in observers.profiles:
                 recorded.launches.append(timing)
         else:
-            self._run(grid, arguments, False)
+            self._run(grid, arguments, getattr(profiler_module(), RECORDING, False))
 
     def launch_checked(
         self, grid: Sequence[int], values: Sequence[Any], names: Sequence[str]
@@ -147,4 +148,4 @@ class Launcher(ABC):
 
     @abstractmethod
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
-        """Gives the seconds that it took, if `timed`."""
+        """If `timed`, runs the kernel within `profiler_range`, and gives the seconds it took."""

@@ -25,6 +25,7 @@ from ..sycl.building import build_kernel
 from ..sycl.waiting import blocking
 from . import slices
 from .base import Device, Grid, Launcher
+from .torch_profiler import profiler_range
 
 _MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
 _POLL_EVERY = 8  # launches
@@ -180,11 +181,12 @@ class _BinaryLauncher(Launcher):
                 blocking(owner, owner.wait)
             if self._metadata.prints:
                 sys.stdout.flush()
+        submit = profiler_range(self, grid)(self._submit) if timed else self._submit
         if on_host and self._copies_host_arrays:
             with on_device(queue, arguments, self.written) as staged:
-                event, failure = self._submit(queue, grid, staged, waits)
+                event, failure = submit(queue, grid, staged, waits)
         else:
-            event, failure = self._submit(queue, grid, arguments, waits)
+            event, failure = submit(queue, grid, arguments, waits)
         if waits:
             device.synchronize()
         if failure:

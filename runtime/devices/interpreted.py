@@ -10,6 +10,7 @@ from ...core.targets import find_target
 from ..arguments.staging import on_host
 from ..arguments.views import View
 from .base import Device, Grid, Launcher
+from .torch_profiler import profiler_range
 
 
 class Interpreter(Device):
@@ -43,5 +44,6 @@ class _InterpretedLauncher(Launcher):
         with on_host(arguments, self.written) as local:
             values = [value.as_numpy() if isinstance(value, View) else value for value in local]
             start = time.perf_counter()
-            execute(self._module, grid, values, self.names, self._check_races)
+            with profiler_range(self, grid):
+                execute(self._module, grid, values, self.names, self._check_races)
             return time.perf_counter() - start

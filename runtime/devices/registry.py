@@ -217,9 +217,13 @@ def list_devices() -> list[str]:
     return names
 
 
+def opened_devices() -> list[Device]:
+    return list(_opened.values())
+
+
 def synchronize(device: str | Device | None = None) -> None:
     """Waits for the launches on a device, or on all, and raises an assertion that failed there."""
-    for opened in list(_opened.values()) if device is None else [get_device(device)]:
+    for opened in opened_devices() if device is None else [get_device(device)]:
         opened.synchronize()
 
 

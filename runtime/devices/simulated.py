@@ -25,6 +25,7 @@ from ..arguments.views import blocks_of, host_bytes, views_among
 from .base import Device, Grid, Launcher
 from .launch_report import LaunchReport
 from .observers import Timing
+from .torch_profiler import profiler_range
 
 if TYPE_CHECKING:
     from ...compiler.line_table import Origin
@@ -127,7 +128,8 @@ class _SimulatedLauncher(Launcher):
                 buffers.append(Buffer(_FIRST_ADDRESS - _APART, status.view(np.uint8)))
                 packed.append(buffers[-1].address.to_bytes(8, "little"))
             work_group = metadata.num_warps * metadata.threads_per_warp
-            execution = self._kernel.run(grid, work_group, packed, buffers, sys.stdout)
+            with profiler_range(self, grid):
+                execution = self._kernel.run(grid, work_group, packed, buffers, sys.stdout)
         if failure := metadata.failure_in(status):
             raise failure
         return execution

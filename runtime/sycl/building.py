@@ -132,13 +132,35 @@ class _ModuleDescription(ctypes.Structure):
     )
 
 
-def _level_zero_log(queue: Any, spirv: bytes, flags: str) -> str:
-    ze, module, log, size = _library("level_zero"), c_void_p(), c_void_p(), c_size_t()
+def _level_zero_module(queue: Any, spirv: bytes, flags: str, log: Any = None) -> c_void_p | None:
     description = _ModuleDescription(
         _MODULE_DESCRIPTION, None, 0, len(spirv), spirv, flags.encode()
     )
-    where = handle_of(queue.sycl_context), handle_of(queue.sycl_device)
-    if not ze.zeModuleCreate(*where, byref(description), byref(module), byref(log)):
+    where, module = (handle_of(queue.sycl_context), handle_of(queue.sycl_device)), c_void_p()
+    failed = _library("level_zero").zeModuleCreate(*where, byref(description), byref(module), log)
+    return None if failed else module
+
+
+def driver_zebin(binary: Binary, queue: Any) -> bytes | None:
+    """The native binary that a GPU's driver builds, where it can be asked for."""
+    with contextlib.suppress(*_UNAVAILABLE):
+        if queue.sycl_device.backend.name == "opencl":
+            return _native_binary(build_kernel(binary, queue))
+        if module := _level_zero_module(queue, binary.spirv, binary.metadata.build_flags):
+            ze, size = _library("level_zero"), c_size_t()
+            try:
+                _check(ze.zeModuleGetNativeBinary(module, byref(size), None))
+                zebin = ctypes.create_string_buffer(size.value)
+                _check(ze.zeModuleGetNativeBinary(module, byref(size), zebin))
+                return zebin.raw
+            finally:
+                ze.zeModuleDestroy(module)
+    return None
+
+
+def _level_zero_log(queue: Any, spirv: bytes, flags: str) -> str:
+    ze, log, size = _library("level_zero"), c_void_p(), c_size_t()
+    if module := _level_zero_module(queue, spirv, flags, byref(log)):
         ze.zeModuleDestroy(module)
     _check(ze.zeModuleBuildLogGetString(log, byref(size), None))
     text = ctypes.create_string_buffer(size.value + 1)

@@ -283,3 +283,31 @@ def test_a_candidate_that_hangs_on_the_gpu_is_ended(under):
         assert found.best.config == 1 and "timed out" in found.failures[0].cause
     """
     under("bmg", script)
+
+
+@pytest.mark.parametrize(
+    "settings", [NO_TWIN, pytest.param({"ZE_ENABLE_ALT_DRIVERS": "absent"}, marks=wide)]
+)
+def test_registers_are_read_from_the_drivers_own_binary(under, settings):
+    script = """
+        from xdsl_xpu.runtime import registers
+
+        del registers.zebin_of  # ocloc
+        for mode in (128, 256):
+            compiled = add.warmup(*[np.float32] * 3, grf_mode=str(mode))
+            assert (compiled.n_regs, compiled.n_spills) == (mode, 0)
+    """
+    assert under("bmg", script, **settings) == ("", "")
+
+
+@wide
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
+def test_launches_appear_in_torchs_profiler(under):
+    script = """
+        import torch
+
+        with torch.profiler.profile() as recorded:
+            check_add(np.float32)
+        print([event.name for event in recorded.events()])
+    """
+    assert under("bmg", script)[0] == "['add']\n"
