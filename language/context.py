@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from .frontend.translation import Translation
 
 ACTIVE: ContextVar[Translation | None] = ContextVar("translation", default=None)
+_WARNED: dict[Any, Any] = {}
 
 
 def translation() -> Translation:
@@ -32,6 +34,12 @@ def error(message: str, *notes: str) -> CompilationError:
 
 def unsupported(message: str, *notes: str) -> UnsupportedError:
     return UnsupportedError(message, notes=notes)
+
+
+def warn(message: str) -> None:
+    """Shows once for each line of a kernel."""
+    span = translation().functions[-1].span()
+    warnings.warn_explicit(message, UserWarning, span.file, span.line, registry=_WARNED)
 
 
 def callee() -> str:

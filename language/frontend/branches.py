@@ -1,6 +1,6 @@
 """Run-time branches: two blocks, and the variables that leave them."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from ...dialects.arith import ConstantOp, constant_bits
 from ..context import builder, translation
 from ..dependencies import MISSING
 from ..tensors import constant, describe, emit, tensor
+from .mutations import Changes, Place, cannot_change, seen_after
 from .scopes import Mismatch, Scope, Unavailable, combine, lookup, map_tensors
 
 #: Two hidden variables: whether the function has returned, and what.
@@ -20,17 +21,23 @@ RETURNED, RESULT = "<returned>", "<result>"
 
 @dataclass
 class Side:
-    """A block that is being built, with the variables assigned in it."""
+    """A block that is being built, with the variables assigned and the objects changed in it."""
 
     block: Block = field(default_factory=Block)
     scope: Scope = field(default_factory=Scope)
+    changes: Changes = field(default_factory=Changes)
 
     @contextmanager
     def entered(self, scopes: list[Scope]) -> Generator[None]:
-        scopes.append(self.scope)
-        with builder().inside(self.block), translation().own_hints():
-            yield
-        scopes.pop()
+        with translation().objects.isolated(self.changes, "a run-time branch or loop"):
+            scopes.append(self.scope)
+            with builder().inside(self.block), translation().own_hints():
+                yield
+            scopes.pop()
+
+    def at_end(self, read: Callable[..., Any], *arguments: Any) -> Any:
+        """What `read` gives while objects are as this block leaves them."""
+        return seen_after(self.changes, lambda: read(*arguments))
 
     @property
     def returned(self) -> bool:
@@ -73,7 +80,7 @@ class Branch:
         return combine(a, b, join)
 
     def _variable(self, name: str) -> Any:
-        values = [lookup([*self.scopes, side.scope], name) for side in self.sides]
+        values = [side.at_end(lookup, [*self.scopes, side.scope], name) for side in self.sides]
         for here, side in enumerate(self.sides):
             other = values[1 - here]
             unused = values[here] is MISSING if name == RESULT else side.returned
@@ -94,12 +101,23 @@ class Branch:
                 "both sides must give it the same dtype and shape",
             )
 
+    def _content(self, place: Place) -> Any:
+        a, b = (side.at_end(place.read) for side in self.sides)
+        try:
+            return self.merge(a, b)
+        except Mismatch:
+            how = f"becomes {describe(a)} or {describe(b)}"
+            raise cannot_change(place, how, "a run-time `if`") from None
+
     def finish(self) -> None:
-        """Emits the `if`, and assigns the variables that its sides have changed."""
+        """Emits the `if`, and assigns the variables and fields that its sides have changed."""
         names = self.sides[0].scope | self.sides[1].scope
         if all(side.returned for side in self.sides):
             names = [name for name in (RETURNED, RESULT) if name in names]
         self.scopes[-1] |= {name: self._variable(name) for name in names}
+        places = self.sides[0].changes | self.sides[1].changes
+        for place, value in {place: self._content(place) for place in places}.items():
+            place.write(value)
 
         blocks = [side.block for side in self.sides]
         is_idle = [all(isinstance(op, ConstantOp) for op in block.ops) for block in blocks]

@@ -43,6 +43,7 @@ def build_module(
             for param in kernel.params
         }
         name = _symbol(translation, kernel, types, parameters.constants)
+        translation.objects.adopt(tuple(arguments.values()))
         function.run(arguments)
         builder = translation.builder
         builder.insert(tt.ReturnOp())

@@ -7,7 +7,7 @@ import builtins
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, LocationAttr, StringAttr
@@ -245,7 +245,7 @@ class Evaluator:
         if isinstance(value, Unavailable):
             raise error(f"`{name}` {value.message}", value.note)
         if value is MISSING:
-            value = plain(self.kernel.captured(name))
+            value = plain(self.translation.objects.adopt(self.kernel.captured(name)))
         if value is MISSING and (value := _BUILTINS.get(name, MISSING)) is MISSING:
             names = [each for scope in (*self.scopes, self.kernel.__globals__) for each in scope]
             raise error(f"`{name}` is not defined", *suggest(name, names))
@@ -255,6 +255,8 @@ class Evaluator:
         owner, name = self.evaluate(node.value), node.attr
         self.translation.callee = f"`.{name}`"
         if (value := getattr(owner, name, MISSING)) is not MISSING:
+            if isinstance(owner, ModuleType | type) or isinstance(value, MethodType):
+                self.translation.objects.adopt(getattr(value, "__func__", value))
             return plain(value)
         if name == "value" or (name == "values" and isinstance(owner, tuple)):
             return cast(Any, owner)  # as if it were wrapped in `constexpr` or `tl.tuple`

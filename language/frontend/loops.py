@@ -1,7 +1,8 @@
 """Run-time loops: their bounds, and the variables that they carry.
 
 A body is translated once. Every variable that it may assign enters as block arguments, and those
-that turn out not to change are taken out again.
+that turn out not to change are taken out again. The syntax does not show which fields of objects
+change, so a body that changes some is translated again, with those as block arguments too.
 """
 
 import ast
@@ -14,12 +15,14 @@ from xdsl.ir import Block, SSAValue
 from ...core import dtypes
 from ...dialects import scf, tt
 from .. import constants
-from ..context import builder, error, needs
+from ..constants import plain
+from ..context import builder, error, needs, translation
 from ..dependencies import MISSING
 from ..operators import compare, where
 from ..shapes import item
 from ..tensors import cast, common_dtype, describe, holds, integer, known, tensor, to_tensor
 from .branches import Side
+from .mutations import Place, cannot_change
 from .scopes import (
     LoopCarried,
     Mismatch,
@@ -33,18 +36,19 @@ from .scopes import (
 
 
 class _Variables:
-    """The variables that a loop's syntax assigns, and the IR values that carry them."""
+    """The variables that a loop assigns and the places that it changes, and their IR values."""
 
-    def __init__(self, loop: ast.stmt, scopes: list[Scope]) -> None:
-        self.scopes = scopes
+    def __init__(self, loop: ast.stmt, scopes: list[Scope], places: Sequence[Place]) -> None:
+        self.scopes, self.places = scopes, places
         stores = [each for each in ast.walk(loop) if isinstance(each, ast.Name)]
         names = dict.fromkeys(each.id for each in stores if isinstance(each.ctx, ast.Store))
         before = {name: _peek(scopes, name) for name in names}
-        self.initial = {
+        self.initial: dict[Any, Any] = {
             name: at_run_time(value)
             for name, value in before.items()
             if value is not MISSING and not isinstance(value, Unavailable)
         }
+        self.initial |= {place: at_run_time(plain(place.read())) for place in places}
         self.inits: list[SSAValue] = []
         map_tensors(tuple(self.initial.values()), self._note_init)
         self.entries: list[dict[str, LoopCarried]] = []
@@ -58,7 +62,7 @@ class _Variables:
         self.inits.append(value.handle)
         return value
 
-    def _holding(self, handles: Sequence[SSAValue]) -> Scope:
+    def _holding(self, handles: Sequence[SSAValue]) -> dict[Any, Any]:
         rest = iter(handles)
         values = tuple(self.initial.values())
         values = map_tensors(values, lambda value: tensor(next(rest), value.dtype))
@@ -68,8 +72,9 @@ class _Variables:
         """A block whose last arguments are the variables."""
         block = Block(arg_types=[value.type for value in (*leading, *self.inits)])
         values = self._holding(block.args[len(leading) :])
+        changes = {place: values.pop(place) for place in self.places}
         self.entries.append({name: LoopCarried(value) for name, value in values.items()})
-        self.sides.append(Side(block, dict(self.entries[-1])))
+        self.sides.append(Side(block, dict(self.entries[-1]), changes))
         return self.sides[-1]
 
     def _arguments(self, side: Side) -> Sequence[Any]:
@@ -81,16 +86,25 @@ class _Variables:
         arguments = self._arguments(body)
         following: dict[SSAValue, SSAValue] = {argument: argument for argument in arguments}
 
+        first = self._holding(arguments)
         for name, entry in self.entries[-1].items():
             was_read = any(entries[name].was_read for entries in self.entries)
             if was_read:
                 lookup(self.scopes, name)  # it is read in the loops around this one too
-            if (final := body.scope[name]) is not entry:
-                try:
-                    following |= _passed_on(entry.value, final, following.keys())
+            final = body.at_end(_peek, [body.scope], name)
+            try:
+                following |= (pairs := _passed_on(first[name], final, following.keys()))
+                if body.scope[name] is not entry or any(x is not y for x, y in pairs.items()):
                     self.assigned.append(name)
-                except Mismatch:
-                    self.lost[name] = _changed(name, entry.value, final, was_read)
+            except Mismatch:
+                self.lost[name] = _changed(name, first[name], final, was_read)
+        for place in self.places:
+            final = body.at_end(place.read)
+            try:
+                following |= _passed_on(first[place], final, following.keys())
+            except Mismatch:
+                how = f"goes from {describe(plain(place.read()))} to {describe(final)}"
+                raise cannot_change(place, how, "a run-time loop") from None
 
         self.kept = [following[argument] is not argument for argument in arguments]
         with builder().inside(body.block):
@@ -114,8 +128,24 @@ class _Variables:
             lookup(self.scopes, name)  # the loop may run no iteration, and then passes it on
             self.scopes[-1][name] = values[name]
         self.scopes[-1] |= self.lost
+        for place in self.places:
+            place.write(values[place])
         local = Unavailable("is assigned only inside a loop", "give it a value before the loop")
         self.scopes[-1] |= dict.fromkeys(self.sides[-1].scope.keys() - self.initial.keys(), local)
+
+
+def _translated(
+    loop: ast.stmt, scopes: list[Scope], build: Callable[[_Variables], None]
+) -> _Variables:
+    """Builds a loop's blocks until they carry every place that they change."""
+    places: list[Place] = []
+    while True:
+        build(variables := _Variables(loop, scopes, places))
+        if not (more := [each for each in variables.sides[-1].changes if each not in places]):
+            return variables
+        places = places + more
+        for side in variables.sides:
+            side.block.drop_all_references()
 
 
 def _peek(scopes: list[Scope], name: str) -> Any:
@@ -196,13 +226,16 @@ def build_for(
     for name, n in hints.items():
         if not holds(dtypes.int32, n):
             raise needs(f"a `{name}` that fits int32", f"got {n}")
-    variables = _Variables(node, scopes)
-    side = variables.open(lower.handle)
-    with side.entered(scopes):
-        body(python_iv(tensor(side.block.args[0], lower.dtype)))
+
+    def build(variables: _Variables) -> None:
+        side = variables.open(lower.handle)
+        with side.entered(scopes):
+            body(python_iv(tensor(side.block.args[0], lower.dtype)))
+
+    variables = _translated(node, scopes, build)
     loop = scf.ForOp(lower.handle, upper.handle, step.handle, variables.close())
     loop.body.detach_block(0)
-    loop.body.add_block(side.block)
+    loop.body.add_block(variables.sides[0].block)
     loop.attributes |= {f"tt.{name}": IntegerAttr(n, i32) for name, n in hints.items()}
     variables.assign(builder().insert(loop).results)
 
@@ -210,15 +243,19 @@ def build_for(
 def build_while(
     node: ast.While, scopes: list[Scope], test: Callable[[], Any], body: Callable[[], None]
 ) -> None:
-    variables = _Variables(node, scopes)
-    head, rest = variables.open(), variables.open()
-    with head.entered(scopes):
-        again = test()
-        if again is True:
-            raise error("this loop never ends", "its condition must depend on a run-time value")
-        end = builder().insert(scf.ConditionOp(to_tensor(again).handle))
-    with rest.entered(scopes):
-        body()
-    inits = variables.close()
+    def build(variables: _Variables) -> None:
+        head, rest = variables.open(), variables.open()
+        with head.entered(scopes), translation().objects.unchanged("the condition of a `while`"):
+            again = test()
+            if again is True:
+                raise error("this loop never ends", "its condition must depend on a run-time value")
+            builder().insert(scf.ConditionOp(to_tensor(again).handle))
+        with rest.entered(scopes):
+            body()
+
+    variables = _translated(node, scopes, build)
+    (head, rest), inits = variables.sides, variables.close()
+    end = head.block.last_op
+    assert isinstance(end, scf.ConditionOp)
     end.operands = [end.condition, *head.block.args]
     variables.assign(builder().insert(scf.WhileOp(inits, head.block, rest.block)).results)

@@ -99,6 +99,7 @@ class Function(Evaluator):
         for side, expression in zip(branch.sides, (node.body, node.orelse), strict=True):
             with side.entered(self.scopes):
                 values.append(self.evaluate(expression))
+            values[-1] = side.at_end(values.__getitem__, -1)
         try:
             result = branch.merge(*values)
         except Mismatch:

@@ -17,6 +17,7 @@ from ..constants import plain
 from ..context import ACTIVE, error, suggest, unsupported
 from ..kernel import KernelFunction
 from ..tensors import describe, tensor
+from .mutations import Objects
 
 if TYPE_CHECKING:
     from .statements import Function
@@ -33,6 +34,14 @@ class _LocatingBuilder(Builder):
         self._functions = functions
 
     def insert(self, op: OpT) -> OpT:
+        for operand in op.operands:
+            # A block joins its op once it is complete.
+            block = operand.owner if isinstance(operand.owner, Block) else operand.owner.parent
+            if block is not None and block.parent is not None:
+                raise error(
+                    "this uses a tensor from a branch, loop or kernel that has ended",
+                    "a Python function has kept it: return it and assign it to a variable instead",
+                )
         op.location = self._functions[-1].location()
         return super().insert(op)
 
@@ -46,6 +55,11 @@ class Translation:
         self.copies = 1  # how often the static loops around us repeat the present statement
         self.steps = self._recursive_calls = 0
         self.hinted: dict[SSAValue, SSAValue] = {}  # a value, and its copy that carries a hint
+        self.objects = Objects(self._variables)
+
+    def _variables(self) -> list[Any]:
+        scopes = [scope for function in self.functions for scope in function.scopes]
+        return [value for scope in scopes for value in scope.values()]
 
     @contextmanager
     def running(self) -> Generator[None]:
@@ -101,7 +115,7 @@ class Translation:
             self.builder,
             _LocatingBuilder(Block(arg_types=arguments), self.functions),
         )
-        with self.own_hints():
+        with self.own_hints(), self.objects.unchanged(f"the function given to {self.callee}"):
             yield self.builder.block
         self.builder = outer
 

@@ -1,0 +1,228 @@
+"""Objects that change in run-time branches and loops. Plain Python is the reference."""
+
+import functools
+import itertools
+from types import FunctionType
+
+import numpy as np
+import pytest
+import xdsl_xpu as triton
+import xdsl_xpu.language as tl
+
+
+@triton.aggregate
+class Total:
+    value: tl.tensor
+
+    def add(self, amount):
+        self.value = self.value + amount
+        return self
+
+    def put(self, value):
+        self.value = value
+
+
+@triton.aggregate
+class Ledger:
+    def __init__(self, first, second):
+        self.inner, self.rows, self.named = Total(first), [first, second], {"last": second}
+
+    def shift(self, amount):
+        self.rows[:] = self.rows[1], self.rows[0] + amount
+        self.named["last"] = self.named["last"] * 2 + self.rows[0]
+
+    def restart(self, value):
+        self.inner = Total(value)
+
+    def grow(self, value):
+        self.rows.append(value)
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+def counter(total):
+    def step(amount):
+        nonlocal total
+        total = total + amount
+        return total
+
+    return step
+
+
+def add_unless_negative(total, amount):
+    if amount < 0:
+        total.add(100)
+        return amount
+    total.add(amount)
+    return total.value
+
+
+def fields(a, b):
+    total, count, seen = Total(a), Total(0), a
+    alias = total
+    for k in range(b + 1):
+        seen += alias.value
+        total.add(10)
+        for _ in range(k):
+            count.add(1)
+    while total.value < 15:
+        total.add(7)
+    if a > 0:
+        total.add(1)
+    elif b > 1:
+        count.put(9)
+    return seen * 10000 + alias.value * 100 + count.value
+
+
+def containers(a, b):
+    ledger, slotted, step = Ledger(a, b), Slotted(a), counter(b)
+    for k in range(b + 2):
+        ledger.shift(k)
+        ledger.inner.add(step(k))
+        setattr(slotted, "value", slotted.value * 2 + 1)  # noqa: B010
+        if k == a:
+            ledger.restart(k * 3)
+    return ledger.inner.value * 10000 + ledger.named["last"] * 100 + ledger.rows[1] + slotted.value
+
+
+def callees(a, b):
+    total, found = Total(a), a
+    for k in range(-1, b):
+        found += add_unless_negative(total, k + a)
+    return found * 1000 + total.value
+
+
+def assigned_too(a, b):
+    first, second, third = Total(a), Total(b), Total(a + b)
+    for _ in range(b):
+        third = third.add(3)
+    if a > 0:
+        chosen = first
+    else:
+        second.add(5)
+        chosen = second
+    found = chosen.value
+    picked = first.add(2) if b > 1 else second.add(4)
+    found = found * 20 + picked.value
+    return found * 10000 + second.value * 100 + third.value
+
+
+def as_kernel_code(function):
+    names = function.__globals__ | {"add_unless_negative": triton.jit(add_unless_negative)}
+    return triton.jit(FunctionType(function.__code__, names, closure=function.__closure__))
+
+
+@triton.jit
+def on_pairs(function: tl.constexpr, pairs, out):
+    row = tl.program_id(0)
+    tl.store(out + row, function(tl.load(pairs + 2 * row), tl.load(pairs + 2 * row + 1)))
+
+
+def results_of(function, pairs):
+    out = np.zeros(len(pairs), np.int32)
+    on_pairs[(len(pairs),)](as_kernel_code(function), np.int32(pairs), out)
+    return out.tolist()
+
+
+def test_changes_reach_later_iterations_and_statements(device):
+    pairs = list(itertools.product(range(-1, 3), repeat=2))
+    for function in (fields, containers, callees, assigned_too):
+        assert results_of(function, pairs) == [function(*pair) for pair in pairs]
+
+
+def retyped(a, b):
+    total = Total(a)
+    for _ in range(b):
+        total.add(0.5)
+
+
+def emptied(a, b):
+    total = Total(a)
+    if b > 0:
+        total.put(None)
+
+
+def grown(a, b):
+    ledger = Ledger(a, b)
+    for _ in range(b):
+        ledger.grow(a)
+
+
+def in_a_condition(a, b):
+    total = Total(a)
+    while total.add(1).value < b:
+        pass
+
+
+def in_a_reduction(a, b):
+    step = counter(a)
+    tl.reduce(tl.arange(0, 4), 0, functools.partial(max_with, step))
+
+
+def max_with(step, x, y):
+    return tl.maximum(x, step(y))
+
+
+def advanced(a, b):
+    numbers = iter((1, 2, 3))
+    for _ in range(b):
+        a += next(numbers)
+
+
+@functools.cache
+def remembered_count():
+    return tl.num_programs(0)
+
+
+def kept(a, b):
+    if b > 0:
+        a += remembered_count()
+    return a + remembered_count()
+
+
+REFUSED = {
+    retyped: ("for", "`value` of Total goes from a run-time int32 to a run-time fp32"),
+    emptied: ("if", "`value` of Total becomes None or a run-time int32"),
+    grown: ("for", "the item 2 of a list is added"),
+    in_a_condition: ("while", "cannot be changed in the condition of a `while`"),
+    in_a_reduction: ("tl.reduce", "cannot be changed in the function given to tl.reduce"),
+    advanced: ("for", "tuple_iterator is changed"),
+    kept: ("return", "a tensor from a branch, loop or kernel that has ended"),
+}
+
+
+@pytest.mark.devices("interpret")
+@pytest.mark.parametrize("function", REFUSED)
+def test_a_change_that_cannot_be_carried_is_refused(device, function):
+    statement, words = REFUSED[function]
+    with pytest.raises(triton.CompilationError, match=words) as caught:
+        results_of(function, [(1, 2)])
+    assert caught.value.spans[0].text.split()[0].startswith(statement)
+
+
+@pytest.mark.devices("interpret")
+@pytest.mark.filterwarnings("error")
+def test_the_hosts_constants_change_at_compile_time(device):
+    squares, settings = {}, {"scale": 1}
+
+    def square(n):
+        return squares.setdefault(n, n * n)
+
+    def memoizing(a, b):
+        for _ in range(b):
+            a += square(3)
+        return a
+
+    def rescaling(a, b):
+        if b > 0:
+            settings.update(scale=5)
+        return a * settings["scale"]
+
+    assert results_of(memoizing, [(1, 0), (1, 2)]) == [1, 19]
+    with pytest.warns(UserWarning, match="'scale' of a dict changes once"):
+        assert results_of(rescaling, [(1, 0)]) == [5]
