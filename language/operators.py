@@ -144,6 +144,13 @@ def _invert(x: tensor) -> tensor:
     return tensor(builder().not_(x.handle), x.dtype)
 
 
+def _power(x: Any, y: Any) -> tensor:
+    base, exponent = known(x), known(y)
+    if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
+        return cast(pow(base, exponent, 1 << 64), common_dtype([x, y]))
+    return _of_constants("multiply, or use libdevice.pow from triton.language.extra", x, y)
+
+
 def _of_constants(note: str, x: Any, y: Any) -> tensor:
     raise needs("constants", f"got {describe(x)} and {describe(y)}", note)
 
@@ -166,7 +173,7 @@ _OPERATORS: dict[str, Operator] = {
     "truediv": _true_divide,
     "floordiv": partial(_divide, "div"),
     "mod": partial(_divide, "rem"),
-    "pow": partial(_of_constants, "multiply, or use libdevice.pow from triton.language.extra"),
+    "pow": _power,
     "matmul": partial(_of_constants, "tl.dot multiplies tiles"),
     "and": partial(_bitwise, "andi"),
     "or": partial(_bitwise, "ori"),

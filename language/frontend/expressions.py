@@ -172,6 +172,10 @@ class Evaluator:
 
     def condition(self, node: ast.expr) -> tensor | bool:
         """A run-time scalar, or a bool if the answer is known now."""
+        return known(self.truth_of(node))
+
+    def truth_of(self, node: ast.expr) -> tensor | bool:
+        """Like `condition`, but a variable gives a scalar even if its value is known."""
         value = self.evaluate(node)
         value = value.condition if isinstance(value, constants.condition) else value
         outer, self.node = self.node, node
@@ -181,7 +185,7 @@ class Evaluator:
             note = "tl.where chooses for each element"
             raise error(f"a condition must be a scalar, but this is {describe(value)}", note)
         else:
-            value = known(item(truth(value)))
+            value = item(truth(value))
         self.node = outer
         return value
 

@@ -35,6 +35,8 @@ def _at_compile_time(value: Any) -> Any:
 class Function(Evaluator):
     _agenda: Agenda
     _loop_depth = 0
+    #: By a variable whose value is known. Knowing it must not change the result's type.
+    _result_is_chosen = False
     _declared_constant: frozenset[str] = frozenset()
 
     def run(self, arguments: Mapping[str, Any]) -> Any:
@@ -45,7 +47,7 @@ class Function(Evaluator):
         result = self.scopes[0].get(RESULT)
         if isinstance(result, Unavailable):
             raise error(f"the result of `{self.kernel.__name__}` {result.message}", result.note)
-        return result
+        return at_run_time(result) if self._result_is_chosen else result
 
     def _follow(self, agenda: Agenda) -> None:
         while agenda:
@@ -81,8 +83,9 @@ class Function(Evaluator):
 
     def visit_If(self, node: ast.If) -> None:
         agenda = self._agenda
-        condition = self.condition(node.test)
-        if not isinstance(condition, tensor):
+        if not isinstance(condition := known(test := self.truth_of(node.test)), tensor):
+            if isinstance(test, tensor) and any(type(n) is ast.Return for n in ast.walk(node)):
+                self._result_is_chosen = True
             agenda.append(iter(node.body if condition else node.orelse))
             return
         branch = Branch(condition, self.scopes)
@@ -92,9 +95,9 @@ class Function(Evaluator):
         self._finish(branch, agenda)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        condition = self.condition(node.test)
-        if not isinstance(condition, tensor):
-            return self.evaluate(node.body if condition else node.orelse)
+        if not isinstance(condition := known(test := self.truth_of(node.test)), tensor):
+            chosen = self.evaluate(node.body if condition else node.orelse)
+            return at_run_time(chosen) if isinstance(test, tensor) else chosen
         branch, values = Branch(condition, self.scopes), list[Any]()
         for side, expression in zip(branch.sides, (node.body, node.orelse), strict=True):
             with side.entered(self.scopes):

@@ -231,6 +231,35 @@ def test_a_variable_is_a_run_time_value_and_a_constexpr_is_pythons(device):
     np.testing.assert_array_equal(out, [-3, -4, 1, 1])
 
 
+@triton.jit
+def step_for(direction):
+    if direction < 0:
+        return -9
+    return 9
+
+
+@triton.jit
+def steps_unless(flag):
+    if flag:
+        return 9, 9
+    return -9, -7
+
+
+def test_a_choice_by_a_variable_is_a_variable_even_if_it_is_known(device):
+    @triton.jit
+    def kernel(out, given):
+        held = -2
+        for at, variable in enumerate((given, held)):
+            found = step_for(variable), steps_unless(variable > 0)[1], -9 if variable else 9
+            for n, value in enumerate(found):
+                tl.store(out + 4 * at + n, value // 2)
+        tl.store(out + 3, step_for(-2) // 2)
+        tl.store(out + 7 + tl.arange(0, 2 ** (0 if held < 0 else 1)), 1)
+
+    kernel[(1,)](out := np.zeros(8, np.int32), -2)
+    np.testing.assert_array_equal(out, [-4, -3, -4, -5, -4, -3, -4, 1])
+
+
 @on_the_interpreter
 def test_a_name_may_change_its_type_in_a_loop_if_nothing_reads_it(device):
     @triton.jit
