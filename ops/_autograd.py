@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LaunchError
+from ..runtime.arguments.pytorch import REMEDY, active_transforms
 from ..runtime.arguments.readers import view_of
 from ..runtime.devices.registry import device_for, use_device
 from ._operands import argument_error
@@ -20,6 +21,8 @@ torch: Any = sys.modules["torch"]
 def record(operator: Operator, out: Any, arguments: dict[str, Any]) -> Any:
     if out is not None:
         raise argument_error("out", "cannot be given while a tensor requires a gradient")
+    if transforms := active_transforms(torch):
+        raise LaunchError(f"an operator has no gradient under {transforms}", notes=[REMEDY])
     results = _Node.apply(operator, tuple(arguments), *arguments.values())
     return results[0] if operator.rule or len(results) == 1 else results
 
@@ -40,6 +43,10 @@ class _Node(torch.autograd.Function):
         ctx.device = device_for([view_of(results[0])], ["out"])
         ctx.save_for_backward(*tensors.values(), *(results if operator.keeps_results else ()))
         return tuple(results)
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> Any:
+        raise LaunchError("an operator has no tangent for forward-mode AD", notes=[REMEDY])
 
     @staticmethod
     def backward(ctx: Any, grad: Any, *_: Any) -> Any:

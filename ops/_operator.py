@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import LaunchError
+from ..runtime.arguments import staging
 from ..runtime.arguments.binder import identity
 from ..runtime.arguments.elements import FORMATS, SIZES, BadArgument, numpy_dtype
 from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, view_of
@@ -45,7 +46,7 @@ class Operator:
     def __call__(self, out: Any = None, /, **arguments: Any) -> Any:
         if (torch := sys.modules.get("torch")) and torch.is_grad_enabled():
             for value in (out, *arguments.values()):
-                if getattr(value, "requires_grad", False):
+                if getattr(value, "requires_grad", False) is True:
                     from ._autograd import record
 
                     return record(self, out, arguments)
@@ -65,6 +66,7 @@ class Operator:
             elif read := READERS[cls] if cls in READERS else reader_for(value):
                 try:
                     view = read(value)
+                    shape = view.shape
                 except BadArgument as error:
                     raise argument_error(name, str(error)) from None
                 names.append(name)
@@ -72,14 +74,14 @@ class Operator:
                 views.append(view)
                 if not (is_here := view.queue is None) or view.device:
                     on_host_alone = False
-                key.append(
-                    (name, view.element, *view.shape, *view.strides, view.address & 15, is_here)
-                )
+                key.append((name, view.element, *shape, *view.strides, view.address & 15, is_here))
             else:
                 key.append(identity(value, repr))
         key.append(device := get_device() if on_host_alone else device_for(views, names))
 
         if (plan := self._plans.get(whole_key := tuple(key))) is None:
+            if odd := [n for n, view in zip(names, views, strict=True) if not _is_aligned(view)]:
+                return self._run_aligned(arguments, outs, odd, recording)
             given = {n: _operand(n, slot, views[slot]) for slot, n in enumerate(names)}
             plan = Plan(device, list(given.values()), recording, [given[name] for name in outs])
             plan.index_on_host = all(v.queue is None for v in views if v.element in ("i32", "i64"))
@@ -99,26 +101,44 @@ class Operator:
                 raise argument_error(written.name, f"shares memory with {other.name!r}")
         if plan.index and plan.index_on_host:
             _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
-        for shape, element, strides in plan.made:
+        for shape, element in plan.made:
             arrays.append(made := empty_like(arrays[0], shape, element))
-            if made.__class__ in TENSOR_TYPES and views[0].queue is None:  # view_of() is slower
-                views.append(View(made, made.data_ptr(), element, shape, strides))
-            else:
+            try:
                 views.append(view_of(made))
+            except BadArgument as error:  # a transform of PyTorch's may wrap all that is made
+                raise LaunchError(f"the result {error}") from None
         for launcher, grid, constants, slots in plan.steps:
             passed = list(constants)
             for position, slot in slots:
                 passed[position] = views[slot]
             launcher.launch(grid, passed)
         for given_out in outs.values():
-            if hasattr(given_out, "_version"):  # so that PyTorch notices if it had saved it
-                sys.modules["torch"].autograd.graph.increment_version(given_out)
+            _note_written(given_out)
         return [arrays[slot] for slot in plan.results]
 
     def _run_apart(self, arguments: dict[str, Any], outs: list[Any]) -> list[Any]:
         """For results that overlap an input, which must be read whole before they are stored."""
         pairs = zip(self.run(arguments), outs, strict=True)
         return [copy(out, x=result) for result, out in pairs]
+
+    def _run_aligned(
+        self, arguments: dict[str, Any], outs: dict[str, Any], odd: list[str], recording: bool
+    ) -> list[Any]:
+        """On copies of the arrays named `odd`, as weights that are mapped from a file can be."""
+        given = arguments | outs
+        for name in odd:
+            view = view_of(given[name])
+            if name in outs and view.readonly:
+                raise argument_error(name, "is read-only")
+            aligned = empty_like(given[name], tuple(view.shape), view.element)
+            given[name] = _copy_bytewise(given[name], aligned)
+        out = [given.pop(name) for name in outs]
+        results = self.run(given, out or None, recording)
+        for position, (name, given_out) in enumerate(outs.items()):
+            if name in odd:
+                results[position] = _copy_bytewise(results[position], given_out)
+                _note_written(given_out)
+        return results
 
 
 @Operator
@@ -139,12 +159,25 @@ def _named_outs(out: Any) -> dict[str, Any]:
     return outs
 
 
+def _note_written(out: Any) -> None:
+    """So that PyTorch notices if it had saved the tensor for a gradient."""
+    if type(out) in TENSOR_TYPES:
+        sys.modules["torch"].autograd.graph.increment_version(out)
+
+
+def _is_aligned(view: View) -> bool:
+    return not any(offset % SIZES[view.element] for offset in (view.address, *view.strides))
+
+
+def _copy_bytewise(source: Any, target: Any) -> Any:
+    """By way of the host, since a kernel accesses whole elements."""
+    with staging.on_host([view_of(source), view_of(target)], [1]) as (read, written):
+        written.as_numpy()[...] = read.as_numpy()
+    return target
+
+
 def _operand(name: str, slot: int, view: View) -> Operand:
     size = SIZES[view.element]
-    if view.address % size or any(step % size for step in view.strides):
-        raise argument_error(
-            name, "has an address or a stride that is no multiple of its element size"
-        )
     # Kernels mask no axis whose stride is 0, so an empty one must not have it.
     strides = tuple(s // size if n else 1 for n, s in zip(view.shape, view.strides, strict=True))
     return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)

@@ -38,7 +38,6 @@ class Made(NamedTuple):
 
     shape: Shape
     element: str
-    strides: Shape  # in bytes
 
 
 class Hazard(NamedTuple):
@@ -79,7 +78,7 @@ class Plan:
 
     def temporary(self, shape: Sequence[int], element: str) -> Operand:
         slot, shape = len(self.given) + len(self.made), tuple(shape)
-        self.made.append(Made(shape, element, row_major(shape, SIZES[element])))
+        self.made.append(Made(shape, element))
         return Operand("out", slot, element, shape, row_major(shape, 1))
 
     def result(self, shape: Sequence[int], element: str, *in_place: Any) -> Operand:

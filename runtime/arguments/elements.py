@@ -50,6 +50,18 @@ def element_named(dtype: Any) -> str | None:
     return _ELEMENTS.get(str(dtype).removeprefix("torch."))
 
 
+class _Elements(dict[Any, str]):
+    def __missing__(self, dtype: Any) -> str:
+        if not getattr(dtype, "isnative", True):
+            raise BadArgument(f"has a foreign byte order ({dtype.str}); convert it with astype()")
+        if (element := element_named(dtype)) is None:
+            raise BadArgument(f"has elements of type {dtype}, which kernels do not have")
+        return self.setdefault(dtype, element)
+
+
+ELEMENTS = _Elements()
+
+
 @cache
 def numpy_dtype(element: str) -> np.dtype[Any]:
     name = _LIBRARY_NAMES[element]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from .. import sycl
-from . import dlpack
-from .elements import SIZES, BadArgument, element_named
+from . import dlpack, pytorch
+from .elements import ELEMENTS, SIZES, BadArgument
 from .views import View, row_major
 
 Reader = Callable[[Any], View]
@@ -21,18 +21,6 @@ Reader = Callable[[Any], View]
 # tenth of the time of `array.ctypes.data`.
 _DATA_OFFSET = object.__basicsize__
 _word_at = c_uint64.from_address
-
-
-class _Elements(dict[Any, str]):
-    def __missing__(self, dtype: Any) -> str:
-        if not getattr(dtype, "isnative", True):
-            raise BadArgument(f"has a foreign byte order ({dtype.str}); convert it with astype()")
-        if (element := element_named(dtype)) is None:
-            raise BadArgument(f"has elements of type {dtype}, which kernels do not have")
-        return self.setdefault(dtype, element)
-
-
-ELEMENTS = _Elements()
 
 
 def element_of(dtype: Any) -> str:
@@ -56,10 +44,9 @@ def is_stream_ordered(view: View) -> bool:
     return is_tensor and owner.untyped_storage().resizable()
 
 
-# A launch on the CPU needs little but an address, so these two views find the rest when asked.
-
-
 class _NumpyView(View):
+    """A launch on the CPU needs little but an address, so this finds the rest when asked."""
+
     def __init__(self, array: Any) -> None:
         self.owner = array
         self.queue = self.device = None  # an instance's attributes are quicker than the class's
@@ -71,26 +58,6 @@ class _NumpyView(View):
         shape = property(attrgetter("owner.shape"))
         strides = property(attrgetter("owner.strides"))
         readonly = property(lambda self: not self.owner.flags.writeable)
-
-
-class _TorchView(View):
-    def __init__(self, tensor: Any) -> None:
-        self.queue = self.device = self.word = None
-        if tensor.layout is not sys.modules["torch"].strided or tensor.is_neg():
-            raise BadArgument("is a sparse or lazily negated tensor; make a plain one of it first")
-        if not tensor.is_cpu:
-            if tensor.device.type != "xpu":
-                raise BadArgument(f"is on {tensor.device}, which is not an Intel device")
-            stream = sys.modules["torch"].xpu.current_stream(tensor.device)
-            self.queue = sycl.queue_at(stream.sycl_queue)
-        self.owner, self.address = tensor, tensor.data_ptr()
-        self.element = ELEMENTS.get(dtype := tensor.dtype) or ELEMENTS[dtype]
-        if not self.address and tensor.numel():
-            raise BadArgument("is a tensor that has no memory: a fake one, or one that was freed")
-
-    if not TYPE_CHECKING:
-        shape = property(attrgetter("owner.shape"))
-        strides = property(lambda self: [s * SIZES[self.element] for s in self.owner.stride()])
 
 
 def _read_usm(array: Any) -> View:
@@ -125,7 +92,9 @@ def reader_for(value: Any) -> Reader | None:
         return READERS.setdefault(cls, None)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         TENSOR_TYPES.add(cls)
-        return READERS.setdefault(cls, _TorchView)
+        return READERS.setdefault(cls, pytorch.tensor_reader(torch, cls))
+    if torch and isinstance(value, torch.fx.Proxy):  # it claims to have every attribute
+        return pytorch.refuse_proxy
     for name, reader in _INTERFACES.items():
         if hasattr(value, name):
             return READERS.setdefault(cls, reader) if hasattr(cls, name) else reader

@@ -21,6 +21,27 @@ def dpnp_array(values):
     return pytest.importorskip("dpnp").asarray(values)
 
 
+def misaligned(values):
+    """As weights are that were mapped from a file whose header has no padding."""
+    memory = bytearray(b"\0\0" + values.tobytes())
+    return torch.frombuffer(memory, dtype=torch.float32, offset=2).view(values.shape)
+
+
+@pytest.mark.devices("cpu", "simulate:pvc")
+def test_arrays_that_are_not_aligned_to_their_elements(device):
+    w, x = misaligned(VALUES).requires_grad_(), torch.ones(2, 6)
+    ops.linear(x, w).sum().backward()
+    assert torch.equal(w.grad, torch.full((4, 6), 2.0))
+    out = misaligned(np.zeros((2, 4), np.float32))
+    assert ops.linear(x, w.detach(), out=out) is out
+    assert np.allclose(out, np.ones((2, 6)) @ VALUES.T, atol=1e-5)
+    packed = np.zeros((4, 6), [("tag", "u1"), ("value", "f4")])
+    packed["tag"], packed["value"] = 7, VALUES
+    ops.relu(packed["value"], out=packed["value"])
+    assert np.array_equal(packed["value"], VALUES.clip(0))
+    assert (packed["tag"] == 7).all()
+
+
 @pytest.mark.parametrize("make", [np.array, torch.tensor, xdsl_xpu.to_device, dpnp_array])
 def test_the_kind_is_kept(device, make):
     result = ops.relu(x := make(VALUES))
