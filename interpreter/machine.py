@@ -14,6 +14,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ..core.errors import InterpreterError, KernelAssertionError, TritonError, UnsupportedError
 from ..dialects import arith, cf, scf, tt
+from ..dialects.callback import CallbackOp
 from ..dialects.locations import error_at, spans_of
 from ..dialects.types import is_address, shape_of
 from .accesses import access_of
@@ -166,6 +167,8 @@ class Machine:
                 return lambda: np.int32((self.program if is_id else self.grid)[dimension])
             case tt.PrintOp():
                 return lambda *values: print(printed(op, self.program, values))
+            case CallbackOp():
+                return op.function
             case tt.AssertOp() | tt.AssumeOp():
                 return lambda condition: None if condition.all() else self._fail(op, condition)
             case cf.PoisonOp() if not is_held(op.result):

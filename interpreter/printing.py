@@ -1,4 +1,4 @@
-"""What `tt.print` shows. Scalars look as on the devices; a tile is one array."""
+"""How values are shown. For `tt.print`, scalars look as on the devices; a tile is one array."""
 
 import sys
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ..core.dtypes import dtype
 from ..dialects import tt
 from ..dialects.types import format_of, shape_of
 from .values import Array, Pointers, unsigned, widen
@@ -33,3 +34,24 @@ def printed(op: tt.PrintOp, program: Sequence[int], values: Sequence[Any]) -> st
     index = " idx ()" if values and not any(map(shape_of, op.values)) else ""
     separator = "\n" if any("\n" in text for text in shown) else ""
     return f"pid {program}{index}{op.prefix}{separator}" + (separator or ", ").join(shown)
+
+
+def as_array(held: Any, element: dtype) -> Array:
+    """A value for the user's Python: read-only, with its own dtype. Pointers are addresses."""
+    import ml_dtypes  # slow to import
+
+    if type(held) is Pointers:
+        array = unsigned(np.asarray(held.addresses))
+    else:
+        array = np.asarray(held).view(getattr(ml_dtypes, element.numpy_name, element.numpy_name))
+    array.flags.writeable = False
+    return array[()]
+
+
+def formatted(value: Any, spec: str) -> str:
+    """A field of an f-string. A tile's format applies to each element."""
+    if spec and isinstance(value, np.ndarray):
+        return np.array2string(value, formatter={"all": lambda x: formatted(x, spec)})  # pyright: ignore[reportUnknownArgumentType]
+    if isinstance(value, np.generic):  # without a format, format() would show a float32 as a double
+        return format(value.item(), spec) if spec else str(value)  # pyright: ignore[reportUnknownArgumentType]
+    return format(value, spec)

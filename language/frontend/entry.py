@@ -15,7 +15,7 @@ from ..context import error, suggest
 from ..descriptors import host_descriptor
 from ..kernel import KernelFunction
 from ..tensors import describe, ir_type, tensor
-from .statements import Function
+from .debugging import function_type
 from .translation import Translation
 
 Path = tuple[int, ...]
@@ -34,7 +34,7 @@ def build_module(
     Keys are parameters' names or positions, or paths of positions into tuples. Beside
     `tt.divisibility`, the attributes of a descriptor may fix its `tt.padding` as "zero" or "nan".
     """
-    translation = Translation(Function, debug or bool(kernel.debug), num_warps)
+    translation = Translation(function_type(), debug or bool(kernel.debug), num_warps)
     with translation.running(), translation.entering(kernel) as function:
         parameters = _Parameters(translation, kernel, constexprs or {}, attrs or {})
         types = parameters.by_path(signature)

@@ -17,6 +17,7 @@ from ..constants import plain
 from ..context import ACTIVE, error, suggest, unsupported
 from ..kernel import KernelFunction
 from ..tensors import describe, tensor
+from .debugging import add_breakpoint, enters_debugger
 from .mutations import Objects
 
 if TYPE_CHECKING:
@@ -157,6 +158,8 @@ class Translation:
             bound.apply_defaults()
             with self.entering(function) as callee:
                 result = callee.run({key: plain(value) for key, value in bound.arguments.items()})
+        elif enters_debugger(function):
+            result = add_breakpoint(function, args, kwargs or {})
         else:
             result = plain(self._run(function, args, kwargs or {}))
         self.callee = outer

@@ -95,7 +95,7 @@ class Launcher(ABC):
         from ...dialects.text import print_module
 
         with COMPILING:
-            module = self.compilation.make_module(debug=self.device.interprets)
+            module = self.compilation.make_module()
             return print_module(module, debug_info=True)
 
     def prepare(self) -> None:

@@ -1,16 +1,24 @@
 """The interpreter as a device."""
 
+import io
+import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from contextlib import redirect_stdout
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-from ...compiler.compilation import Compilation
+from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
 from ...core.targets import find_target
 from ..arguments.staging import on_host
 from ..arguments.views import View
 from .base import Device, Grid, Launcher
+from .observers import is_searching, setting
 from .torch_profiler import profiler_range
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
 
 
 class Interpreter(Device):
@@ -31,19 +39,60 @@ class _InterpretedLauncher(Launcher):
         super().__init__(device, compilation, names)
         self._check_races = device.check_races
 
+    def _build(self, stepping: bool) -> tuple["ModuleOp", bool]:
+        """The module, and whether it has a breakpoint."""
+        from ...language.frontend.debugging import INTERPRETED, Interpreted
+
+        with COMPILING, setting(INTERPRETED, Interpreted(stepping)) as found:
+            return self.compilation.make_module(debug=True), found.has_breakpoint
+
+    @cached_property
+    def _built(self) -> tuple["ModuleOp", bool]:
+        return self._build(stepping=False)
+
+    @cached_property
+    def _stepped(self) -> "ModuleOp":
+        with redirect_stdout(io.StringIO()):  # tl.static_print has spoken in the first build
+            return self._build(stepping=True)[0]
+
+    @cached_property
+    def _silent(self) -> "ModuleOp":
+        """Without Python's `print`, which has no text and which a search would repeat."""
+        from ...dialects.callback import CallbackOp
+
+        module = self._built[0].clone()
+        for op in list(module.walk()):
+            if isinstance(op, CallbackOp):
+                op.detach()
+                op.erase()
+        return module
+
+    @cached_property
+    def ir_text(self) -> str:
+        from ...dialects.text import print_module
+
+        return print_module(self._silent, debug_info=True)
+
     def _load(self) -> tuple[str, Sequence[Parameter]]:
         from ...compiler.interface import parameters_of
         from ...dialects.tt.program import kernel_of
 
-        self._module = self.compilation.make_module(debug=True)
-        return kernel_of(self._module).symbol, parameters_of(self._module)
+        module, _ = self._built
+        return kernel_of(module).symbol, parameters_of(module)
 
     def _run(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         from ...interpreter import execute
+        from ...interpreter.frames import Stepper
 
+        module, has_breakpoint = self._built
+        run = partial(execute, module)
+        if is_searching():
+            run = partial(execute, self._silent)
+        elif has_breakpoint or sys.gettrace():  # an attached debugger has breakpoints of its own
+            run = partial(Stepper().run, execute, self._stepped)
         with on_host(arguments, self.written) as local:
             values = [value.as_numpy() if isinstance(value, View) else value for value in local]
             start = time.perf_counter()
             with profiler_range(self, grid):
-                execute(self._module, grid, values, self.names, self._check_races)
+                run(grid, values, self.names, self._check_races)
             return time.perf_counter() - start

@@ -89,3 +89,8 @@ def unobserved() -> Generator[None]:
     """Keeps autotuning's launches from the dumps, and from the caller's profiles and captures."""
     with setting(OBSERVERS, Observers(dumps=False)):
         yield
+
+
+def is_searching() -> bool:
+    """Whether this thread's launches are autotuning's, and not the program's own."""
+    return (observers := OBSERVERS.get()) is not None and not observers.dumps

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .observers import OBSERVERS
+from .observers import is_searching
 
 if TYPE_CHECKING:
     from .base import Grid, Launcher
@@ -22,9 +22,9 @@ RECORDING = "_is_profiler_enabled"
 @contextmanager
 def profiler_range(launcher: Launcher, grid: Grid) -> Generator[None]:
     """Goes around a kernel's run alone, without its build and the copies of its arguments."""
-    device, observers = launcher.device, OBSERVERS.get()
+    device = launcher.device
     with ExitStack() as ranges:
-        if getattr(profiler_module(), RECORDING, False) and (not observers or observers.dumps):
+        if getattr(profiler_module(), RECORDING, False) and not is_searching():
             record = sys.modules["torch"]._C._profiler._RecordFunctionFast
             facts = {"device": device.name, "grid": str(grid)}
             ranges.enter_context(record(launcher.name, (), facts))

@@ -21,11 +21,11 @@ def output_of(capfd):
 def test_scalars_print_exactly_and_once_for_each_program(device, capfd):
     @triton.jit
     def kernel(big, real):
-        print("signed", -big + tl.program_id(0))
+        tl.device_print("signed", -big + tl.program_id(0))
         tl.device_print("unsigned: ", (-big).to(tl.uint64))
         tl.device_print("byte", big.to(tl.uint8), hex=True)
         tl.device_print("pair", Pair(real, (big > 0, None)))
-        print('100%s "done"')
+        tl.device_print('100%s "done"')
 
     kernel[(2,)](2**62 + 0xAB, 1.5)
     expected = [
