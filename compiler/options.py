@@ -2,6 +2,7 @@
 
 import operator
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -9,21 +10,39 @@ from typing import Any
 from ..core.errors import LaunchError, UnsupportedError
 from ..core.options import Options
 
-# Hints to other back ends, which never change a result.
 _IGNORED = frozenset(
     {
-        *("maxnreg", "launch_pdl", "sanitize_overflow", "enable_reflect_ftz", "extern_libs"),
+        # Hints to other back ends, which never change a result.
+        *("maxnreg", "launch_pdl", "enable_reflect_ftz", "ptx_version", "ptx_options"),
+        *("num_consumer_groups", "num_buffers_warp_spec", "reg_dec_producer", "reg_inc_consumer"),
         *("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "num_cpu_threads"),
-        *("threads_per_warp", "warp_size", "generate_native_code", "max_num_imprecise_acc_default"),
+        # Switches of passes in Intel's.
+        *("loop_distribute", "code_sinking", "reduce_variable_liveness", "optimize_epilogue"),
+        *("split_barriers_scope", "use_barrier", "advanced_path", "one_matrix_per_load_for_bt"),
+        *("enable_tile_load_linear_layout", "threads_per_warp", "warp_size"),
+        # What the device decides here.
+        *("arch", "backend_name", "generate_native_code", "extern_libs"),
+        # These only have Triton refuse more, or be less exact.
+        *("sanitize_overflow", "supported_fp8_dtypes", "allow_fp8e4nv", "allow_fp8e4b15"),
+        *("deprecated_fp8_dtypes", "deprecated_fp8_dot_operand_dtypes"),
+        *("allowed_dot_input_precisions", "max_num_imprecise_acc_default"),
     }
 )
-_ONLY_VALUE = {"num_ctas": 1, "launch_cooperative_grid": False, "ir_override": None}
+#: The one value that each may have, and what to do about another.
+_ONLY_VALUE: dict[str, tuple[Any, str]] = {
+    "num_ctas": (1, "Intel's devices have no clusters"),
+    "cluster_dims": ((1, 1, 1), "Intel's devices have no clusters"),
+    "ir_override": (None, "launch the result of compile(path) instead"),
+    "instrumentation_mode": ("", "profile() times launches, and `interpret` checks accesses"),
+    "default_dot_input_precision": ("tf32", "pass input_precision=, or set TRITON_F32_DEFAULT"),
+}
+_COOPERATIVE = "launch_cooperative_grid"
 _GRF_MODES = {
     **{mode: mode for mode in ("default", "128", "256")},
     **{"auto": "default", "small": "128", "large": "256"},
 }
 OWN_OPTIONS = tuple(field.name for field in fields(Options))
-OPTION_NAMES = frozenset({*OWN_OPTIONS, *_IGNORED, *_ONLY_VALUE})
+OPTION_NAMES = frozenset({*OWN_OPTIONS, *_IGNORED, *_ONLY_VALUE, _COOPERATIVE})
 
 
 def switch(variable: str) -> bool:
@@ -38,8 +57,13 @@ def parse_options(given: Mapping[str, Any] | Options | None) -> Options:
     for name, value in chosen.items():
         if name not in OPTION_NAMES:
             raise LaunchError(f"there is no option {name!r}; there are {', '.join(OWN_OPTIONS)}")
-        if name in _ONLY_VALUE and value != _ONLY_VALUE[name]:
-            raise UnsupportedError(f"{name}={value!r} is not supported on Intel devices")
+        if name in _ONLY_VALUE:
+            only, remedy = _ONLY_VALUE[name]
+            if only != (tuple(value) if name == "cluster_dims" else value):
+                raise UnsupportedError(f"{name}={value!r} is not supported", notes=[remedy])
+    if chosen.get(_COOPERATIVE):
+        risk = "programs need not all run at once, so one that waits for another may hang"
+        warnings.warn(f"{_COOPERATIVE} has no effect: {risk}", stacklevel=1)
     usual = Options()
     warps = _count("num_warps", chosen.get("num_warps", usual.num_warps))
     if warps.bit_count() != 1:

@@ -51,6 +51,9 @@ class dtype:
             return lambda: self.name == name[3:]
         raise AttributeError(f"a dtype has no attribute {name!r}")
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "dtype":
+        return self  # kernels ask `is tl.int8`
+
     @staticmethod
     def is_dtype(name: str) -> bool:
         return name in dtype.SINT_TYPES + dtype.UINT_TYPES + dtype.FP_TYPES + dtype.OTHER_TYPES

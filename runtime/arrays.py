@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..core.errors import LaunchError
 from . import sycl
 from .arguments import dlpack
+from .arguments.addresses import ALLOCATIONS
 from .arguments.elements import SIZES, BadArgument, numpy_dtype
 from .arguments.readers import element_of, reader_for, view_of
 from .arguments.staging import on_host
@@ -54,6 +55,8 @@ class _Allocation:
     def __init__(self, device: Device, size: int) -> None:
         device.release_finished()
         self.memory, self.address = device.allocate(size)
+        self.device, self.size = device, size
+        ALLOCATIONS[self.address] = self
         _count(device, size, 1)
         weakref.finalize(self, _count, device, -size, -1)
 

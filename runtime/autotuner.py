@@ -9,9 +9,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from importlib import import_module
+from operator import attrgetter
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -23,7 +26,6 @@ from .arguments.elements import BadArgument
 from .arguments.readers import view_of
 from .arguments.staging import on_host, read_block, write_span
 from .arguments.views import View, blocks_of
-from .devices.base import Device
 from .devices.registry import get_device
 from .jit import JITFunction, KernelInterface
 from .tuning.search import AutotunerError, exhaustive_search
@@ -60,7 +62,46 @@ class Config:
         return hash((frozenset(self.kwargs), self.num_warps, self.num_stages))
 
 
-class Heuristics(KernelInterface):
+def _layers(kernel: Any) -> list[Any]:
+    """A kernel and all that it wraps, down to the Python function."""
+    return [kernel, *(_layers(kernel.fn) if hasattr(kernel, "fn") else ())]
+
+
+def _imported(module: str, name: str, depth: int) -> Any:
+    return _layers(attrgetter(name)(import_module(module)))[depth]
+
+
+class _Wrapper(KernelInterface):
+    """A copy has settings of its own. A pickle holds the name, if a decorator left this there."""
+
+    fn: Any
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))  # its own hooks are bound to it
+        twin.__setstate__(deepcopy(self.__getstate__(), memo))
+        return twin
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        function = _layers(self)[-1]
+        with suppress(AttributeError, ImportError):
+            place = function.__module__, function.__qualname__
+            if self in (found := _layers(_imported(*place, 0))):
+                return _imported, (*place, found.index(self))
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class Heuristics(_Wrapper):
     def __init__(
         self, fn: Any, arg_names: Sequence[str], values: Mapping[str, Callable[[Arguments], Any]]
     ) -> None:
@@ -73,7 +114,7 @@ class Heuristics(KernelInterface):
         return self.fn.run(*args, **kwargs)
 
 
-class Autotuner(KernelInterface):
+class Autotuner(_Wrapper):
     def __init__(
         self,
         fn: Any,
@@ -98,22 +139,20 @@ class Autotuner(KernelInterface):
             list(reset_to_zero or ()),
             list(restore_value or ()),
         )
-        self._kernel: Any = fn
-        while not isinstance(self._kernel, JITFunction):
-            self._kernel = self._kernel.fn
-        self.base_fn = self._kernel.fn
+        self.base_fn: Any = _layers(fn)[-1]
         for name in (*key, *self.reset_to_zero, *self.restore_value):
             if name not in arg_names:
-                message = (
-                    f"autotune names {name!r}, which is no parameter of {self.base_fn.__name__}"
-                )
-                raise ValueError(f"{message}: it has {', '.join(arg_names)}")
+                message = f"autotune names {name!r}, which is no parameter of {self._name}"
+                message += f": it has {', '.join(arg_names)}"
+                if name in (*self.reset_to_zero, *self.restore_value):
+                    raise ValueError(message)
+                warnings.warn(message, stacklevel=3)  # libraries have such keys, to no harm
         self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
         self.pre_hook: Callable[..., object] = pre_hook or self._reset_and_save
         self.post_hook: Callable[..., object] = post_hook or self._restore
         pruning = prune_configs_by or {}
         self.perf_model = pruning.get("perf_model")
-        self.configs_top_k = pruning.get("top_k", 1.0)
+        self.configs_top_k = pruning.get("top_k", pruning.get("configs_top_k", 1.0))
         self.early_config_prune = pruning.get("early_config_prune")
         self.num_warmups, self.num_reps, self.use_cuda_graph = warmup, rep, use_cuda_graph
         budget = {"warmup": 25 if warmup is None else warmup, "rep": 100 if rep is None else rep}
@@ -122,18 +161,28 @@ class Autotuner(KernelInterface):
         self.cache_results, self.timeout = cache_results, timeout
         self.nargs: Arguments | None = None  # the positional arguments, while tuning
         self.configs_timings: dict[Config, Any] = {}  # of the last search, in milliseconds
-        self._caches: defaultdict[Device, dict[tuple[Any, ...], Config]] = defaultdict(dict)
+        self._caches: defaultdict[str, dict[tuple[Any, ...], Config]] = defaultdict(dict)
         self._saved: list[Callable[[], None]] = []
         self._tuning = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_tuning": None, "_saved": [], "nargs": None, "base_fn": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _tuning=threading.RLock(), base_fn=_layers(state["fn"])[-1])
+
+    @property
+    def _name(self) -> str:
+        return getattr(self.base_fn, "__name__", type(self.base_fn).__name__)
 
     @property
     def cache(self) -> dict[tuple[Any, ...], Config]:
         """The winner for each key, on the current device."""
-        return self._caches[get_device()]
+        return self._caches[get_device().name]
 
     @cache.setter
     def cache(self, winners: dict[tuple[Any, ...], Config]) -> None:
-        self._caches[get_device()] = winners
+        self._caches[get_device().name] = winners
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("warmup"):
@@ -170,7 +219,7 @@ class Autotuner(KernelInterface):
         if self.early_config_prune:
             configs = list(self.early_config_prune(configs, self.nargs, **kwargs) or ())
             if not configs:
-                raise AutotunerError(f"early_config_prune left {self.base_fn.__name__} no config")
+                raise AutotunerError(f"early_config_prune left {self._name} no config")
         kept = self.configs_top_k
         kept = max(1, int(kept * len(self.configs) if isinstance(kept, float) else kept))
         if (model := self.perf_model) and len(configs) > kept:
@@ -205,7 +254,7 @@ class Autotuner(KernelInterface):
         own_clock = (
             self.do_bench is not self._usual_bench or type(self)._bench is not Autotuner._bench
         )
-        name, start = self.base_fn.__name__, time.perf_counter()
+        name, start = self._name, time.perf_counter()
         found = exhaustive_search(
             configs,
             partial(self._try, args, kwargs),
@@ -251,10 +300,14 @@ class Autotuner(KernelInterface):
         self, tuning_key: tuple[Any, ...], configs: Sequence[Config], bench_fn: Callable[[], None]
     ) -> bool:
         """Fills `cache` from stored results and says so, or calls `bench_fn` and stores its own."""
+        source = next((each.src for each in _layers(self) if hasattr(each, "src")), None)
+        if source is None:  # then nothing tells this kernel from another
+            bench_fn()
+            return False
         # Nothing here depends on our release, so that the results outlive it.
         subject = {
-            "kernel": self.base_fn.__name__,
-            "source": disk.digest(self._kernel.src),
+            "kernel": self._name,
+            "source": disk.digest(source),
             "device": get_device().description,
             "key": [str(part) for part in tuning_key],
             "configs": [str(config) for config in configs],

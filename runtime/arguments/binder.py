@@ -20,9 +20,10 @@ from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.constants import constexpr
 from ...language.kernel import KernelFunction, fingerprint
+from .addresses import is_pointer, pointer_view
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar, element_named
-from .readers import ELEMENTS, READERS, Reader, reader_for, view_of
+from .readers import ELEMENTS, READERS, Reader, reader_for
 
 CONSTANT, TUPLE = "constexpr", "tuple"
 
@@ -120,8 +121,8 @@ def _binding_for(value: Any) -> Binding:
         return _constant
     if isinstance(value, np.generic):
         return partial(_typed_number, ELEMENTS[cast(Any, value).dtype])
-    if reader_for(value):
-        return _array(READERS.get(cast(Any, type(value))) or view_of)
+    if reader_for(value) or is_pointer(value):
+        return _array(READERS.get(cast(Any, type(value))) or pointer_view)
     raise BadArgument(
         f"is of type {type(value).__name__}; a kernel takes arrays, numbers, None and tuples of "
         "them, and anything else only as a tl.constexpr"

@@ -7,7 +7,7 @@ and a tangent would be dropped. Most other transforms give out tensors that have
 import inspect
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .. import sycl
 from .elements import ELEMENTS, SIZES, BadArgument
@@ -126,7 +126,7 @@ def active_transforms(torch: Any) -> str:
 
 
 def _why_no_memory(torch: Any, tensor: Any) -> str:
-    kind = type(tensor).__name__
+    cls = cast(Any, type(tensor))
     if tracer := _graph_tracer(torch):
         return _unrecorded(tracer)
     if torch._C._functorch.is_legacy_batchedtensor(tensor):
@@ -142,6 +142,6 @@ def _why_no_memory(torch: Any, tensor: Any) -> str:
         return "is on meta, where tensors have no memory"
     if tensor.layout is not torch.strided:
         return f"has the layout {tensor.layout}; pass its to_dense(), or its values()"
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        return f"is a {kind}, a subclass that has no memory of its own; pass the tensor within it"
+    if cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return f"is a {cls.__name__}, which has no memory of its own; pass the tensor within it"
     return "is a tensor that has no memory: it may have been freed"

@@ -8,6 +8,7 @@ from ...compiler.source import ArgumentPath, ASTSource
 from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.kernel import fingerprint
+from .addresses import is_pointer, pointer_view, view_at
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar
 from .readers import READERS
@@ -82,6 +83,8 @@ def quick_check(
             continue
         elif cls in (int, bool, float):
             kind, multiple, _ = next(remaining)
+            if kind[0] == "*":  # an address, which must be looked up each time
+                return lambda _: None
             if cls is int and kind not in FORMATS:
                 bits = int(kind[1:])
                 tests.append(f"{-(1 << bits - 1) if bits > 1 else 0} <= {x} < {1 << bits}")
@@ -95,6 +98,10 @@ def quick_check(
 def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:
     element, multiple = parameter.type.removeprefix("*"), parameter.divisibility
     with argument_named(name):
+        if element != parameter.type and type(value) is int:
+            value = view_at(value, "i64" if element[0] == "*" else element)
+        elif element != parameter.type and is_pointer(value):
+            value = pointer_view(value)
         if element == parameter.type:
             value = convert_scalar(element, value, signless=True)
             if multiple > 1 and value % multiple:

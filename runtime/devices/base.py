@@ -16,7 +16,7 @@ from ...core.options import Options
 from ...core.targets import Target
 from .. import sycl
 from ..arguments.signatures import checked_argument
-from ..arguments.views import View, aligned_bytes
+from ..arguments.views import View, aligned_bytes, views_among
 from .observers import OBSERVERS, Launch, Timing
 from .torch_profiler import RECORDING, profiler_module
 
@@ -137,6 +137,14 @@ class Launcher(ABC):
             raise LaunchError(f"{self.name} takes {count} arguments, but got {len(values)}")
         self.names = names
         arguments = list(map(checked_argument, names, values, self.parameters))
+        for position, view in views_among(arguments):  # an address had no say in the device
+            if (
+                view.device not in (None, self.device)
+                and view.is_on_device
+                and not self.device.interprets
+            ):
+                place = f"is on {view.device}, but the launch is on {self.device}"
+                raise LaunchError(f"argument {names[position]!r} {place}")
         self.launch(check_grid(grid), arguments)
 
     def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:

@@ -22,6 +22,7 @@ from ..arguments.readers import is_stream_ordered
 from ..arguments.staging import on_device
 from ..arguments.views import View
 from ..sycl.building import build_kernel
+from ..sycl.signals import watch_signals
 from ..sycl.waiting import blocking
 from . import slices
 from .base import Device, Grid, Launcher
@@ -62,13 +63,15 @@ class Hardware(Device):
         self._lock = threading.RLock()
         self._complete = sycl.dpctl().event_status_type.complete
         atexit.register(self.synchronize)
+        if hardware.is_cpu:
+            watch_signals()
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _BinaryLauncher(self, compilation, names)
 
     def build(self, compilation: Compilation, queue: Any) -> Any:
         """A dpctl kernel for the queue's context."""
-        return build_kernel(compilation.binary, queue)
+        return build_kernel(compilation.binary, queue, compilation)
 
     def synchronize(self) -> None:
         if self._in_flight or self._failure:
@@ -164,7 +167,7 @@ class _BinaryLauncher(Launcher):
         if on_host:
             device.synchronize()
         else:
-            device.track(_InFlight(event, (arguments, packed, self._kernel), None, self._metadata))
+            device.track(_InFlight(event, (arguments, packed, self), None, self._metadata))
         return 0.0
 
     def _run_general_path(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
@@ -246,7 +249,7 @@ class _BinaryLauncher(Launcher):
             last = queue.memcpy_async(status.view(np.uint8), words, 16, [event])
         views = [arguments[position] for position in self._pointers]
         held = [view for view in views if wait or not is_stream_ordered(view)]
-        keep = held, packed, status, words, kernel
+        keep = held, packed, status, words, self
         device.track(_InFlight(last, keep, None if wait else status, self._metadata))
         if not wait:
             return event, None

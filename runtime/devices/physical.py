@@ -91,13 +91,13 @@ class PhysicalDevice(Hardware):
         if compilation.target != self.target:
             compilation.retarget(self.target)
         try:
-            return build_kernel(compilation.binary, queue)
+            return build_kernel(compilation.binary, queue, compilation)
         except BuildFailure:
             if (target := self._most_that_builds(compilation, queue)) is None:
                 raise
         self._give_up(dict.fromkeys(self.target.features - target.features, ""))
         compilation.retarget(self.target)
-        return build_kernel(compilation.binary, queue)
+        return build_kernel(compilation.binary, queue, compilation)
 
     def _most_that_builds(self, failed: Compilation, queue: Any) -> Target | None:
         """Starts from the portable form, and takes back each feature that the driver accepts."""

@@ -2,13 +2,14 @@
 
 import contextlib
 import ctypes
+import weakref
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from typing import Any
 
 from ...compiler import cache as disk
-from ...compiler.metadata import Binary
+from ...compiler.metadata import Binary, Metadata
 from ...core.errors import DeviceError
 from ...core.system import driver_library
 from .. import sycl
@@ -17,15 +18,18 @@ from .native_handles import handle_of, kernel_from_handle, new_handle
 
 _UNAVAILABLE = (OSError, AttributeError, KeyError)
 _DEVICE_EXTENSIONS, _BINARY_SIZES, _BINARIES, _BUILD_LOG = 0x1030, 0x1165, 0x1166, 0x1183
-_KERNEL_PROGRAM, _MODULE_DESCRIPTION = 0x1194, 0x1B
+_KERNEL_REFERENCES, _KERNEL_PROGRAM, _MODULE_DESCRIPTION = 0x1192, 0x1194, 0x1B
 
 
 class BuildFailure(DeviceError):
     """The driver refused a module."""
 
 
-def build_kernel(binary: Binary, queue: Any) -> Any:
-    """A dpctl kernel. A GPU's driver keeps native binaries itself. For the CPU's, we do."""
+def build_kernel(binary: Binary, queue: Any, owner: object = None) -> Any:
+    """A dpctl kernel. A GPU's driver keeps native binaries itself. For the CPU's, we do.
+
+    On the CPU, its code is freed with the owner.
+    """
     name, flags, hardware = binary.metadata.name, binary.metadata.build_flags, queue.sycl_device
     opencl = hardware.backend.name == "opencl"
     message = f"the driver of {hardware.name} ({hardware.driver_version}) cannot build {name}"
@@ -34,7 +38,15 @@ def build_kernel(binary: Binary, queue: Any) -> Any:
     key = disk.digest(binary.spirv, flags, *_identity(hardware))
     if hardware.is_cpu and (native := disk.load(key)):
         with contextlib.suppress(*_UNAVAILABLE):
-            return _kernel_from_native(queue, native, name, flags)
+            return _opencl_kernel(
+                queue, _program_from_native(queue, native), binary.metadata, owner
+            )
+    if hardware.is_cpu:  # dpctl would never free the program
+        with contextlib.suppress(*_UNAVAILABLE):
+            program = _program_from_spirv(queue, binary.spirv)
+            kernel = _opencl_kernel(queue, program, binary.metadata, owner)
+            disk.store(key, _native_binary(kernel))
+            return kernel
     program = sycl.build_program(queue, binary.spirv, flags)
     # Level Zero builds a module with a symbol that it lacks, and then finds no kernel in it.
     if program is None or not program.has_sycl_kernel(name):
@@ -42,11 +54,7 @@ def build_kernel(binary: Binary, queue: Any) -> Any:
         with contextlib.suppress(*_UNAVAILABLE):
             log = (_opencl_log if opencl else _level_zero_log)(queue, binary.spirv, flags)
         raise BuildFailure(message, notes=[f"its log:\n{log.strip() or '(none)'}"])
-    kernel = program.get_sycl_kernel(name)
-    if hardware.is_cpu:
-        with contextlib.suppress(*_UNAVAILABLE):
-            disk.store(key, _native_binary(kernel))
-    return kernel
+    return program.get_sycl_kernel(name)
 
 
 @cache
@@ -83,41 +91,62 @@ def _text(ask: Callable[..., int], *subject: Any) -> str:
     return text.value.decode(errors="replace")
 
 
-def _native_binary(kernel: Any) -> bytes:
-    cl, program = _library("opencl"), c_void_p()
-    handle = handle_of(kernel)
+def _program_of(kernel: Any) -> c_void_p:
+    cl, program, handle = _library("opencl"), c_void_p(), handle_of(kernel)
     try:
         _check(cl.clGetKernelInfo(handle, _KERNEL_PROGRAM, c_size_t(8), byref(program), None))
-        size = c_size_t()  # one device's: the call fails in a context of several
-        _check(cl.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(8), byref(size), None))
-        binary = ctypes.create_string_buffer(size.value)
-        into = c_void_p(ctypes.addressof(binary))
-        _check(cl.clGetProgramInfo(program, _BINARIES, c_size_t(8), byref(into), None))
-        return binary.raw
+        return program
     finally:
         cl.clReleaseKernel(handle)
 
 
-def _kernel_from_native(queue: Any, native: bytes, name: str, flags: str) -> Any:
-    cl, context = _library("opencl"), queue.sycl_context
-    device = handle_of(queue.sycl_device)
+def _native_binary(kernel: Any) -> bytes:
+    cl, program = _library("opencl"), _program_of(kernel)
+    size = c_size_t()  # one device's: the call fails in a context of several
+    _check(cl.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(8), byref(size), None))
+    binary = ctypes.create_string_buffer(size.value)
+    into = c_void_p(ctypes.addressof(binary))
+    _check(cl.clGetProgramInfo(program, _BINARIES, c_size_t(8), byref(into), None))
+    return binary.raw
+
+
+def _program_from_native(queue: Any, native: bytes) -> c_void_p:
+    where = handle_of(queue.sycl_context), 1, byref(handle_of(queue.sycl_device))
     image = byref(c_size_t(len(native))), byref(c_char_p(native))
-    home = handle_of(context)
-    program = new_handle(cl.clCreateProgramWithBinary, home, 1, byref(device), *image, None, None)
+    return new_handle(_library("opencl").clCreateProgramWithBinary, *where, *image, None, None)
+
+
+def _program_from_spirv(queue: Any, spirv: bytes) -> c_void_p:
+    create, context = _library("opencl").clCreateProgramWithIL, handle_of(queue.sycl_context)
+    return new_handle(create, context, spirv, c_size_t(len(spirv)), None)
+
+
+def _opencl_kernel(queue: Any, program: c_void_p, metadata: Metadata, owner: object) -> Any:
+    cl, device = _library("opencl"), handle_of(queue.sycl_device)
+    name, flags, count = metadata.name, metadata.build_flags.encode(), c_uint()
     try:
-        _check(cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None))
+        _check(cl.clBuildProgram(program, 1, byref(device), flags, None, None))
         handle = new_handle(cl.clCreateKernel, program, name.encode(), None)
     except OSError:
         cl.clReleaseProgram(program)
         raise
-    # The program is never released: SYCL asks the kernel for it, and throws if it is gone.
-    return kernel_from_handle(handle, context, name)
+    # Some versions of SYCL never give back the reference that they take. A trial shows it.
+    kernel_from_handle(handle, queue.sycl_context, name)
+    _check(cl.clGetKernelInfo(handle, _KERNEL_REFERENCES, c_size_t(4), byref(count), None))
+    if owner is not None:  # not sooner: SYCL asks the kernel for its program at each launch
+        weakref.finalize(owner, _release, program, handle, 2 * count.value - 1).atexit = False
+    return kernel_from_handle(handle, queue.sycl_context, name)
+
+
+def _release(program: c_void_p, kernel: c_void_p, references: int) -> None:
+    for _ in range(references):
+        _library("opencl").clReleaseKernel(kernel)
+    _library("opencl").clReleaseProgram(program)
 
 
 def _opencl_log(queue: Any, spirv: bytes, flags: str) -> str:
     cl, device = _library("opencl"), handle_of(queue.sycl_device)
-    context = handle_of(queue.sycl_context)
-    program = new_handle(cl.clCreateProgramWithIL, context, spirv, c_size_t(len(spirv)), None)
+    program = _program_from_spirv(queue, spirv)
     try:
         cl.clBuildProgram(program, 1, byref(device), flags.encode(), None, None)
         return _text(cl.clGetProgramBuildInfo, program, device, _BUILD_LOG)

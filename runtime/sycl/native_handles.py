@@ -5,7 +5,7 @@ each function here raises OSError: kernels are then built from SPIR-V each time,
 """
 
 import ctypes
-from ctypes import PYFUNCTYPE, c_char_p, c_void_p, py_object
+from ctypes import PYFUNCTYPE, c_char_p, c_size_t, c_void_p, py_object
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from .. import sycl
 
 _TESTED = ("libsycl.so.8", "libsycl.so.9")  # of oneAPI 2025 and 2026
 _KERNEL_CONSTRUCTOR = "_ZN4sycl3_V16kernelC1EP10_cl_kernelRKNS0_7contextE"
+_OPERATOR_NEW = "_Znwm"
 
 
 @cache
@@ -45,6 +46,9 @@ def handle_of(wrapper: Any) -> c_void_p:
 def kernel_from_handle(handle: c_void_p, context: Any, name: str) -> Any:
     capsule = sycl.dpctl().program._program.__pyx_capi__["SyclKernel_Make"]
     wrap = PYFUNCTYPE(py_object, c_void_p, c_char_p)(sycl.capsule_contents(capsule)[1])
-    room = ctypes.create_string_buffer(64)  # a sycl::kernel is one shared pointer
+    room = new_handle(getattr(_libsycl(), _OPERATOR_NEW), c_size_t(16))  # one shared pointer
     getattr(_libsycl(), _KERNEL_CONSTRUCTOR)(room, handle, c_void_p(context.addressof_ref()))
-    return wrap(ctypes.addressof(room), name.encode())
+    try:
+        return wrap(room, name.encode())  # which makes a copy
+    finally:
+        _libsycl().DPCTLKernel_Delete(room)

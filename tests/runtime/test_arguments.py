@@ -329,6 +329,8 @@ def test_a_bad_grid_is_refused(device, grid):
         ({"value": 2, "num_stages": "2"}, "whole number"),
         ({"value": 2, "grf_mode": "512"}, "grf_mode"),
         ({"value": 2, "num_ctas": 2}, "num_ctas=2 is not supported"),
+        ({"value": 2, "cluster_dims": [2, 1, 1]}, "no clusters"),
+        ({"value": 2, "default_dot_input_precision": "ieee"}, "TRITON_F32_DEFAULT"),
     ],
 )
 def test_a_bad_call_is_refused(device, keywords, complaint):
@@ -346,3 +348,13 @@ def test_instances_of_one_class_may_offer_different_interfaces(device):
         assert np.asarray(array)[0] == 5
     put[1,](weakref.proxy(host), 6)  # which claims to be an instance of ndarray
     assert host[0] == 6
+
+
+def test_the_options_of_intels_back_end(device):
+    out = np.zeros(1, np.int32)
+    hints = dict.fromkeys(["loop_distribute", "code_sinking", "generate_native_code"], True)
+    put[1,](out, 3, arch=None, cluster_dims=(1, 1, 1), sanitize_overflow=False, **hints)
+    assert out[0] == 3
+    with pytest.warns(UserWarning, match="may hang"):
+        xpu.jit(put.fn)[1,](out, 5, launch_cooperative_grid=True)
+    assert out[0] == 5

@@ -1,9 +1,12 @@
+import copy
 import json
 import re
 import shutil
 import sys
 import tracemalloc
 from pathlib import Path
+from pickle import dumps, loads
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,7 +148,63 @@ def test_a_mistake_in_every_candidate_is_shown_as_it_is(device):
     with pytest.raises(xpu.CompilationError, match=r"tl.arange\(0, B\)"):
         kernel[blocks](*arrays(), 40)
     with pytest.raises(ValueError, match="'m', which is no parameter"):
-        xpu.autotune(BLOCKS, ["m"])(bump)
+        xpu.autotune(BLOCKS, [], restore_value=["m"])(bump)
+
+
+@on_interpreter
+def test_a_key_that_names_no_parameter_is_ignored(device, monkeypatch):
+    monkeypatch.setenv("XPU_AUTOTUNE", "first")
+    with pytest.warns(UserWarning, match="'m', which is no parameter"):
+        kernel = xpu.autotune(BLOCKS, ["m", "n"])(bump)
+    kernel[blocks](*arrays(), 40)
+    assert list(kernel.cache) == [(40, "int32", "int32")]
+
+
+@xpu.heuristics({"B": lambda named: 2})
+@xpu.autotune([xpu.Config({"A": 3, "T": tl.int8})], [], reset_to_zero=["out"])
+@xpu.jit
+def decorated(out, A: tl.constexpr, B: tl.constexpr, T: tl.constexpr):
+    tl.store(out, tl.load(out) + tl.full((), A * B, T) * (T is tl.int8))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda k: loads(dumps(k))])
+def test_copies_and_pickles_launch(device, duplicate):
+    out = np.ones(1, np.int32)
+    for _ in range(2):  # before and after the original has run
+        duplicate(decorated)[1,](out)
+        assert out[0] == 6
+        duplicate(decorated.fn)[1,](out, B=5)
+        assert out[0] == 15
+        decorated[1,](out)
+    x, total = arrays()
+    duplicate(xpu.autotune(BLOCKS[:1], ["n"], reset_to_zero=["total"])(bump))[blocks](x, total, 40)
+    assert total[0] == 40
+
+
+@on_interpreter
+def test_a_deep_copy_has_settings_of_its_own(device):
+    """PyTorch edits the configs of a copy like this, and builds a tuner from its pruning."""
+    twin, out = copy.deepcopy(decorated), np.ones(1, np.int32)
+    twin.fn.configs[0].__dict__["kwargs"]["A"] = 4
+    twin.fn.configs[0].__dict__.update(num_warps=2, num_consumer_groups=0)
+    assert twin[1,](out).metadata.name == "decorated" and out[0] == 8
+    assert twin.fn.best_config.all_kwargs()["num_warps"] == 2
+    decorated[1,](out)
+    assert out[0] == 6
+    pruning = {"perf_model": lambda B, **_: -B, "early_config_prune": None, "configs_top_k": 1}
+    assert xpu.autotune(BLOCKS, [], pruning)(bump).prune_configs({}) == BLOCKS[1:]
+
+
+@on_interpreter
+def test_tuning_anything_that_has_run_and_fn(device, cold_cache):
+    def run(x, total, n, **settings):
+        return bump.run(x, total, n, **settings)
+
+    wrapper = SimpleNamespace(fn=run, run=run)
+    kernel = Autotuner(wrapper, bump.arg_names, BLOCKS, ["n"], ["total"], ["x"], cache_results=True)
+    x, total = arrays()
+    kernel[blocks](x, total, 40)
+    assert total[0] == 40 and set(kernel.configs_timings) == set(BLOCKS)
 
 
 @on_interpreter

@@ -1,0 +1,69 @@
+"""Ctrl-C and crashes while a kernel runs on the CPU device, and so within this process.
+
+Python handles a signal only once the driver's call has returned, and nothing can stop a kernel.
+A thread that hears of the signal can still end the process, at no cost to a launch.
+"""
+
+import faulthandler
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from types import FrameType, FunctionType
+
+from . import submit
+from .waiting import blocking
+
+_GRACE = 2.5  # seconds; a kernel that ends within them gets the usual KeyboardInterrupt
+_STDERR = 2
+_ADVICE = "if a kernel crashed, run it with XPU_DEVICE=interpret to find the access out of bounds"
+
+
+@cache
+def watch_signals() -> None:
+    if not faulthandler.is_enabled():
+        with suppress(OSError, RuntimeError):  # a process may have no standard error
+            faulthandler.enable(_STDERR)
+    listener, speaker = socket.socketpair()
+    speaker.setblocking(False)
+    with suppress(ValueError):  # only the main thread may ask
+        if (taken := signal.set_wakeup_fd(speaker.fileno(), warn_on_full_buffer=False)) != -1:
+            signal.set_wakeup_fd(taken)  # an event loop's
+    # After a crash no Python can run safely, but faulthandler prints where each thread stands.
+    listen = FunctionType(_listen.__code__.replace(co_name=_ADVICE), globals())
+    threading.Thread(target=listen, args=(listener, speaker), name="Ctrl-C", daemon=True).start()
+
+
+def _listen(listener: socket.socket, speaker: socket.socket) -> None:
+    with listener, speaker:
+        while True:
+            if signal.SIGINT in listener.recv(64):
+                _end_if_stuck(listener)
+
+
+def _waiting_frame() -> FrameType | None:
+    """The main thread's call of the driver, if it is in one."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)  # pyright: ignore[reportPrivateUsage]
+    return frame if frame and frame.f_code in (submit.__code__, blocking.__code__) else None
+
+
+def _end_if_stuck(listener: socket.socket) -> None:
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return  # the program has its own plans
+    waiting = _waiting_frame()
+    time.sleep(_GRACE)
+    is_exiting = not threading.main_thread().is_alive()  # and waits for its last launches
+    if not (frame := _waiting_frame()) or not (frame is waiting or is_exiting):
+        return
+    if hasattr(sys, "ps1") or sys.flags.inspect:  # a session's variables would be lost
+        os.write(_STDERR, b"a kernel cannot be interrupted; Ctrl-C again ends the process\n")
+        if signal.SIGINT not in listener.recv(64) or _waiting_frame() is not frame:
+            return
+    os.write(_STDERR, b"KeyboardInterrupt: a kernel cannot be interrupted, so the process ends\n")
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stdout.flush()
+    os._exit(128 + signal.SIGINT)
