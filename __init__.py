@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from .runtime.jit import JITFunction, KernelInterface, cdiv, jit, next_power_of_2
     from .runtime.kernel import CompiledKernel, compile
     from .runtime.mx import dequantize_mx, quantize_mx
+    from .runtime.saved.loading import load_kernels
+    from .runtime.saved.saving import record_kernels, save_kernels
     from .runtime.tuning.search import AutotunerError, exhaustive_search
 
 #: The release of Triton that kernels and libraries may count on. `xpu-info` shows our own.
@@ -46,16 +48,62 @@ __version__ = "3.9.0"
 
 # fmt: off
 __all__ = [
-    "ASTSource", "AutotunerError", "CompilationError", "CompiledKernel", "Config", "Device",
-    "DeviceArray", "DeviceError", "InternalError", "InterpreterError", "JITFunction",
-    "KernelAssertionError", "KernelInterface", "LaunchError", "MockTensor", "OutOfResources",
-    "SimulationError", "TensorDescriptor", "TensorWrapper", "TritonError", "UnsupportedError",
-    "aggregate", "as_triton", "autotune",
-    "cdiv", "compile", "compiler", "constexpr_function", "dequantize_mx", "dump_launches", "empty",
-    "exhaustive_search", "get_device", "heuristics", "jit", "language", "list_devices",
-    "memory_stats", "must_use_result", "next_power_of_2", "ops", "profile", "quantize_mx",
-    "reinterpret", "runtime", "set_allocator", "set_device", "synchronize", "testing", "to_device",
-    "tools", "use_device", "zeros",
+    "ASTSource",
+    "AutotunerError",
+    "CompilationError",
+    "CompiledKernel",
+    "Config",
+    "Device",
+    "DeviceArray",
+    "DeviceError",
+    "InternalError",
+    "InterpreterError",
+    "JITFunction",
+    "KernelAssertionError",
+    "KernelInterface",
+    "LaunchError",
+    "MockTensor",
+    "OutOfResources",
+    "SimulationError",
+    "TensorDescriptor",
+    "TensorWrapper",
+    "TritonError",
+    "UnsupportedError",
+    "aggregate",
+    "as_triton",
+    "autotune",
+    "cdiv",
+    "compile",
+    "compiler",
+    "constexpr_function",
+    "dequantize_mx",
+    "dump_launches",
+    "empty",
+    "exhaustive_search",
+    "get_device",
+    "heuristics",
+    "jit",
+    "language",
+    "list_devices",
+    "load_kernels",
+    "memory_stats",
+    "must_use_result",
+    "next_power_of_2",
+    "ops",
+    "profile",
+    "quantize_mx",
+    "record_kernels",
+    "reinterpret",
+    "runtime",
+    "save_kernels",
+    "set_allocator",
+    "set_device",
+    "synchronize",
+    "testing",
+    "to_device",
+    "tools",
+    "use_device",
+    "zeros",
 ]
 # fmt: on
 
@@ -82,6 +130,8 @@ if not TYPE_CHECKING:
             ".runtime.jit": "JITFunction KernelInterface cdiv jit next_power_of_2",
             ".runtime.kernel": "CompiledKernel compile",
             ".runtime.mx": "dequantize_mx quantize_mx",
+            ".runtime.saved.loading": "load_kernels",
+            ".runtime.saved.saving": "record_kernels save_kernels",
             ".runtime.tuning.search": "AutotunerError exhaustive_search",
         },
     )

@@ -26,6 +26,7 @@ from .arguments.elements import BadArgument
 from .arguments.readers import view_of
 from .arguments.staging import on_host, read_block, write_span
 from .arguments.views import View, blocks_of
+from .devices.observers import RECORDERS, choosing
 from .devices.registry import get_device
 from .jit import JITFunction, KernelInterface
 from .tuning.search import AutotunerError, exhaustive_search
@@ -111,7 +112,8 @@ class Heuristics(_Wrapper):
         named = dict(zip(self.arg_names, args, strict=False)) | kwargs
         for name, choose in self.values.items():
             named[name] = kwargs[name] = choose(named)
-        return self.fn.run(*args, **kwargs)
+        run = choosing(self, named)(self.fn.run) if RECORDERS else self.fn.run
+        return run(*args, **kwargs)
 
 
 class Autotuner(_Wrapper):
@@ -205,7 +207,8 @@ class Autotuner(_Wrapper):
             self.pre_hook(named, reset_only=True)  # whether or not this call tuned
         if config.pre_hook:
             config.pre_hook(named | chosen)
-        return self.fn.run(*args, **chosen)
+        run = choosing(self, named, config)(self.fn.run) if RECORDERS else self.fn.run
+        return run(*args, **chosen)
 
     def warmup(self, *args: Any, grid: Any = None, **kwargs: Any) -> list[Any]:
         """Compiles every config that pruning leaves."""
@@ -329,13 +332,7 @@ class Autotuner(_Wrapper):
         return False
 
     def _reset_and_save(self, named: Arguments, reset_only: bool = False) -> None:
-        for name, view in _writable(named, self.reset_to_zero):
-            if hasattr(named[name], "zero_") and view.queue is not None:
-                # On the device, and unseen by autograd.
-                getattr(named[name], "data", named[name]).zero_()
-            else:
-                with on_host([view], [0]) as (local,):
-                    local.as_numpy().fill(0)
+        zero_arguments(named, self.reset_to_zero)
         if reset_only:
             return
         self._saved.clear()  # a post_hook of the user's leaves them here
@@ -356,6 +353,16 @@ def _timeout_from_environment() -> float | None:
         raise AutotunerError(
             f"XPU_AUTOTUNE_TIMEOUT is {given!r}, not a number of seconds"
         ) from None
+
+
+def zero_arguments(named: Arguments, names: Sequence[str]) -> None:
+    for name, view in _writable(named, names):
+        if hasattr(named[name], "zero_") and view.queue is not None:
+            # On the device, and unseen by autograd.
+            getattr(named[name], "data", named[name]).zero_()
+        else:
+            with on_host([view], [0]) as (local,):
+                local.as_numpy().fill(0)
 
 
 def _writable(named: Arguments, names: Sequence[str]) -> list[tuple[str, View]]:

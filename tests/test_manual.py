@@ -2,8 +2,10 @@
 
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +50,8 @@ def taken_for_granted():
 
 @on_cpu
 @each(page for page in PAGES if blocks(page, "python"))
-def test_the_code_runs(device, page, tmp_path):
+def test_the_code_runs(device, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     runpy.run_path(str(script), taken_for_granted())
@@ -85,3 +88,16 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"docs/[\w-]+\.md", PAGES[0].read_text(encoding="utf-8")))
     assert listed == {f"docs/{page.name}" for page in PAGES[1:]}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="its pdb stops one line earlier")
+def test_the_debugger_session_is_as_shown(tmp_path):
+    page = ROOT / "docs/debugging.md"
+    (tmp_path / "center.py").write_text(blocks(page, "python")[-1])
+    command, _, shown = blocks(page, "console")[0].removeprefix("$ ").partition("\n")
+    command = command.replace("python", shlex.quote(sys.executable))
+    typed = "".join(re.findall(prompt := r"(?<=\(Pdb\) ).*\n", shown))
+    done = subprocess.run(
+        command, shell=True, cwd=tmp_path, input=typed, capture_output=True, text=True
+    )
+    assert done.stdout.replace(f"{tmp_path}/", "") == re.sub(prompt, "", shown), done.stderr

@@ -17,7 +17,7 @@ from ...core.targets import Target
 from .. import sycl
 from ..arguments.signatures import checked_argument
 from ..arguments.views import View, aligned_bytes, views_among
-from .observers import OBSERVERS, Launch, Timing
+from .observers import OBSERVERS, RECORDERS, Launch, Timing, is_searching
 from .torch_profiler import RECORDING, profiler_module
 
 Grid = tuple[int, int, int]
@@ -117,6 +117,9 @@ class Launcher(ABC):
             if view.readonly:
                 name = self.names[position]
                 raise LaunchError(f"argument {name!r} is read-only, but {self.name} stores to it")
+        if RECORDERS and not is_searching():
+            for record in RECORDERS:
+                record(Launch(self, grid, arguments))
         if 0 in grid:
             return
         if Launcher.dump and (not observers or observers.dumps):

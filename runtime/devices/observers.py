@@ -1,8 +1,8 @@
-"""What may watch a launch: captures and profiles, in one thread."""
+"""What may watch a launch: captures and profiles in one thread, and recorders in all."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -58,6 +58,25 @@ class Observers(NamedTuple):
 
 
 OBSERVERS: ContextVar[Observers | None] = ContextVar("observers", default=None)
+
+
+class Choice(NamedTuple):
+    """A tuner or heuristic that a launch passes through, with the arguments as it has them."""
+
+    wrapper: Any
+    named: dict[str, Any]
+    config: Any
+
+
+#: Each is shown the launches of the process. While there is one, CHOICES is kept.
+RECORDERS: list[Callable[[Launch], None]] = []
+CHOICES: ContextVar[tuple[Choice, ...]] = ContextVar("choices", default=())
+
+
+@contextmanager
+def choosing(wrapper: Any, named: dict[str, Any], config: Any = None) -> Generator[None]:
+    with setting(CHOICES, (*CHOICES.get(), Choice(wrapper, named, config))):
+        yield
 
 
 @contextmanager

@@ -96,9 +96,10 @@ class _SimulatedLauncher(Launcher):
         return {address: origins[line] for address, line in lines.items()}
 
     def _locate(self, address: int) -> Sequence[Span]:
-        from ...compiler.report import user_span
+        # The fault matters more than its line, which a saved kernel lacks, as it may lack xDSL.
+        with suppress(TritonError, KeyError, ImportError):
+            from ...compiler.report import user_span
 
-        with suppress(TritonError, KeyError):  # the fault matters more than its line
             spans = self._origins[address].spans
             return spans[spans.index(span) :] if (span := user_span(spans)) else spans
         return ()
