@@ -27,6 +27,7 @@ _CASE = """            case {}:
                 [*"stepper".map("stepper".call, "stepper".iter("stepper".receive, None))]
                 if "stepper".receive(): return "stepper".receive()
 """
+_call: Callable[[Any], Any] = operator.call
 # Kinds of entries in CPython's table of locations, and the most instructions that one covers.
 _LINE_ONLY, _NO_LOCATION, _LONGEST = 13, 15, 8
 
@@ -89,7 +90,7 @@ def _raise(error: BaseException) -> None:
 class Stepper:
     """One launch. `run` is for the launching thread, and the other methods for the machine's."""
 
-    map, iter, call = map, iter, operator.call
+    map, iter, call = map, iter, operator.call  # for the frames' code
 
     def __init__(self) -> None:
         # A frame receives a line, then functions to call up to a None, then whether to return.
@@ -109,7 +110,7 @@ class Stepper:
         thread = threading.Thread(target=copy_context().run, args=[machine], daemon=True)
         thread.start()
         try:
-            list(map(operator.call, iter(self.receive, None)))
+            list[Any](map(_call, iter(self.receive, None)))
         finally:
             self._go_on.put(False)
             thread.join()

@@ -114,11 +114,10 @@ def read_kernels(path: Path) -> dict[str, Kernel]:
 
 
 def _read_kernel(stored: Json, binaries: list[Binary]) -> Kernel:
-    variants = [
-        Variant(**each | {"binaries": tuple(binaries[number] for number in each["binaries"])})
-        for each in stored["variants"]
-    ]
-    return Kernel(**stored | {"variants": variants})
+    for variant in stored["variants"]:
+        variant["binaries"] = tuple(map(binaries.__getitem__, variant["binaries"]))
+    variants = [Variant(**variant) for variant in stored["variants"]]
+    return Kernel(stored["parameters"], stored["defaults"], variants)
 
 
 def _read_binary(stored: Json) -> Binary:

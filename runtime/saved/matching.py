@@ -98,7 +98,7 @@ def _parts(name: str, stored: Json, value: Any) -> list[tuple[str, Any]]:
                 _check_type(stored["type"], value)
             return [(name, value)]
         items, fields = stored["items"], tuple(stored["fields"])
-        is_tuple = isinstance(value, tuple) and not isinstance(value, Descriptor)
+        is_tuple = issubclass(value.__class__, tuple) and value.__class__ is not Descriptor
         if not is_tuple or len(value) != len(items) or getattr(value, "_fields", fields) != fields:
             raise BadArgument(f"must be a tuple of {', '.join(fields) or len(items)}")
     return [part for n, item in enumerate(items) for part in _parts(f"{name}[{n}]", item, value[n])]
@@ -112,7 +112,7 @@ def _check_type(expected: str, value: Any) -> None:
     elif isinstance(value, int | float | np.generic) and not expected.startswith("*"):
         if isinstance(value, int | float):
             kind = bool if expected == "i1" else float if expected in FORMATS else int
-            fits = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
+            fits = kind is next(each for each in (bool, int, float) if each in type(value).__mro__)
         else:
             fits = ELEMENTS[cast(Any, value).dtype] == expected
         if not fits:
