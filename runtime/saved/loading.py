@@ -18,7 +18,7 @@ from ..arguments.readers import untraced
 from ..arguments.views import View
 from ..autotuner import zero_arguments
 from ..devices.base import Device, Launcher, check_grid
-from ..devices.registry import device_for
+from ..devices.registry import current_choice, device_for
 from ..kernel import for_user
 from .format import Kernel, Variant, read_kernels
 from .matching import checked_call, rank, read_argument, supplied
@@ -116,11 +116,11 @@ class SavedKernel:
                 raise LaunchError(f"argument {name!r} {error}") from None
             keys.append(key)
             owners += [name] * (len(views) - len(owners))
-        device = device_for(views, owners)
-        if not (found := self._matches.get(call := (device, repr(options), *named, *keys))):
+        call = current_choice(), repr(options), *named, *keys
+        if not (found := self._matches.get(call)):
             if len(self._matches) >= _MOST_CALLS:
                 self._matches.clear()
-            found = self._matches[call] = self._match(device, given, options)
+            found = self._matches[call] = self._match(device_for(views, owners), given, options)
         variant, rest, passed, launcher = found[0]
         arrays = iter(views)
         passed = [next(arrays) if value is None else value for value in passed]

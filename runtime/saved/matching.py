@@ -43,7 +43,8 @@ def read_argument(value: Any, views: list[View]) -> tuple[Any, Hashable]:
         return getattr(kind, "_make", tuple)(items), (kind, *keys)
     if view := value if isinstance(value, View) else (read := reader_for(value)) and read(value):
         views.append(view)
-        return view, (view.element, math.gcd(view.address, 1 << 31), *view.shape, *view.strides)
+        place = view.device or view.queue, math.gcd(view.address, 1 << 31)
+        return view, (view.element, *place, *view.shape, *view.strides)
     return value, (kind, str(encode(value)))
 
 
