@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from . import compiler, language, ops, runtime, testing, tools
     from .compat.imports import as_triton
     from .compiler.source import ASTSource
+    from .core import knobs
     from .core.errors import (
         CompilationError,
         DeviceError,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from .runtime.arguments.descriptors import TensorDescriptor
     from .runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
     from .runtime.arrays import DeviceArray, empty, memory_stats, set_allocator, to_device, zeros
+    from .runtime.async_compile import AsyncCompileMode, FutureKernel
     from .runtime.autotuner import Config, autotune, heuristics
     from .runtime.devices.base import Device
     from .runtime.devices.observers import profile
@@ -48,62 +50,16 @@ __version__ = "3.9.0"
 
 # fmt: off
 __all__ = [
-    "ASTSource",
-    "AutotunerError",
-    "CompilationError",
-    "CompiledKernel",
-    "Config",
-    "Device",
-    "DeviceArray",
-    "DeviceError",
-    "InternalError",
-    "InterpreterError",
-    "JITFunction",
-    "KernelAssertionError",
-    "KernelInterface",
-    "LaunchError",
-    "MockTensor",
-    "OutOfResources",
-    "SimulationError",
-    "TensorDescriptor",
-    "TensorWrapper",
-    "TritonError",
-    "UnsupportedError",
-    "aggregate",
-    "as_triton",
-    "autotune",
-    "cdiv",
-    "compile",
-    "compiler",
-    "constexpr_function",
-    "dequantize_mx",
-    "dump_launches",
-    "empty",
-    "exhaustive_search",
-    "get_device",
-    "heuristics",
-    "jit",
-    "language",
-    "list_devices",
-    "load_kernels",
-    "memory_stats",
-    "must_use_result",
-    "next_power_of_2",
-    "ops",
-    "profile",
-    "quantize_mx",
-    "record_kernels",
-    "reinterpret",
-    "runtime",
-    "save_kernels",
-    "set_allocator",
-    "set_device",
-    "synchronize",
-    "testing",
-    "to_device",
-    "tools",
-    "use_device",
-    "zeros",
+    "ASTSource", "AsyncCompileMode", "AutotunerError", "CompilationError", "CompiledKernel",
+    "Config", "Device", "DeviceArray", "DeviceError", "FutureKernel", "InternalError",
+    "InterpreterError", "JITFunction", "KernelAssertionError", "KernelInterface", "LaunchError",
+    "MockTensor", "OutOfResources", "SimulationError", "TensorDescriptor", "TensorWrapper",
+    "TritonError", "UnsupportedError", "aggregate", "as_triton", "autotune", "cdiv", "compile",
+    "compiler", "constexpr_function", "dequantize_mx", "dump_launches", "empty",
+    "exhaustive_search", "get_device", "heuristics", "jit", "knobs", "language", "list_devices",
+    "load_kernels", "memory_stats", "must_use_result", "next_power_of_2", "ops", "profile",
+    "quantize_mx", "record_kernels", "reinterpret", "runtime", "save_kernels", "set_allocator",
+    "set_device", "synchronize", "testing", "to_device", "tools", "use_device", "zeros",
 ]
 # fmt: on
 
@@ -117,6 +73,8 @@ if not TYPE_CHECKING:
             ".core.errors": "CompilationError DeviceError InternalError InterpreterError "
             "KernelAssertionError LaunchError OutOfResources SimulationError TritonError "
             "UnsupportedError",
+            ".core.knobs": ".",
+            ".runtime.async_compile": "AsyncCompileMode FutureKernel",
             ".language": ". aggregate constexpr_function must_use_result",
             ".runtime.arrays": "DeviceArray empty memory_stats set_allocator to_device zeros",
             ".runtime.autotuner": "Config autotune heuristics",

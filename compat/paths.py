@@ -6,12 +6,14 @@ from typing import Any
 from .. import language
 from ..compiler.cache import compiler_digest
 from ..compiler.source import ASTSource, IRSource
-from ..core import errors
+from ..core import errors, knobs
 from ..runtime.arguments.descriptors import TensorDescriptor
 from ..runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
+from ..runtime.async_compile import AsyncCompileMode, FutureKernel
 from ..runtime.autotuner import Config
 from ..runtime.backends import BaseBackend, GPUTarget, make_backend
 from ..runtime.driver import Backend, Driver, backends
+from ..runtime.hooks import JitFunctionInfo, serialize_specialization_data
 from ..runtime.kernel import CompiledKernel, compile
 from ..runtime.tuning.search import AutotunerError
 from . import gluon, ragged
@@ -57,11 +59,16 @@ MODULES: dict[str, dict[str, Any]] = {
         "CompileTimeAssertionFailure": errors.CompilationError,
         "UnsupportedLanguageConstruct": errors.UnsupportedError,
     },
+    "knobs": {name: getattr(knobs, name) for name in knobs.__all__},
     "runtime": {},
+    "runtime._async_compile": _named(AsyncCompileMode, FutureKernel),
     "runtime.autotuner": {**_FAILURES, **_named(Config)},
     "runtime.cache": {"triton_key": compiler_digest},
     "runtime.errors": {**_FAILURES, **_named(errors.TritonError)},
-    "runtime.jit": _named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
+    "runtime.jit": {
+        **_named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
+        **_named(JitFunctionInfo, serialize_specialization_data),
+    },
     "tools": {},
     "tools.tensor_descriptor": _named(TensorDescriptor),
     "tools.ragged_tma": {name: getattr(ragged, name) for name in ragged.__all__},

@@ -4,16 +4,20 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from ..core import knobs
 from ..core.collecting import not_collecting
-from ..core.errors import CompilationError
 from ..core.options import Options
 from ..core.targets import Target
+from ..language.watch import Watch
 from . import cache
 from .metadata import Binary
-from .source import Source
+from .source import ASTSource, Source
+from .tracing import TracedSource
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
+
+    from ..language.frontend.debugging import Interpreted
 
 #: Held while compiling, so that threads that want the same kernel make it once.
 COMPILING = threading.RLock()
@@ -23,8 +27,11 @@ class Compilation:
     def __init__(
         self, source: Source, target: Target, options: Options, emulated: bool = False
     ) -> None:
-        self.source, self.options, self.emulated = source, options, emulated
-        self._hash = source.hash()
+        self.options, self.emulated = options, emulated
+        self._fixed = TracedSource(source) if isinstance(source, ASTSource) else source
+        self.source: Source = (
+            self._fixed.original if isinstance(self._fixed, TracedSource) else source
+        )
         self.retarget(target)
 
     def retarget(self, target: Target) -> None:
@@ -34,15 +41,26 @@ class Compilation:
 
     def unchanged_source(self) -> Source:
         """For what is made late, which would otherwise describe another kernel."""
-        if self.source.hash() != self._hash:
-            message = "a global or a constant that the kernel reads has changed since its launch"
-            raise CompilationError(message, notes=["launch or compile it again"])
-        return self.source
+        return self._fixed
 
-    def make_module(self, debug: bool = False) -> "ModuleOp":
-        """A new module of `tt`. `debug` keeps the asserts whatever the options say."""
-        options = self.options
-        return self.unchanged_source().make_module(debug or options.debug, options.num_warps)
+    @property
+    def watch(self) -> Watch:
+        """Over what a kernel function read, once it has a hash or a module."""
+        return (isinstance(self._fixed, TracedSource) and self._fixed.watch) or Watch()
+
+    def source_hash(self) -> str:
+        with COMPILING, not_collecting():
+            return self._fixed.hash(self.options.debug, self.options.num_warps)
+
+    def make_module(self) -> "ModuleOp":
+        """A new module of `tt`."""
+        return self._fixed.make_module(self.options.debug, self.options.num_warps)
+
+    def for_interpreter(self, interpreted: "Interpreted") -> "ModuleOp":
+        """It keeps the asserts, whatever the options say."""
+        if isinstance(self._fixed, TracedSource):
+            return self._fixed.for_interpreter(self.options.num_warps, interpreted)
+        return self._fixed.make_module(True, self.options.num_warps)
 
     @property
     def binary(self) -> Binary:
@@ -55,10 +73,11 @@ class Compilation:
     def key(self) -> str:
         """Differs between any two compilations that give different binaries."""
         choices = repr((self.target.spec, self.options, self.emulated))
-        return cache.digest(cache.compiler_digest(), self._hash, choices)
+        return cache.digest(cache.compiler_digest(), self.source_hash(), choices)
 
     def _load_or_make(self) -> Binary:
-        if stored := cache.load(key := self.key):
+        key = self.key
+        if not knobs.compilation.always_compile and (stored := cache.load(key)):
             return Binary.from_bytes(stored)
         with not_collecting():
             from .driver import make_binary

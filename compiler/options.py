@@ -1,12 +1,12 @@
 """From the keywords of a launch, or of `compile()`, to checked options."""
 
 import operator
-import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from ..core import knobs
 from ..core.errors import LaunchError, UnsupportedError
 from ..core.options import Options
 
@@ -45,11 +45,6 @@ OWN_OPTIONS = tuple(field.name for field in fields(Options))
 OPTION_NAMES = frozenset({*OWN_OPTIONS, *_IGNORED, *_ONLY_VALUE, _COOPERATIVE})
 
 
-def switch(variable: str) -> bool:
-    """Whether an environment variable is set to yes."""
-    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
-
-
 def parse_options(given: Mapping[str, Any] | Options | None) -> Options:
     if isinstance(given, Options):
         return given
@@ -75,8 +70,8 @@ def parse_options(given: Mapping[str, Any] | Options | None) -> Options:
         num_warps=warps,
         num_stages=_count("num_stages", chosen.get("num_stages", usual.num_stages)),
         grf_mode=_GRF_MODES[mode],
-        debug=bool(chosen.get("debug")) or switch("TRITON_DEBUG"),
-        enable_fp_fusion=bool(chosen.get("enable_fp_fusion", usual.enable_fp_fusion)),
+        debug=bool(chosen.get("debug")) or knobs.runtime.debug,
+        enable_fp_fusion=bool(chosen.get("enable_fp_fusion", knobs.language.default_fp_fusion)),
     )
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from ..core.errors import CompilationError
 from ..core.options import Options
-from ..language.kernel import KernelFunction, fingerprint
+from ..language.kernel import KernelFunction
 from .cache import digest
+from .tracing import TracedSource
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -18,7 +19,7 @@ ArgumentPath = tuple[int, ...]  # an argument's position, then its place in each
 
 
 class Source(Protocol):
-    def hash(self) -> str:
+    def hash(self, debug: bool = False, num_warps: int = Options.num_warps) -> str:
         """Differs between any two sources that give different modules."""
         ...
 
@@ -69,10 +70,8 @@ class ASTSource:
             )
         return cast(ArgumentPath, path)
 
-    def hash(self) -> str:
-        constants = tuple((path, self.constants[path]) for path in sorted(self.constants))
-        types, hints = tuple(self.signature.values()), sorted(self.attrs.items())
-        return digest(self.fn.cache_key, fingerprint((types, constants)), repr(hints))
+    def hash(self, debug: bool = False, num_warps: int = Options.num_warps) -> str:
+        return TracedSource(self).hash(debug, num_warps)
 
     def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from ..language.frontend import build_module
@@ -92,7 +91,7 @@ class IRSource:
 
         return IRSource(read_text(path), os.fspath(path))
 
-    def hash(self) -> str:
+    def hash(self, debug: bool = False, num_warps: int = Options.num_warps) -> str:
         return self._key or digest(self.name, self.text)
 
     def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:

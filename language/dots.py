@@ -11,10 +11,10 @@ from ..core.dtypes import dtype
 from ..core.formats import SCALED_FORMATS
 from . import ir
 from .context import needs, one_of
+from .reads import setting
 from .shapes import reshape, zeros
 from .tensors import Shape, cast, checked_dtype, describe, emit, static, tensor, to_tensor
 
-PRECISION_VARIABLE = "TRITON_F32_DEFAULT"
 _PRECISIONS = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
 #: For each format of `dot_scaled`, the dtype that holds it. Integers of that width do too.
 _CONTAINERS = {"e2m1": dtypes.uint8} | {
@@ -47,7 +47,7 @@ def _accumulator(acc: Any, shape: Shape, element: dtype) -> tensor:
 def _precision(input_precision: Any, allow_tf32: Any) -> str:
     if input_precision is None:
         usual = "tf32" if allow_tf32 is None or static(allow_tf32) else "ieee"
-        input_precision = os.environ.get(PRECISION_VARIABLE) or usual
+        input_precision = setting(os.getenv, "TRITON_F32_DEFAULT") or usual
     elif allow_tf32 is not None:
         raise needs("either `input_precision` or `allow_tf32`", "got both")
     return one_of(str(input_precision).lower(), _PRECISIONS, "input_precision")

@@ -1,4 +1,4 @@
-"""A @jit function before any launch: its parameters, its source, and what it depends on."""
+"""A @jit function before any launch: its parameters, its source, and the names that it sees."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import ast
 import hashlib
 import inspect
 import re
-import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from types import MethodType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..core.dtypes import SCALARS, dtype
 from ..core.errors import CompilationError, Span
+from .constants import constexpr, plain
 from .context import ACTIVE
-from .dependencies import Dependencies, Tracked, captured, fingerprint
+from .dependencies import MISSING, Inlined, is_plain
+from .source_text import SourceText, file_lines, text_of
+from .watch import Watch
 
-__all__ = ["KernelFunction", "KernelParam", "fingerprint"]
-
+_FOR_KERNELS = (constexpr, dtype, Inlined, FunctionType, ModuleType)
 _TYPE_NAMES = {"bool": "i1", "float": "fp32", "double": "fp64", "half": "fp16"} | {
     name: scalar.mangle()
     for short, scalar in SCALARS.items()
@@ -66,13 +67,12 @@ class KernelParam:
         return self.annotation if re.sub(r"^\*k?", "", self.annotation) in SCALARS else ""
 
 
-class KernelFunction(Tracked):
+class KernelFunction(Inlined):
     """Called from a kernel, it is inlined. `noinline` is accepted and changes nothing."""
 
     def __init__(
         self,
         fn: Callable[..., Any],
-        *,
         version: Any = None,
         do_not_specialize: Iterable[int | str] | None = None,
         do_not_specialize_on_alignment: Iterable[int | str] | None = None,
@@ -89,21 +89,17 @@ class KernelFunction(Tracked):
         self.__module__, self.__doc__ = fn.__module__, fn.__doc__
         self.__globals__: dict[str, Any] = self._function.__globals__
         self.version, self.debug, self.noinline = version, debug, noinline
-        self.repr: Callable[[Any], str] = repr or (lambda _: fn.__name__)
+        self._repr = repr
+        self.repr: Callable[[Any], str] = repr or self._own_name
         self.launch_metadata = launch_metadata
         self.do_not_specialize = list(do_not_specialize or ())
         self.do_not_specialize_on_alignment = list(do_not_specialize_on_alignment or ())
 
         self.file_name: str = self._function.__code__.co_filename
-        try:
-            lines, start = inspect.findsource(self._function)
-        except OSError:
-            note = "define it in a file or a notebook, not at a prompt or through exec"
-            raise CompilationError(f"the source of `{fn.__name__}` is lost", notes=[note]) from None
-        self.starting_line_number = start + 1
-        self._file_lines = lines
+        self._file_lines = file_lines(self._function)
+        self.hash = None  # Triton's programs clear this after an edit, which is noticed anyway
 
-        self.signature = inspect.signature(fn)
+        self.signature = self.__signature__ = inspect.signature(fn)
         self.arg_names = list(self.signature.parameters)
         self.params = [
             KernelParam(
@@ -117,81 +113,112 @@ class KernelFunction(Tracked):
             for num, (name, given) in enumerate(self.signature.parameters.items())
         ]
         self.constexprs = [param.num for param in self.params if param.is_constexpr]
-        self._keyed: tuple[str, Dependencies] | None = None
-        self._changed = False
 
     def is_gluon(self) -> bool:
         return False
 
+    def _own_name(self, specialization: Any) -> str:
+        return self.__name__
+
+    @property
+    def names_itself(self) -> bool:
+        """Whether `repr` is a function of the program's."""
+        return self.repr != self._own_name
+
     # ---- Source ----
 
     @cached_property
-    def raw_src(self) -> list[str]:
-        """The lines as the file has them, decorators included."""
-        return inspect.getblock(self._file_lines[self.starting_line_number - 1 :])
+    def text(self) -> SourceText:
+        """What is compiled. Assigning to `raw_src` or to the line numbers does not change it."""
+        return text_of(self._function, self._file_lines)
 
-    @cached_property
-    def tree(self) -> ast.FunctionDef:
-        """Its lines count from 2, and its columns are those of the file."""
-        text = "".join(self.raw_src)
-        try:
-            node = ast.parse(("if 1:\n" if text[0].isspace() else "\n") + text).body[0]
-        except (SyntaxError, IndexError):
-            node = None
-        node = node.body[0] if isinstance(node, ast.If) else node
-        if not isinstance(node, ast.FunctionDef):
-            note = "a kernel is a plain `def`; if its file has changed, import it again"
-            raise CompilationError(f"cannot read the source of `{self.__name__}`", notes=[note])
-        return node
+    def record(self, dependencies: Watch) -> None:
+        """Has a watch notice a new text."""
+        _ = self.text
+        dependencies.name(vars(self), "text")
 
     @property
     def src(self) -> str:
-        return textwrap.dedent("".join(self.raw_src[self.tree.lineno - 2 :]))
+        return self.text.from_def
 
     def _unsafe_update_src(self, new_src: str) -> None:
-        vars(self).pop("tree", None)
-        self.raw_src = new_src.splitlines(keepends=True)
-        self._keyed, self._changed = None, True
+        old: SourceText | None = vars(self).get("text")
+        first_line = old.first_line if old else self._function.__code__.co_firstlineno
+        text = SourceText(self.__name__, self.file_name, first_line, (*new_src.splitlines(True),))
+        text.check_parameters(self.signature)
+        self.text = text
+        vars(self).pop("raw_src", None)
+
+    _src = property(src.fget, _unsafe_update_src)
+
+    @cached_property
+    def raw_src(self) -> list[str]:
+        return list(self.text.lines)
+
+    @cached_property
+    def starting_line_number(self) -> int:
+        return self.text.first_line
+
+    @cached_property
+    def def_file_line_number(self) -> int:
+        return self.span(self.tree).line
+
+    @cached_property
+    def def_file_col_number(self) -> int:
+        return self.span(self.tree).column
+
+    @property
+    def tree(self) -> ast.FunctionDef:
+        return self.text.tree
+
+    def parse(self) -> ast.Module:
+        return ast.parse(self.src)
 
     def span(self, node: Any) -> Span:
-        text = self.raw_src[int(node.lineno) - 2]
-        encoded = text.encode()  # the tree's columns count bytes
-        end = node.end_col_offset if node.end_lineno == node.lineno else None
-        column = len(encoded[: node.col_offset].decode()) + 1
-        length = len(encoded[node.col_offset : end].decode().rstrip())
-        return Span(
-            self.file_name, self.starting_line_number + node.lineno - 2, column, length, text
-        )
+        return self.text.span(node)
 
-    # ---- What the compiled code depends on ----
+    # ---- The names that it sees ----
+
+    def cell(self, name: str) -> CellType | None:
+        free = self._function.__code__.co_freevars
+        return self._function.__closure__[free.index(name)] if name in free else None
 
     def captured(self, name: str) -> Any:
-        return captured(self._function, name)
+        """The value of a name that is not its own, or MISSING."""
+        if (cell := self.cell(name)) is not None:
+            try:
+                return cell.cell_contents
+            except ValueError:
+                return MISSING
+        code, value = self._function.__code__, self.__globals__.get(name, MISSING)
+        # Until a local is assigned it shows a global of its name, if that is meant for kernels.
+        is_local = name in code.co_varnames or name in code.co_cellvars
+        return value if not is_local or isinstance(value, _FOR_KERNELS) else MISSING
 
-    def record(self, dependencies: Dependencies) -> None:
-        dependencies.note(f"{self.file_name}:{self.starting_line_number}", *self.raw_src)
-        dependencies.read_by(self._function)
-        dependencies.add(self.repr)
+    def get_capture_scope(self) -> dict[str, Any]:
+        cells = {name: self.captured(name) for name in self._function.__code__.co_freevars}
+        return self.__globals__ | cells if cells else self.__globals__
 
     @property
     def cache_key(self) -> str:
-        """Covers the source and its place, the functions it calls and the globals that all read."""
-        self._drop_stale_key()
-        if self._keyed is None:
-            dependencies = Dependencies()
-            text = dependencies.describe(self)
-            self._keyed = hashlib.sha256(text.encode()).hexdigest(), dependencies
-        return self._keyed[0]
+        """For libraries' own caches: covers the source, and the kernels and constants it names."""
+        kernels: list[KernelFunction] = [self]
+        words: list[Any] = []
+        for kernel in kernels:  # which grows
+            words += kernel.text.first_line, kernel.src
+            for node in ast.walk(kernel.tree):
+                value = plain(kernel._named_by(node))
+                if isinstance(value, KernelFunction) and value not in kernels:
+                    kernels.append(value)
+                elif is_plain(value) and not callable(value):
+                    words.append(value)
+        return hashlib.sha256(str(words).encode()).hexdigest()
 
-    def globals_changed(self) -> bool:
-        """Whether a key that was given out has gone stale since this was last asked."""
-        self._drop_stale_key()
-        changed, self._changed = self._changed, False
-        return changed
-
-    def _drop_stale_key(self) -> None:
-        if self._keyed is not None and self._keyed[1].changed():
-            self._keyed, self._changed = None, True
+    def _named_by(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Attribute):
+            owner = self._named_by(node.value)
+            return getattr(owner, node.attr, MISSING) if isinstance(owner, ModuleType) else MISSING
+        return self.captured(node.id) if isinstance(node, ast.Name) else MISSING
 
     # ---- Calls from kernels ----
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from .reads import setting
+
 
 def _no_device() -> None:
     return None
@@ -12,9 +14,13 @@ def _no_device() -> None:
 device_target: Callable[[], Any] = _no_device
 
 
+def _ask_the_runtime() -> Any:
+    return device_target()
+
+
 def current_target() -> Any:
     """The `backend`, `arch` and `warp_size` of the current device."""
-    return device_target()
+    return setting(_ask_the_runtime)
 
 
 def is_xpu() -> bool:

@@ -19,7 +19,7 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 
 from ..compiler import cache as disk
-from ..compiler.options import switch
+from ..core import knobs
 from ..core.errors import CompilationError, DeviceError, LaunchError, OutOfResources
 from . import testing
 from .arguments.elements import BadArgument
@@ -240,7 +240,7 @@ class Autotuner(_Wrapper):
                 search = partial(self._search, key, configs, args, kwargs)
                 if len(configs) == 1 or os.environ.get("XPU_AUTOTUNE") == "first":
                     self.cache[key] = configs[0]
-                elif self.cache_results or switch("TRITON_CACHE_AUTOTUNING"):
+                elif self.cache_results or knobs.autotuning.cache:
                     self.check_disk_cache(key, configs, search)
                 else:
                     search()
@@ -274,7 +274,7 @@ class Autotuner(_Wrapper):
         self.configs_timings = {config: [math.inf] * 3 for config in configs}
         self.configs_timings |= {each.config: [each.seconds * 1e3] * 3 for each in found.successes}
         self.pre_hook((self.nargs or {}) | _merged(kwargs, best), reset_only=True)
-        if switch("TRITON_PRINT_AUTOTUNING"):
+        if knobs.autotuning.print:
             print(f"tuned {name} for {key} in {self.bench_time:.2f} s; the best config is {best}")
 
     def _try(self, args: Sequence[Any], kwargs: Arguments, config: Config) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import Any, overload
 
@@ -10,18 +10,28 @@ import numpy as np
 
 from ..compiler.compilation import COMPILING
 from ..compiler.options import OPTION_NAMES, parse_options
+from ..compiler.source import ASTSource
+from ..core import knobs
 from ..core.errors import LaunchError, TritonError
+from ..core.options import Options
 from ..language import target_info
 from ..language.kernel import KernelFunction
+from . import driver
 from .arguments.binder import Binder, Key
 from .arguments.elements import BadArgument, element_named
 from .arguments.readers import MockTensor, untraced
+from .async_compile import active_mode
+from .backends import make_backend
 from .devices.base import Launcher, check_grid
 from .devices.registry import current_choice, device_for
-from .driver import active
+from .hooks import call_jit_hook, read_specialization_data
 from .kernel import CompiledKernel, for_user
+from .kernel import compile as compile_source
 
-target_info.device_target = active.get_current_target
+#: Kept in memory for one kernel. An older one is loaded from disk again when it is needed.
+_MOST_SPECIALIZATIONS = 4096
+
+target_info.device_target = driver.active.get_current_target
 
 
 class KernelInterface:
@@ -57,12 +67,65 @@ def _kernel_in_file(path: str, module: str, name: str) -> Any:
     return found
 
 
+class _Specialized(CompiledKernel):
+    """With what a warm launch needs of it."""
+
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__(launcher.compilation)
+        self.launcher, self.is_stale = launcher, launcher.compilation.watch.changed
+
+
+class _Settings:
+    """Counts the changes of knobs that set options. Kernels from before one are not used."""
+
+    changes = 0
+
+    @classmethod
+    def note_change(cls) -> None:
+        cls.changes += 1
+
+
+knobs.LISTENERS["TRITON_DEBUG"] = knobs.LISTENERS["TRITON_DEFAULT_FP_FUSION"] = (
+    _Settings.note_change
+)
+
+
+class _DeviceCaches(dict[Any, Any]):
+    """For each device: the compiled kernels, a scratch dictionary, target, back end and binder."""
+
+    def __init__(self, compiled: dict[Any, Any], binder: Callable[..., Any]) -> None:
+        self._compiled, self._binder = compiled, binder
+
+    def __missing__(self, device: Any) -> Any:
+        target = driver.active.get_current_target()
+        return self.setdefault(
+            device, (self._compiled, {}, target, make_backend(target), self._binder)
+        )
+
+    def clear(self) -> None:
+        super().clear()
+        self._compiled.clear()
+
+
+def compute_cache_key(kernel_key_cache: Any, specialization: Sequence[Key], options: Any) -> Any:
+    """The key under which a launch finds its kernel in `device_caches`."""
+    return (
+        current_choice(),
+        _Settings.changes,
+        repr(options) if options else "",
+        tuple(specialization),
+    )
+
+
 class JITFunction(KernelFunction, KernelInterface):
-    def __init__(self, fn: Callable[..., Any], **settings: Any) -> None:
-        super().__init__(fn, **settings)
+    ASTSource, compile = ASTSource, staticmethod(compile_source)
+
+    @wraps(KernelFunction.__init__)  # libraries read the names of the settings there
+    def __init__(self, fn: Callable[..., Any], *given: Any, **settings: Any) -> None:
+        super().__init__(fn, *given, **settings)
         self.used_global_vals: dict[Any, Any] = {}  # Triton's record, which PyTorch clears
         self.pre_run_hooks: list[Callable[..., None]] = []
-        self._launchers: dict[tuple[Any, ...], tuple[Launcher, CompiledKernel]] = {}
+        self._compiled: dict[Any, _Specialized] = {}
 
     def __reduce__(self) -> Any:
         """Pickled by name and never copied, like a plain function.
@@ -80,7 +143,18 @@ class JITFunction(KernelFunction, KernelInterface):
     def _binder(self) -> Binder:
         return Binder(self)
 
-    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> CompiledKernel:
+    @cached_property
+    def device_caches(self) -> _DeviceCaches:
+        caches = _DeviceCaches(self._compiled, self._bind)
+        _ = caches[driver.active.get_current_device()]
+        return caches
+
+    def globals_changed(self) -> bool:
+        """Whether anything has changed that a compiled specialization read."""
+        return any(compiled.is_stale() for compiled in [*self._compiled.values()])
+
+    def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
+        """Gives the CompiledKernel, or None if `jit_cache_hook` has refused to compile it."""
         try:
             for hook in self.pre_run_hooks:
                 hook(*args, **kwargs)
@@ -90,9 +164,9 @@ class JITFunction(KernelFunction, KernelInterface):
                 values, options = binder.values_of(*args, **kwargs)
             except TypeError as error:
                 raise LaunchError(str(error)) from None
-            if self.globals_changed():
-                self._launchers.clear()
             if warmup:
+                if mode := active_mode.get():
+                    return mode.submit(partial(self.run, *args, grid=grid, warmup=True, **kwargs))
                 values = self._with_mocks(values)
             else:
                 if callable(grid):
@@ -102,10 +176,14 @@ class JITFunction(KernelFunction, KernelInterface):
                 keys = binder.keys_of(values, passed)
             except BadArgument as error:
                 raise binder.blame(values, error) from None
-            entry = self._launchers.get(
-                key := (current_choice(), repr(options) if options else "", keys)
-            )
-            launcher, compiled = entry or self._specialize(key, values, keys, passed, options)
+            key = current_choice(), _Settings.changes, repr(options) if options else "", keys
+            compiled = self._compiled.get(key)
+            if compiled is None or compiled.is_stale():
+                with COMPILING:
+                    compiled = self._specialize(key, values, passed, options, warmup)
+                if compiled is None:
+                    return None
+            launcher = compiled.launcher
             if warmup:
                 launcher.prepare()
             else:
@@ -120,14 +198,7 @@ class JITFunction(KernelFunction, KernelInterface):
             for param, value in zip(self.params, values, strict=True)
         )
 
-    def _specialize(
-        self,
-        key: tuple[Any, ...],
-        values: Sequence[Any],
-        keys: Sequence[Key],
-        passed: Sequence[Any],
-        given: Mapping[str, Any],
-    ) -> tuple[Launcher, CompiledKernel]:
+    def _options(self, values: Sequence[Any], given: Mapping[str, Any]) -> Options:
         if unknown := sorted(given.keys() - OPTION_NAMES):
             message = f"{self.fn.__name__} has no parameter {unknown[0]!r}, nor is that an option"
             raise LaunchError(message, notes=[f"its parameters are {', '.join(self.arg_names)}"])
@@ -138,14 +209,63 @@ class JITFunction(KernelFunction, KernelInterface):
             if param.is_constexpr and param.name in ("num_warps", "num_stages")
         }
         options = parse_options({**as_options, **given})
-        options = replace(options, debug=options.debug or bool(self.debug))
-        found = self._binder.specialize(values, keys)
+        return replace(options, debug=options.debug or bool(self.debug))
+
+    def _specialize(
+        self,
+        key: tuple[Any, ...],
+        values: Sequence[Any],
+        passed: Sequence[Any],
+        given: Mapping[str, Any],
+        warmup: bool,
+    ) -> _Specialized | None:
+        old = self._compiled.get(key)
+        if old and not old.is_stale():  # another thread was first
+            return old
+        options, found = self._options(values, given), self._binder.specialize(values, key[-1])
         device = device_for(passed, found.names)
-        _ = self.cache_key  # from here on, the globals that it covers are watched
         compilation = device.compile(found.source, options)
-        with COMPILING:
-            entry = device.launcher(compilation, found.names), CompiledKernel(compilation)
-            return self._launchers.setdefault(key, entry)
+        if old and not device.interprets and old.hash == compilation.key:
+            old.is_stale = compilation.watch.changed  # what has changed makes no difference
+            return old
+        about = found.source, options, driver.active.get_current_device(), warmup
+        if call_jit_hook(knobs.runtime.jit_cache_hook, *about):
+            return None
+        (launcher := device.launcher(compilation, found.names)).translate()
+        if len(self._compiled) >= _MOST_SPECIALIZATIONS:
+            del self._compiled[next(iter(self._compiled))]
+        compiled = self._compiled[key] = _Specialized(launcher)
+        if "device_caches" in vars(self):
+            _ = self.device_caches[about[2]]
+        if knobs.runtime.jit_post_compile_hook:
+            launcher.prepare()
+            call_jit_hook(knobs.runtime.jit_post_compile_hook, *about)
+        return compiled
+
+    # ---- The steps of a launch, for libraries that compile ahead of it ----
+
+    def _bind(self, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], list[Key], dict[str, Any]]:
+        values, options = self._binder.values_of(*args, **kwargs)
+        keys = self._binder.keys_of(values := self._with_mocks(values), [])
+        return dict(zip(self.arg_names, values, strict=True)), list(keys), options
+
+    def _pack_args(
+        self,
+        backend: Any,
+        kwargs: Any,
+        bound_args: Mapping[str, Any],
+        specialization: Sequence[Key],
+        options: Mapping[str, Any],
+    ) -> tuple[Options, Any, Any, Any]:
+        source = self._binder.specialize(values := [*bound_args.values()], specialization).source
+        return self._options(values, options), source.signature, source.constants, source.attrs
+
+    def preload(self, specialization_data: str) -> CompiledKernel:
+        """Compiles what a hook was told of, so that its first launch finds it on disk."""
+        name, *rest, options = read_specialization_data(specialization_data)
+        if name != f"{self.__module__}.{self.__qualname__}":
+            raise LaunchError(f"the specialization is of {name}, not of {self.__qualname__}")
+        return compile_source(ASTSource(self, *rest), options=options)
 
 
 @overload

@@ -8,7 +8,6 @@ import ast
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,10 +24,11 @@ from ...interpreter.frames import STEPPER, SourceFunction, Stepper
 from ...interpreter.printing import as_array, formatted
 from ..aggregates import fields_of, is_aggregate, with_fields
 from ..constants import retuple
-from ..context import builder, callee, unsupported
+from ..context import builder, callee, translation, unsupported
 from ..dependencies import MISSING
 from ..descriptors import tensor_descriptor
 from ..kernel import KernelFunction
+from ..reads import setting
 from ..tensors import is_block_pointer, tensor
 from .scopes import LoopCarried, Unavailable, lookup
 from .statements import Function
@@ -46,12 +46,9 @@ class Interpreted:
     has_breakpoint: bool = False
 
 
-INTERPRETED: ContextVar[Interpreted | None] = ContextVar("interpreted", default=None)
-
-
-def function_type() -> type[Function]:
-    """What translates each function of the module that is being built."""
-    if (interpreted := INTERPRETED.get()) is None:
+def function_type(interpreted: Interpreted | None) -> type[Function]:
+    """What translates each function of a module."""
+    if interpreted is None:
         return Function
     return _SteppedFunction if interpreted.stepping else _InterpretedFunction
 
@@ -61,11 +58,11 @@ def enters_debugger(function: Any) -> bool:
 
 
 def add_breakpoint(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-    if interpreted := INTERPRETED.get():
+    if interpreted := translation().interpreted:
         interpreted.has_breakpoint = True
         if interpreted.stepping:
             _report(Stepper.call_from_frame, function, *args, **kwargs)
-    elif function is not breakpoint or os.environ.get("PYTHONBREAKPOINT") != "0":
+    elif function is not breakpoint or setting(os.getenv, "PYTHONBREAKPOINT") != "0":
         note = "set TRITON_INTERPRET=1, or launch within use_device('interpret')"
         raise unsupported(f"{callee()}() stops a kernel only on the interpreter", note)
 
@@ -193,7 +190,7 @@ class _InterpretedFunction(Function):
 @lru_cache(maxsize=64)
 def _source_of(kernel: KernelFunction, tree: ast.FunctionDef) -> SourceFunction:
     lines = {kernel.span(node).line for node in ast.walk(tree) if isinstance(node, ast.stmt)}
-    place = kernel.file_name, kernel.starting_line_number, tuple(sorted(lines))
+    place = kernel.text.file, kernel.text.first_line, tuple(sorted(lines))
     return SourceFunction(kernel.__name__, *place, kernel.__globals__)
 
 

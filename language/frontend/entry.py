@@ -14,8 +14,9 @@ from ..constants import plain, retuple
 from ..context import error, suggest
 from ..descriptors import host_descriptor
 from ..kernel import KernelFunction
+from ..reads import Reads
 from ..tensors import describe, ir_type, tensor
-from .debugging import function_type
+from .debugging import Interpreted, function_type
 from .translation import Translation
 
 Path = tuple[int, ...]
@@ -28,13 +29,17 @@ def build_module(
     attrs: Mapping[Any, Any] | None = None,
     debug: bool = False,
     num_warps: int = Options.num_warps,
+    reads: Reads | None = None,
+    interpreted: Interpreted | None = None,
 ) -> ModuleOp:
     """One public function, with all calls inlined.
 
     Keys are parameters' names or positions, or paths of positions into tuples. Beside
     `tt.divisibility`, the attributes of a descriptor may fix its `tt.padding` as "zero" or "nan".
     """
-    translation = Translation(function_type(), debug or bool(kernel.debug), num_warps)
+    debug = debug or bool(kernel.debug)
+    translation = Translation(function_type(interpreted), debug, num_warps, reads or Reads(kernel))
+    translation.interpreted = interpreted
     with translation.running(), translation.entering(kernel) as function:
         parameters = _Parameters(translation, kernel, constexprs or {}, attrs or {})
         types = parameters.by_path(signature)
@@ -60,12 +65,16 @@ def _symbol(
     constants: Mapping[Path, Any],
 ) -> str:
     """The kernel's own name, or what the `repr` of its @jit makes of this specialization."""
+    if not kernel.names_itself:
+        return kernel.__name__
     names = {(param.num,): param.name for param in kernel.params}
     specialization = SimpleNamespace(
         constants={name: plain(constants[at]) for at, name in names.items() if at in constants},
         signature={name: types.get(at, "constexpr") for at, name in names.items()},
     )
-    name = translation.call(kernel.repr, [specialization], name="`repr`")
+    name = translation.call(
+        translation.reads.attribute(kernel, "repr"), [specialization], name="`repr`"
+    )
     if not isinstance(name, str) or not name.isidentifier():
         raise error(f"`repr` must give an identifier, but gave {describe(name)}")
     return name

@@ -249,7 +249,9 @@ class Evaluator:
         if isinstance(value, Unavailable):
             raise error(f"`{name}` {value.message}", value.note)
         if value is MISSING:
-            value = plain(self.translation.objects.adopt(self.kernel.captured(name)))
+            value = plain(
+                self.translation.objects.adopt(self.translation.reads.name(self.kernel, name))
+            )
         if value is MISSING and (value := _BUILTINS.get(name, MISSING)) is MISSING:
             names = [each for scope in (*self.scopes, self.kernel.__globals__) for each in scope]
             raise error(f"`{name}` is not defined", *suggest(name, names))
@@ -258,7 +260,7 @@ class Evaluator:
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner, name = self.evaluate(node.value), node.attr
         self.translation.callee = f"`.{name}`"
-        if (value := getattr(owner, name, MISSING)) is not MISSING:
+        if (value := self.translation.reads.attribute(owner, name)) is not MISSING:
             if isinstance(owner, ModuleType | type) or isinstance(value, MethodType):
                 self.translation.objects.adopt(getattr(value, "__func__", value))
             return plain(value)

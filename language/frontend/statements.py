@@ -172,7 +172,8 @@ class Function(Evaluator):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         annotation = node.annotation
         if "constexpr" in ast.unparse(annotation) or (
-            isinstance(annotation, ast.Name) and self.kernel.captured(annotation.id) is constexpr
+            isinstance(annotation, ast.Name)
+            and self.translation.reads.name(self.kernel, annotation.id) is constexpr
         ):
             if node.value:
                 self.bind(node.target, _at_compile_time(self.evaluate(node.value)))

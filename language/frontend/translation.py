@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
+from traceback import walk_tb
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +17,17 @@ from ...dialects.builder import Builder, OpT
 from ..constants import plain
 from ..context import ACTIVE, error, suggest, unsupported
 from ..kernel import KernelFunction
+from ..reads import Reads
 from ..tensors import describe, tensor
 from .debugging import add_breakpoint, enters_debugger
 from .mutations import Objects
 
 if TYPE_CHECKING:
+    from .debugging import Interpreted
     from .statements import Function
 
 _LANGUAGE = __name__.partition(".frontend")[0]
+_CALLERS = (__name__, Reads.__module__)
 _SHOWN_CALLS = 8
 
 
@@ -48,8 +52,12 @@ class _LocatingBuilder(Builder):
 
 
 class Translation:
-    def __init__(self, function_type: type[Function], debug: bool, num_warps: int) -> None:
+    def __init__(
+        self, function_type: type[Function], debug: bool, num_warps: int, reads: Reads
+    ) -> None:
         self._function_type, self.debug, self.num_warps = function_type, debug, num_warps
+        self.reads = reads
+        self.interpreted: Interpreted | None = None  # set if the module is for the interpreter
         self.functions: list[Function] = []  # the kernel, then each call that is being inlined
         self.builder: Builder = _LocatingBuilder(Block(), self.functions)
         self.callee = "the kernel"
@@ -67,7 +75,8 @@ class Translation:
         """Lets builtins find this translation, and gives any error the place where it stopped."""
         token = ACTIVE.set(self)
         try:
-            yield
+            with self.reads.recording():
+                yield
         except RecursionError:
             raise self._located(error("the kernel nests calls or branches too deeply")) from None
         except TritonError as failure:
@@ -99,6 +108,7 @@ class Translation:
                 f"the kernel makes more than {limits.MAX_RECURSIVE_CALLS} recursive calls",
                 "every call is inlined; `range` keeps a loop rolled",
             )
+        self.reads.entered(kernel)
         function = self._function_type(self, kernel, self.functions[-1] if self.functions else None)
         self.functions.append(function)
         if kernel.is_gluon():
@@ -173,13 +183,17 @@ class Translation:
         parameters: Sequence[str] | None = None,
     ) -> Any:
         try:
-            return function(*args, **kwargs)
+            if parameters is not None:  # it only binds them
+                return function(*args, **kwargs)
+            return self.reads.call(function, args, kwargs)
         except (TritonError, RecursionError):
             raise
         except Exception as failure:
             # An exception from inside a builtin is our fault. Any other is the kernel's.
-            inside = failure.__traceback__ and failure.__traceback__.tb_next
-            module = inside.tb_frame.f_globals.get("__name__", "") if inside else ""
+            modules = (
+                frame.f_globals.get("__name__", "") for frame, _ in walk_tb(failure.__traceback__)
+            )
+            module = next((name for name in modules if name not in _CALLERS), "")
             theirs = isinstance(failure, ArithmeticError) or module.endswith(".constants")
             if module.startswith(_LANGUAGE) and not theirs:
                 raise InternalError(f"{self.callee} failed: {failure!r}") from failure

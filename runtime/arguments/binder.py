@@ -19,7 +19,8 @@ from ...compiler.source import ArgumentPath, ASTSource
 from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.constants import constexpr
-from ...language.kernel import KernelFunction, fingerprint
+from ...language.dependencies import fingerprint
+from ...language.kernel import KernelFunction
 from .addresses import is_pointer, pointer_view
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar, element_named
@@ -47,13 +48,11 @@ def _constant(value: Any, mode: Mode, passed: list[Any]) -> Key:
     return CONSTANT, value if type(value) is int else identity(value)
 
 
-def identity(value: Any, describe: Callable[[Any], str] = fingerprint) -> Hashable:
+def identity(value: Any, describe: Callable[[Any], Hashable] = fingerprint) -> Hashable:
     """Equality will not do: 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
     cls = cast(Any, type(value))
-    if cls in (str, dtype) or value is None:
+    if cls in (str, dtype) or value is None or issubclass(cls, KernelFunction):
         return value
-    if isinstance(value, KernelFunction):
-        return (value.cache_key,)
     return (repr(value) if cls in (bool, float) else describe(value),)
 
 
@@ -221,6 +220,8 @@ def _matcher(kernel: KernelFunction) -> Callable[..., Any]:
     signature = inspect.Signature([*bare, inspect.Parameter(rest, inspect.Parameter.VAR_KEYWORD)])
     values = "".join(f"{name}, " for name in kernel.arg_names)
     bind = eval(f"lambda {str(signature)[1:-1]}: (({values}), {rest})")  # identifiers only
-    bind.__defaults__, bind.__kwdefaults__ = kernel.fn.__defaults__, kernel.fn.__kwdefaults__
-    bind.__qualname__ = kernel.fn.__name__
+    optional = [p for p in given if p.default is not empty]
+    bind.__defaults__ = tuple(p.default for p in optional if p.kind is not p.KEYWORD_ONLY)
+    bind.__kwdefaults__ = {p.name: p.default for p in optional if p.kind is p.KEYWORD_ONLY}
+    bind.__qualname__ = kernel.__name__
     return bind

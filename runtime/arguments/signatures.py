@@ -7,7 +7,7 @@ from ...compiler.metadata import Parameter
 from ...compiler.source import ArgumentPath, ASTSource
 from ...core.dtypes import dtype
 from ...core.errors import LaunchError
-from ...language.kernel import fingerprint
+from ...language.dependencies import fingerprint
 from .addresses import is_pointer, pointer_view, view_at
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar
@@ -98,7 +98,7 @@ def quick_check(
 def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:
     element, multiple = parameter.type.removeprefix("*"), parameter.divisibility
     with argument_named(name):
-        if element != parameter.type and type(value) is int:
+        if element != parameter.type and type(value) is int and value:  # never a null pointer
             value = view_at(value, "i64" if element[0] == "*" else element)
         elif element != parameter.type and is_pointer(value):
             value = pointer_view(value)

@@ -12,11 +12,13 @@ from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
 from ...compiler.source import Source
 from ...core.errors import LaunchError
+from ...core.knobs import runtime as _HOOKS
 from ...core.options import Options
 from ...core.targets import Target
 from .. import sycl
 from ..arguments.signatures import checked_argument
 from ..arguments.views import View, aligned_bytes, views_among
+from ..hooks import LaunchMetadata
 from .observers import OBSERVERS, RECORDERS, Launch, Timing, is_searching
 from .torch_profiler import RECORDING, profiler_module
 
@@ -98,13 +100,24 @@ class Launcher(ABC):
             module = self.compilation.make_module()
             return print_module(module, debug_info=True)
 
+    def translate(self) -> None:
+        """From here on, what a kernel function read is watched."""
+        self.compilation.source_hash()
+
     def prepare(self) -> None:
         with COMPILING:
             if not self._prepared:
+                self._tell(_HOOKS.kernel_load_start_hook)
                 self.name, self.parameters = self._load()
                 self.written = [i for i, given in enumerate(self.parameters) if given.written]
                 self.names = self.names or [f"arg{i}" for i in range(len(self.parameters))]
                 self._prepared = True
+                self._tell(_HOOKS.kernel_load_end_hook)
+
+    def _tell(self, hook: Any) -> None:
+        if hook and getattr(hook, "calls", True):
+            name = self.name or getattr(self.compilation.source, "name", "")
+            hook(None, None, name, {}, self.compilation.key)
 
     def launch(self, grid: Grid, arguments: Sequence[Any]) -> None:
         if (observers := OBSERVERS.get()) and observers.captured is not None:
@@ -124,12 +137,18 @@ class Launcher(ABC):
             return
         if Launcher.dump and (not observers or observers.dumps):
             Launcher.dump(Launch(self, grid, arguments))
+        if hooked := _HOOKS.watches_launches:
+            hooked = LaunchMetadata(self, grid, arguments)
+            if _HOOKS.launch_enter_hook:
+                _HOOKS.launch_enter_hook(hooked)
         if observers and observers.profiles:
             timing = self._measure(grid, arguments)
             for recorded in observers.profiles:
                 recorded.launches.append(timing)
         else:
             self._run(grid, arguments, getattr(profiler_module(), RECORDING, False))
+        if hooked and _HOOKS.launch_exit_hook:
+            _HOOKS.launch_exit_hook(hooked)
 
     def launch_checked(
         self, grid: Sequence[int], values: Sequence[Any], names: Sequence[str]

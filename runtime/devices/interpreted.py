@@ -14,7 +14,7 @@ from ...core.targets import find_target
 from ..arguments.staging import on_host
 from ..arguments.views import View
 from .base import Device, Grid, Launcher
-from .observers import is_searching, setting
+from .observers import is_searching
 from .torch_profiler import profiler_range
 
 if TYPE_CHECKING:
@@ -41,10 +41,14 @@ class _InterpretedLauncher(Launcher):
 
     def _build(self, stepping: bool) -> tuple["ModuleOp", bool]:
         """The module, and whether it has a breakpoint."""
-        from ...language.frontend.debugging import INTERPRETED, Interpreted
+        from ...language.frontend.debugging import Interpreted
 
-        with COMPILING, setting(INTERPRETED, Interpreted(stepping)) as found:
-            return self.compilation.make_module(debug=True), found.has_breakpoint
+        with COMPILING:
+            module = self.compilation.for_interpreter(found := Interpreted(stepping))
+        return module, found.has_breakpoint
+
+    def translate(self) -> None:
+        _ = self._built
 
     @cached_property
     def _built(self) -> tuple["ModuleOp", bool]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from ...compiler.options import switch
+from ...core import knobs
 from ...core.errors import DeviceError, LaunchError, UnsupportedError
 from ...core.targets import TARGETS, find_target
 from ...core.toolchain import find_tool
@@ -173,7 +173,7 @@ def _choose(name: str | Device) -> Choice:
 def _first_choice() -> Choice:
     with _opening:
         if _Process.choice is None:
-            asked = "interpret" if switch("TRITON_INTERPRET") else os.environ.get("XPU_DEVICE")
+            asked = "interpret" if knobs.runtime.interpret else os.environ.get("XPU_DEVICE")
             _Process.choice = _choose(asked) if asked else Choice(_default_device(), "any")
         return _Process.choice
 
@@ -199,6 +199,9 @@ def _default_device() -> Device:
 def set_device(name: str | Device | None) -> None:
     """Chooses the device for the whole process. None goes back to XPU_DEVICE, or the default."""
     _Process.choice = None if name is None else _choose(name)
+
+
+knobs.LISTENERS["TRITON_INTERPRET"] = lambda: set_device(None)
 
 
 @contextmanager

@@ -37,8 +37,8 @@ class SlicedSource:
 
     whole: Source
 
-    def hash(self) -> str:
-        return digest("sliced", self.whole.hash())
+    def hash(self, debug: bool = False, num_warps: int = Options.num_warps) -> str:
+        return digest("sliced", self.whole.hash(debug, num_warps))
 
     def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, i32

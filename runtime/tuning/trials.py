@@ -99,7 +99,7 @@ def _job(launches: Sequence[Launch], snapshot: FileSnapshot | None = None) -> Jo
     for launch in launches:
         launcher = launch.launcher
         of = launcher.compilation
-        source = IRSource(launcher.ir_text, key=of.source.hash())
+        source = IRSource(launcher.ir_text, key=of.source_hash())
         steps.append(Step(launcher.device.name, source, of.options, launch.grid, launcher.names))
     return Job(steps, snapshot, str(cache.folder().absolute()))
 

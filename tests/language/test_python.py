@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
-from xdsl_xpu.language.kernel import fingerprint
 
 on_the_interpreter = pytest.mark.devices("interpret")
 
@@ -481,25 +480,3 @@ def test_tritons_rarer_spellings(device):
 
     kernel[(1,)](out := np.zeros(3, np.int32), 3)
     np.testing.assert_array_equal(out, [-4, -3, 1])
-
-
-class Proxy:
-    __slots__ = ("unset",)
-
-    def __getattr__(self, name):
-        return Proxy()
-
-
-def test_the_key_ends_on_any_object_and_leaves_pytest_out():
-    proxy, chain = Proxy(), (last := [1])
-    for _ in range(5000):
-        chain = [chain]
-
-    @triton.jit
-    def kernel(n):
-        assert n > 0, (proxy, chain)
-
-    before = kernel.cache_key
-    last[0] = 2
-    assert kernel.cache_key != before
-    assert "_pytest" not in fingerprint(kernel)

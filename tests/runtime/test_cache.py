@@ -114,7 +114,7 @@ def test_eight_threads_compile_once(device, compiles):
 def test_eight_processes_share_a_cold_cache_and_the_next_loads_no_pass(device, tmp_path):
     for process in [start_python(tmp_path, PUT, XPU_DEVICE=device) for _ in range(8)]:
         assert finish(process)[0].startswith("2.0")
-    assert len(cache.entries()) == 2  # the SPIR-V and the driver's binary
+    assert len(cache.entries()) == 3  # the front end's reads, the SPIR-V and the driver's binary
     assert python(tmp_path, PUT, XPU_DEVICE=device) == ("2.0 False\n", "")
 
 

@@ -4,9 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from launch_kit import add, fresh, put, python
-
 import xdsl_xpu as xpu
+from launch_kit import add, fresh, put, python
 from xdsl_xpu.runtime.backends import GPUTarget, make_backend
 
 
