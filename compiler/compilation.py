@@ -29,9 +29,7 @@ class Compilation:
     ) -> None:
         self.options, self.emulated = options, emulated
         self._fixed = TracedSource(source) if isinstance(source, ASTSource) else source
-        self.source: Source = (
-            self._fixed.original if isinstance(self._fixed, TracedSource) else source
-        )
+        self.source: Source = getattr(source, "original", source)  # as the program gave it
         self.retarget(target)
 
     def retarget(self, target: Target) -> None:

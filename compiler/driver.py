@@ -66,5 +66,6 @@ def make_binary(
         prints=prints,
         status_buffer=failures is not None,
         failures=failures or (),
+        assumes_disjoint=bool(settings.setting(module, settings.ASSUMES_DISJOINT)),
     )
     return Binary(spirv, metadata)

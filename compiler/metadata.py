@@ -30,6 +30,8 @@ class Metadata(NamedTuple):
     #: index in `failures` plus one there, then its x, y and z.
     status_buffer: bool = False
     failures: tuple[Failure, ...] = ()
+    #: Whether it is right only if no array that it writes overlaps another argument.
+    assumes_disjoint: bool = False
 
     def failure_in(self, status: Iterable[int] | None) -> KernelAssertionError | None:
         """The assertion that a launch's status buffer records."""

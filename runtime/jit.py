@@ -74,6 +74,10 @@ class _Specialized(CompiledKernel):
         super().__init__(launcher.compilation)
         self.launcher, self.is_stale = launcher, launcher.compilation.watch.changed
 
+    @cached_property
+    def overlapping(self) -> CompiledKernel:
+        return CompiledKernel(self.launcher.overlapping.compilation)
+
 
 class _Settings:
     """Counts the changes of knobs that set options. Kernels from before one are not used."""
@@ -184,13 +188,10 @@ class JITFunction(KernelFunction, KernelInterface):
                 if compiled is None:
                     return None
             launcher = compiled.launcher
-            if warmup:
-                launcher.prepare()
-            else:
-                launcher.launch(grid, passed)
+            chosen = launcher.for_arguments(passed) if warmup else launcher.launch(grid, passed)
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
-        return compiled
+        return compiled if chosen is launcher else compiled.overlapping
 
     def _with_mocks(self, values: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(

@@ -14,7 +14,14 @@ from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
-from ...dialects.module import SHARED, set_setting, target_of
+from ...dialects.module import (
+    ASSUMES_DISJOINT,
+    MAY_OVERLAP,
+    SHARED,
+    set_setting,
+    setting,
+    target_of,
+)
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor, pointee_of
 from ..analysis.underlying_objects import underlying_objects
@@ -74,9 +81,10 @@ class OrderAccesses(LayoutPass):
                 _barrier_beside(inner)
             if isinstance(inner, tt.AtomicOp) and inner.acquires:
                 _barrier_beside(inner, after=True)
-        objects = cache(underlying_objects)
+        objects, may_overlap = cache(underlying_objects), setting(op, MAY_OVERLAP)
 
-        def conflict(first: MemoryOp, second: MemoryOp) -> bool:
+        def conflict(first: MemoryOp, second: MemoryOp) -> bool | None:
+            """None if they conflict only where two parameters overlap."""
             if Effect.WRITE not in effects_of(first) | effects_of(second) or first is second:
                 return False
             if all(isinstance(x, tt.AtomicOp) and x.sem == "relaxed" for x in (first, second)):
@@ -89,19 +97,23 @@ class OrderAccesses(LayoutPass):
             ):
                 return False  # each element stays with one lane
             one, other = objects(pointer), objects(second.pointer)
-            if one is None or other is None or one & other:
+            if may_overlap or one is None or other is None or one & other:
                 return True
-            # Two parameters may be one array, as in a product that is made in place.
-            return _is_shared_operand(first) and pointee_of(pointer) == pointee_of(second.pointer)
+            # A product may be made in place even by a binary that is launched without us.
+            if _is_shared_operand(first) and pointee_of(pointer) == pointee_of(second.pointer):
+                return True
+            return None
 
         def step(inner: Operation, pending: frozenset[MemoryOp]) -> frozenset[MemoryOp]:
             if isinstance(inner, tt.BarrierOp):
                 return frozenset()
             if not isinstance(inner, MemoryOp):
                 return pending
-            if any(conflict(earlier, inner) for earlier in pending):
+            if True in (found := {conflict(earlier, inner) for earlier in pending}):
                 _barrier_beside(inner)
                 return frozenset([inner])
+            if None in found:
+                set_setting(op, ASSUMES_DISJOINT, 1)
             return pending | {inner}
 
         _dataflow(op, frozenset[MemoryOp](), step)

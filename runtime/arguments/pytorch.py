@@ -42,6 +42,12 @@ class _TensorView(View):
         def strides(self):
             return [step * SIZES[self.element] for step in self.owner.stride()]
 
+        @property
+        def span(self):  # a GPU's launch compares these
+            if (tensor := self.owner).is_contiguous():
+                return self.address, self.address + tensor.nbytes
+            return View.span.func(self)
+
 
 def tensor_reader(torch: Any, cls: Any) -> Callable[[Any], View]:
     """For one class of tensors. Each launch calls it, so it looks closer only if it has cause."""

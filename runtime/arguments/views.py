@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -41,7 +42,7 @@ class View:
         """A simulated GPU's memory is the host's, and counts as a device's all the same."""
         return self.queue is not None or (self.device is not None and self.device.target.is_gpu)
 
-    @property
+    @cached_property
     def span(self) -> tuple[int, int]:
         """The lowest address, and the first one past the array."""
         if 0 in self.shape:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
+from ...compiler.overlap import OverlappingSource
 from ...compiler.source import Source
 from ...core.errors import LaunchError
 from ...core.knobs import runtime as _HOOKS
@@ -90,6 +91,7 @@ class Launcher(ABC):
         self.parameters: Sequence[Parameter] = ()
         self.written: Sequence[int] = ()
         self._prepared = False
+        self._disjoint: Sequence[tuple[int, int]] = ()  # the arguments that must not overlap
 
     @cached_property
     def ir_text(self) -> str:
@@ -111,6 +113,9 @@ class Launcher(ABC):
                 self.name, self.parameters = self._load()
                 self.written = [i for i, given in enumerate(self.parameters) if given.written]
                 self.names = self.names or [f"arg{i}" for i in range(len(self.parameters))]
+                if self.device.target.is_gpu and self.compilation.binary.metadata.assumes_disjoint:
+                    arrays = [i for i, given in enumerate(self.parameters) if given.type[0] == "*"]
+                    self._disjoint = [(w, i) for w in self.written for i in arrays if i != w]
                 self._prepared = True
                 self._tell(_HOOKS.kernel_load_end_hook)
 
@@ -119,12 +124,32 @@ class Launcher(ABC):
             name = self.name or getattr(self.compilation.source, "name", "")
             hook(None, None, name, {}, self.compilation.key)
 
-    def launch(self, grid: Grid, arguments: Sequence[Any]) -> None:
-        if (observers := OBSERVERS.get()) and observers.captured is not None:
-            observers.captured.append(Launch(self, grid, arguments))
-            return
+    @cached_property
+    def overlapping(self) -> Launcher:
+        """The same kernel, with the barriers that overlapping arguments need."""
+        of = self.compilation
+        compilation = self.device.compile(OverlappingSource(of.unchanged_source()), of.options)
+        return self.device.launcher(compilation, self.names)
+
+    def for_arguments(self, arguments: Sequence[Any]) -> Launcher:
+        """The prepared launcher that is right for them."""
         if not self._prepared:
             self.prepare()
+        for written, other in self._disjoint:
+            (start, stop), (low, high) = arguments[written].span, arguments[other].span
+            if low < stop and start < high:
+                return self.overlapping.for_arguments(arguments)
+        return self
+
+    def launch(self, grid: Grid, arguments: Sequence[Any]) -> Launcher:
+        """Gives the launcher that ran."""
+        if (observers := OBSERVERS.get()) and observers.captured is not None:
+            observers.captured.append(Launch(self, grid, arguments))
+            return self
+        if not self._prepared:
+            self.prepare()
+        if self._disjoint and (chosen := self.for_arguments(arguments)) is not self:
+            return chosen.launch(grid, arguments)
         for position in self.written:
             view: View = arguments[position]
             if view.readonly:
@@ -134,7 +159,7 @@ class Launcher(ABC):
             for record in RECORDERS:
                 record(Launch(self, grid, arguments))
         if 0 in grid:
-            return
+            return self
         if Launcher.dump and (not observers or observers.dumps):
             Launcher.dump(Launch(self, grid, arguments))
         if hooked := _HOOKS.watches_launches:
@@ -149,6 +174,7 @@ class Launcher(ABC):
             self._run(grid, arguments, getattr(profiler_module(), RECORDING, False))
         if hooked and _HOOKS.launch_exit_hook:
             _HOOKS.launch_exit_hook(hooked)
+        return self
 
     def launch_checked(
         self, grid: Sequence[int], values: Sequence[Any], names: Sequence[str]
