@@ -8,10 +8,12 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import Any, Self
 
+# fmt: off
 __all__ = [
-    *("HookChain", "amd", "autotuning", "build", "cache", "compilation", "env", "intel"),
-    *("language", "nvidia", "proton", "refresh_knobs", "runtime"),
+    "HookChain", "amd", "autotuning", "build", "cache", "compilation", "env", "intel", "language",
+    "nvidia", "proton", "refresh_knobs", "runtime",
 ]
+# fmt: on
 
 #: Assigning this gives a knob back to the environment that the process started with.
 env = object()

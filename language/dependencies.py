@@ -81,10 +81,11 @@ def is_plain(value: Any) -> bool:
 
 def fields_of(instance: Any) -> dict[str, Any]:
     """Its attributes and its slots, read without running any code of its class."""
-    cls = cast(type, type(instance))
+    cls = cast(Any, type(instance))
     found = dict(object.__getattribute__(instance, "__dict__")) if cls.__dictoffset__ else {}
-    for base in cls.__mro__ if hasattr(cls, "__slots__") else ():
-        for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+    bases: Any = cls.__mro__ if hasattr(cls, "__slots__") else ()
+    for members in (base.__dict__ for base in bases if base.__dict__.get("__slots__")):
+        for name, slot in members.items():
             if isinstance(slot, MemberDescriptorType):
                 with suppress(AttributeError):
                     found[name] = slot.__get__(instance)
@@ -96,13 +97,14 @@ def held_by(value: Any) -> list[Any]:
     if type(value) is FunctionType:
         shared = value.__globals__, value.__builtins__
         return [x for x in gc.get_referents(value) if x is not shared[0] and x is not shared[1]]
-    keys = [*dict.keys(cast(Any, value))] if issubclass(type(value), dict) else []  # pyright: ignore[reportUnknownArgumentType, reportUnknownMemberType, reportUnknownVariableType]
+    cls = cast(Any, type(value))
+    keys: list[Any] = [*cast(Any, dict).keys(value)] if issubclass(cls, dict) else []
     return [*keys, *gc.get_referents(value)]
 
 
 def elements_of(value: Any) -> Any:
     """What an array or a buffer holds, which the garbage collector does not see. Else None."""
-    if issubclass(cls := cast(type, type(value)), np.ndarray):
+    if issubclass(cls := cast(Any, type(value)), np.ndarray):
         return str(value.dtype), value.shape, value.tobytes()
     if issubclass(cls, bytearray):
         return bytes(value)
@@ -111,7 +113,7 @@ def elements_of(value: Any) -> Any:
 
 def is_library_instance(value: Any) -> bool:
     """One of these leads to others without end: a logger to every other logger."""
-    cls = cast(type, type(value))
+    cls = cast(Any, type(value))
     return (
         bool(cls.__flags__ & _HEAP_TYPE) and not issubclass(cls, tuple | dict) and is_library(cls)
     )
@@ -129,11 +131,11 @@ def fingerprint(value: Any) -> tuple[Any, ...]:
     numbers: dict[int, int] = {}
     waiting = [(value, False)]
     for each, in_library in waiting:  # which grows
-        cls = cast(type, type(each))
+        cls = cast(Any, type(each))
         if cls in SCALARS:
             words.append(each if cls is int or cls is str else (repr(each),))
-        elif cls is tuple:
-            words.append((len(each),))
+        elif tuple in cls.__mro__ and not cls.__dictoffset__:
+            words.append((id(cls), len(each)))
             waiting += [(part, in_library) for part in each]
         elif cls is BuiltinFunctionType and not isinstance(each.__self__, ModuleType | None):
             words.append((cls, each.__name__))

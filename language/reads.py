@@ -32,7 +32,7 @@ _RECORDING: ContextVar[Reads | None] = ContextVar("reads", default=None)
 _PURE = frozenset(
     id(function)
     for function in (
-        *(getattr(operator, name) for name in operator.__all__ if name != "call"),
+        *(getattr(operator, name) for name in dir(operator) if name[0] != "_" and name != "call"),
         *(bool, int, float, str, tuple, list, range, zip, enumerate, reversed, sorted, type),
         *(len, abs, min, max, sum, all, any, pow, round, divmod, isinstance, hasattr, getattr),
     )
@@ -122,8 +122,9 @@ class Reads:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """Gives MISSING if there is none."""
-        if is_plain(owner) or (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())):  # pyright: ignore[reportUnknownArgumentType]
-            return getattr(owner, name, MISSING)  # pyright: ignore[reportUnknownArgumentType]
+        cls = cast(Any, type(owner))
+        if is_plain(owner) or (tuple in cls.__mro__ and name in getattr(cls, "_fields", ())):
+            return getattr(owner, name, MISSING)
         with self._calling():
             value = getattr(owner, name, MISSING)
         if not self._is_new(owner, name, value):
@@ -213,14 +214,14 @@ class Reads:
 
     def _describe(self, value: Any, outside: bool = False) -> str:
         """All that the front end may take from a value without another recorded read."""
-        cls = cast(type, type(value))
+        cls = cast(Any, type(value))
         if value is MISSING:
             return "?"
         if cls in SCALARS or issubclass(cls, np.generic | dtype | PropagateNan):
             return f"{cls.__name__} {value!r}"
         if issubclass(cls, constexpr):
             if outside:
-                self.watch.name(vars(value), "value")
+                self.watch.name(value.__dict__, "value")
             return self._describe(value.value, outside)
         if issubclass(cls, tuple | list):
             if outside and issubclass(cls, list):
@@ -265,7 +266,7 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, obj: Any) -> int | None:
         if (number := self.numbers.get(id(obj))) is not None:
             return number
-        cls = cast(type, type(obj))
+        cls = cast(Any, type(obj))
         is_named = cls in (type, FunctionType, BuiltinFunctionType) or cls is type(PropagateNan)
         if cls in SCALARS or is_named or cls is dict or isinstance(obj, _BY_VALUE):
             return None

@@ -47,7 +47,10 @@ class Watch:
         for namespace, name, value in self._names.values():
             if namespace.get(name, MISSING) is not value:
                 return True
-        return bool(self._checks) and any(check() for check in self._checks.values())
+        for check in self._checks.values():  # noqa: SIM110 (any() would slow each launch)
+            if check():
+                return True
+        return False
 
     def name(self, namespace: dict[str, Any], name: str) -> Any:
         """Also one that is missing, which a notebook's next cell may define."""
@@ -76,7 +79,7 @@ class Watch:
         holders: list[Any] = []
         waiting, self._roots = [(root, False) for root in self._roots], []
         for value, in_library in waiting:  # which grows
-            cls = cast(type, type(value))
+            cls = cast(Any, type(value))
             if cls in SCALARS or cls is CodeType or id(value) in seen:
                 continue
             if (is_its := is_library_instance(value)) and in_library:
@@ -95,7 +98,7 @@ class Watch:
 
     def _parts(self, value: Any, holders: list[Any]) -> list[Any]:
         """Watches one object, and gives those that it leads to."""
-        cls = cast(type, type(value))
+        cls = cast(Any, type(value))
         if issubclass(cls, Inlined) or (cls not in (constexpr, tuple) and is_plain(value)):
             return []
         if cls is BuiltinFunctionType and isinstance(value.__self__, ModuleType):
@@ -104,7 +107,7 @@ class Watch:
             if is_library(value):
                 self._environment()
                 return []
-            return [self.name(vars(value), name) for name in _own_names(value)]
+            return [self.name(value.__dict__, name) for name in _own_names(value)]
         if issubclass(cls, type) and is_library(value):
             return []
         if (elements := elements_of(value)) is not None:
@@ -116,12 +119,12 @@ class Watch:
         if cls is FunctionType and is_library(value):
             if not value.__globals__["__name__"].startswith(PACKAGE):
                 self._environment()
-            return [*(value.__closure__ or ()), *vars(value).values()]
+            return [*(value.__closure__ or ()), *value.__dict__.values()]
         if cls is FunctionType:
             read = [*self._read_by(value)]
-        elif is_library_instance(value) and cls is not constexpr:
+        elif is_library_instance(value) and not cls.__module__.startswith(f"{PACKAGE}.language"):
             self._environment()
-        if cls is not tuple and cls.__flags__ & _HOLDS_OBJECTS:
+        if cls is not tuple and cast(Any, cls).__flags__ & _HOLDS_OBJECTS:
             holders.append(value)
         return [*held_by(value), *read]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, partial, update_wrapper
 from pathlib import Path
 from typing import Any, overload
 
@@ -124,12 +124,13 @@ def compute_cache_key(kernel_key_cache: Any, specialization: Sequence[Key], opti
 class JITFunction(KernelFunction, KernelInterface):
     ASTSource, compile = ASTSource, staticmethod(compile_source)
 
-    @wraps(KernelFunction.__init__)  # libraries read the names of the settings there
     def __init__(self, fn: Callable[..., Any], *given: Any, **settings: Any) -> None:
         super().__init__(fn, *given, **settings)
         self.used_global_vals: dict[Any, Any] = {}  # Triton's record, which PyTorch clears
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._compiled: dict[Any, _Specialized] = {}
+
+    update_wrapper(__init__, KernelFunction.__init__)  # libraries read the settings' names there
 
     def __reduce__(self) -> Any:
         """Pickled by name and never copied, like a plain function.
