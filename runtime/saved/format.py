@@ -20,7 +20,7 @@ FORMAT, VERSION = "xdsl-xpu kernels", 1
 #: The fields of Metadata that are stored. One that a launch must heed needs a new VERSION.
 METADATA = (
     *("name", "target", "num_warps", "num_stages", "threads_per_warp", "shared", "build_flags"),
-    *("parameters", "prints", "status_buffer", "failures"),
+    *("parameters", "prints", "status_buffer", "failures", "assumes_disjoint"),
 )
 _BUILD_FLAGS = re.compile(r"(-(cl|ze)-[\w-]+( |$))*")  # none of these names a file
 _SPIRV_MAGIC = bytes.fromhex("03022307")
@@ -39,7 +39,9 @@ class Variant:
     chosen: dict[str, Json]  # by parameter: its `value`, and `when` that is right
     tuned_for: dict[str, Json]  # the tuner's key
     zeroed: list[str]
-    binaries: tuple[Binary, ...]  # for the targets
+    binaries: tuple[
+        Binary, ...
+    ]  # for each target, and for overlapping arrays if those need another
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
+from ...compiler.cache import digest
 from ...compiler.compilation import Compilation
 from ...compiler.metadata import Binary
 from ...compiler.options import OPTION_NAMES, parse_options
@@ -29,7 +31,8 @@ _SHOWN_REASONS = 8
 
 class _Precompiled(Compilation):
     def __init__(self, binary: Binary) -> None:
-        super().__init__(IRSource("", binary.metadata.name), _target_of(binary), Options())
+        source = IRSource("", binary.metadata.name, key=digest(binary.spirv))
+        super().__init__(source, _target_of(binary), Options())
         self._binary = binary
 
     def retarget(self, target: Target) -> None:
@@ -60,6 +63,8 @@ def _runs_on(binary: Binary, device: Device) -> bool:
 
 
 class _Match(NamedTuple):
+    """How to launch a call."""
+
     variant: Variant
     supplied: dict[str, Any]
     passed: list[Any]  # with None for each array
@@ -73,7 +78,7 @@ class SavedKernel:
         self.name, self._kernel = name, kernel
         binaries = [binary for variant in kernel.variants for binary in variant.binaries]
         self.targets = tuple(dict.fromkeys(binary.metadata.target for binary in binaries))
-        self._matches: dict[Hashable, list[_Match]] = {}
+        self._matches: dict[Hashable, _Match] = {}
         self._launchers: dict[tuple[Device, Binary], Launcher] = {}
 
     def __repr__(self) -> str:
@@ -121,7 +126,7 @@ class SavedKernel:
             if len(self._matches) >= _MOST_CALLS:
                 self._matches.clear()
             found = self._matches[call] = self._match(device_for(views, owners), given, options)
-        variant, rest, passed, launcher = found[0]
+        variant, rest, passed, launcher = found
         arrays = iter(views)
         passed = [next(arrays) if value is None else value for value in passed]
         grid = check_grid(
@@ -134,39 +139,56 @@ class SavedKernel:
 
     def _match(
         self, device: Device, given: Mapping[str, Any], options: Mapping[str, Any]
-    ) -> list[_Match]:
-        """The variants that are right for a call, the best first."""
-        parsed = vars(parse_options(options))
+    ) -> _Match:
+        """The best of the variants that are right for a call."""
+        kernel, parsed = self._kernel, vars(parse_options(options))
         asked = {name: parsed[name] for name in parsed if options.get(name) is not None}
         found, reasons = list[tuple[Any, _Match]](), dict[str, None]()
-        for variant in self._kernel.variants:
-            for binary in (each for each in variant.binaries if _runs_on(each, device)):
-                try:
-                    for name, value in asked.items():
-                        if value != (saved := variant.options.get(name)):
-                            raise LaunchError(f"{name} is {value!r}, but was compiled as {saved!r}")
-                    rest = supplied(self._kernel, variant, given)
-                    names, passed = checked_call(self._kernel, variant, binary, {**given, **rest})
-                except LaunchError as error:
-                    reasons[error.message] = None
-                    continue
-                if (device, binary) not in self._launchers:
-                    self._launchers[device, binary] = device.launcher(_Precompiled(binary), names)
-                target = _target_of(binary)
-                order = rank(variant, binary, given, passed), -len(target.features)
-                passed = [None if isinstance(value, View) else value for value in passed]
-                match = _Match(variant, rest, passed, self._launchers[device, binary])
-                found.append(((*order, target != device.target), match))
-        if found:
-            return [match for _, match in sorted(found, key=lambda pair: pair[0])]
-        if reasons:
+        for variant, binary in self._binaries_for(device):
+            try:
+                for name, value in asked.items():
+                    if value != (saved := variant.options.get(name)):
+                        raise LaunchError(f"{name} is {value!r}, but was compiled as {saved!r}")
+                rest = supplied(kernel, variant, given)
+                names, passed = checked_call(kernel, variant, binary, {**given, **rest})
+            except LaunchError as error:
+                reasons[error.message] = None
+                continue
+            target = _target_of(binary)
+            lost = len(device.target.features - target.features), target != device.target
+            order = *lost, *rank(variant, binary, given, passed)
+            passed = [None if isinstance(value, View) else value for value in passed]
+            launcher = self._launcher(device, variant, binary, names)
+            found.append((order, _Match(variant, rest, passed, launcher)))
+        if not found:
             message = f"no saved variant of {self.name} fits this call"
             raise LaunchError(message, notes=list(reasons)[:_SHOWN_REASONS])
+        return min(found, key=itemgetter(0))[1]
+
+    def _binaries_for(self, device: Device) -> list[tuple[Variant, Binary]]:
+        variants = self._kernel.variants
+        if found := [(v, each) for v in variants for each in v.binaries if _runs_on(each, device)]:
+            return found
         message = f"{self.name} was saved for {', '.join(self.targets)}, and cannot run on {device}"
         note = f"save it for {device.target.spec!r} too, or choose another device"
         if device.interprets or device.emulated:
             note = "this device needs the kernel's source; simulate:TARGET runs a GPU's binary"
         raise DeviceError(message, notes=[note])
+
+    def _launcher(
+        self, device: Device, variant: Variant, binary: Binary, names: Sequence[str]
+    ) -> Launcher:
+        """It builds its binary at its first launch."""
+        if (launcher := self._launchers.get((device, binary))) is None:
+            launcher = device.launcher(_Precompiled(binary), names)
+            for other in variant.binaries if binary.metadata.assumes_disjoint else ():
+                if (
+                    other.metadata.target == binary.metadata.target
+                    and not other.metadata.assumes_disjoint
+                ):
+                    launcher.overlapping = device.launcher(_Precompiled(other), names)
+            self._launchers[device, binary] = launcher
+        return launcher
 
 
 class _SavedKernels(dict[str, SavedKernel]):

@@ -131,7 +131,7 @@ def rank(
         each.type != ("fp32" if isinstance(value, float) else "i32")
         for each, value in zip(parameters, passed, strict=True)
     )
-    hints = sum(each.divisibility > 1 for each in parameters)
+    hints = sum(each.divisibility > 1 for each in parameters) + binary.metadata.assumes_disjoint
     return unusual, distance > 0, len(parameters), -hints, distance
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from ...compiler.compilation import Compilation
 from ...compiler.metadata import Binary
+from ...compiler.overlap import OverlappingSource
 from ...compiler.source import ArgumentPath, ASTSource
 from ...core.errors import TritonError
 from ...core.targets import Target, find_target
@@ -111,7 +112,8 @@ def _kernel(launched: Sequence[Launched], targets: Sequence[Target] | None) -> t
     made: dict[str, Binary] = {}
     for variant in variants:
         for binary in variant.binaries:
-            assumed = binary.metadata.target, [each[:2] for each in binary.metadata.parameters]
+            facts = binary.metadata
+            assumed = facts.target, facts.assumes_disjoint, [each[:2] for each in facts.parameters]
             call = json.dumps([variant.signature, variant.options, assumed])
             if made.setdefault(call, binary).spirv != binary.spirv:
                 message = f"{name} gave two binaries for one call, as a global has changed"
@@ -122,7 +124,7 @@ def _kernel(launched: Sequence[Launched], targets: Sequence[Target] | None) -> t
 
 def _variant(launched: Launched, targets: Sequence[Target]) -> Variant:
     of = launched.compilation
-    binaries = tuple(_binary(of, target) for target in targets)
+    binaries = tuple(binary for target in targets for binary in _binaries(of, target))
     if isinstance(source := of.source, ASTSource):
         signature = {
             param.name: _stored_type(source, (param.num,), source.signature[param.name])
@@ -134,12 +136,18 @@ def _variant(launched: Launched, targets: Sequence[Target]) -> Variant:
     return Variant(signature, asdict(of.options), binaries=binaries, **vars(launched.choices))
 
 
-def _binary(of: Compilation, target: Target) -> Binary:
+def _binaries(of: Compilation, target: Target) -> list[Binary]:
+    """A launch's own, and the one for overlapping arrays if that is another."""
+    source = of.unchanged_source()
+    source = source.whole if isinstance(source, OverlappingSource) else source
     try:
-        return Compilation(of.unchanged_source(), target, of.options).binary
+        found = [Compilation(source, target, of.options).binary]
+        if found[0].metadata.assumes_disjoint:
+            found.append(Compilation(OverlappingSource(source), target, of.options).binary)
     except TritonError as error:
         error.notes += (f"while saving {getattr(of.source, 'name', 'it')} for {target.spec}",)
         raise
+    return found
 
 
 def _stored_type(source: ASTSource, path: ArgumentPath, declared: Any) -> Json:

@@ -113,6 +113,24 @@ def test_the_variant_that_the_kernel_would_have_run_is_picked(shipped):
         assert out[0] == expected
 
 
+@xpu.jit
+def reverse(x, out, B: tl.constexpr):
+    i = tl.arange(0, B)
+    tl.store(out + i, tl.load(x + B - 1 - i))
+
+
+@pytest.mark.parametrize("in_place", [False, pytest.param(True, marks=pytest.mark.wide)])
+def test_overlapping_arrays_get_the_binary_with_barriers(shipped, ocloc, in_place):
+    x, out = np.arange(256, dtype=np.int32), np.zeros(256, np.int32)
+    with xpu.use_device("simulate:bmg" if in_place else "cpu"):
+        saved = shipped(lambda: reverse[1,](out, out if in_place else out.copy(), 256), "bmg")
+    with xpu.use_device("simulate:bmg"), xpu.record_kernels() as launched:
+        saved["reverse"][1,](x, out, 256)
+        saved["reverse"][1,](x, x, 256)
+    assert x.tolist() == out.tolist() == list(range(255, -1, -1))
+    assert [each.compilation.binary.metadata.assumes_disjoint for each in launched] == [True, False]
+
+
 def test_signs_count(shipped):
     saved = shipped(lambda: put[1,](np.zeros(16, np.uint8), 3))["put"]
     with pytest.raises(xpu.LaunchError, match="type i8, but must have u8"):
