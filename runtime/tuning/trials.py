@@ -99,7 +99,8 @@ def _job(launches: Sequence[Launch], snapshot: FileSnapshot | None = None) -> Jo
     for launch in launches:
         launcher = launch.launcher
         of = launcher.compilation
-        source = IRSource(launcher.ir_text, key=of.source_hash())
+        key = None if launcher.device.interprets else of.source_hash()  # it makes no binary
+        source = IRSource(launcher.ir_text, key=key)
         steps.append(Step(launcher.device.name, source, of.options, launch.grid, launcher.names))
     return Job(steps, snapshot, str(cache.folder().absolute()))
 

@@ -311,3 +311,18 @@ def test_launches_appear_in_torchs_profiler(under):
         print([event.name for event in recorded.events()])
     """
     assert under("bmg", script)[0] == "['add']\n"
+
+
+@wide
+def test_a_saved_kernel_runs_without_xdsl(under, tmp_path):
+    path = str(tmp_path / "kernels.json")
+    under("bmg", f"xpu.save_kernels(check_softmax(), {path!r}, ['pvc', 'bmg'])", XPU_DEVICE="cpu")
+    script = f"""
+        import sys
+
+        sys.modules["xdsl"] = None
+        x = xpu.to_device(np.zeros((3, 100), np.float32))
+        xpu.load_kernels({path!r})["softmax"][3,](x, x, 100, 128)
+        np.testing.assert_allclose(x.numpy(), 0.01, rtol=1e-6)
+    """
+    under("bmg", script)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import namedtuple
 from typing import NamedTuple
 
 import numpy as np
@@ -225,7 +226,7 @@ def test_all_kinds_of_arguments(shipped):
     np.testing.assert_array_equal(out, -x.astype(np.float64) * 0.1)
     with pytest.raises(xpu.KernelAssertionError, match="not positive"):
         saved[1,](source, Pair(out, True), -1, negated, tl.float16)
-    swapped = NamedTuple("Pair", [("second", object), ("first", object)])
+    swapped = namedtuple("Pair", "second first")
     for change, message in [
         ({"F": put}, "is put, but was compiled as negated"),
         ({"T": tl.float32}, "is fp32, but was compiled as fp16"),
@@ -257,8 +258,8 @@ def test_kernels_of_one_name_stay_apart_and_ir_can_be_saved(tmp_path):
         saved["store"]
 
 
-@pytest.mark.devices("cpu", "simulate:pvc", exact=True)
-def test_version_1_opens_and_runs():
+@pytest.mark.parametrize("name", ["cpu", "simulate:pvc"])
+def test_version_1_opens_and_runs(name, ocloc):
     """It was saved for cpu and pvc, and is never saved again. It holds:
 
     @autotune([Config({"B": 16})], key=["n"])
@@ -272,12 +273,13 @@ def test_version_1_opens_and_runs():
     """
     scale = xpu.load_kernels(FIXTURE)["scale"]
     x, out = np.arange(32, dtype=np.float32), np.zeros(32, np.float32)
-    scale[1,](x, out, 16)
-    assert out.tolist() == [*(2 * x[:16]), *[0] * 16]
-    scale[lambda meta: (xpu.cdiv(21, meta["B"]),)](x, out, 21, EVEN=False, factor=-1.0)
-    assert out.tolist() == [*(-x[:21]), *[0] * 11]
-    with pytest.raises(xpu.KernelAssertionError, match="empty"):
-        scale[1,](x, out, -3, EVEN=False)
+    with xpu.use_device(name):
+        scale[1,](x, out, 16)
+        assert out.tolist() == [*(2 * x[:16]), *[0] * 16]
+        scale[lambda meta: (xpu.cdiv(21, meta["B"]),)](x, out, 21, EVEN=False, factor=-1.0)
+        assert out.tolist() == [*(-x[:21]), *[0] * 11]
+        with pytest.raises(xpu.KernelAssertionError, match="empty"):
+            scale[1,](x, out, -3, EVEN=False)
 
 
 def test_all_metadata_is_stored():
