@@ -31,14 +31,14 @@ def _release() -> Any:
 class _Aliases(MetaPathFinder, Loader):
     """Gives our module for each of Triton's names that we share, and for no other."""
 
-    def __init__(self, shared: Sequence[str]) -> None:
-        self.shared = shared
+    def __init__(self, top: str, shared: Sequence[str]) -> None:
+        self.top, self.shared = top, shared
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         top, _, rest = fullname.partition(".")
-        if top != "triton":
+        if top != self.top:
             return None
         if rest in self.shared:
             return ModuleSpec(fullname, self)
@@ -47,11 +47,11 @@ class _Aliases(MetaPathFinder, Loader):
         return None
 
     def find_distributions(self, context: Any = None) -> list[Any]:
-        return [_release()] if context and context.name == "triton" else []
+        return [_release()] if context and context.name == self.top else []
 
     def exec_module(self, module: ModuleType) -> None:
         # The import system hands out what is in sys.modules afterwards, and leaves that untouched.
-        sys.modules[module.__name__] = import_module(_PACKAGE + module.__name__[len("triton") :])
+        sys.modules[module.__name__] = import_module(_PACKAGE + module.__name__[len(self.top) :])
 
 
 class _Absent(MetaPathFinder):
@@ -76,14 +76,23 @@ def as_triton() -> None:
             "kernels made with it cannot be taken over. Call xdsl_xpu.as_triton() before importing "
             "anything that uses Triton, or start the program with `python -m xdsl_xpu`"
         )
+    from .inductor import patches
+
+    alias_package("triton")
+    sys.path.insert(1, FOR_CHILDREN)  # for those that are given our path, as PyTorch's workers are
+    sys.meta_path.append(_Absent())
+    patches.forget_absence()
+    patches.install()
+
+
+def alias_package(top: str) -> None:
+    """Makes this package importable under another name, with Triton's module paths."""
     from .paths import MODULES, SHARED
 
-    sys.modules["triton"] = package
-    sys.path.insert(1, FOR_CHILDREN)  # for those that are given our path, as PyTorch's workers are
-    sys.meta_path.insert(0, _Aliases(SHARED))
-    sys.meta_path.append(_Absent())
+    sys.modules[top] = sys.modules[_PACKAGE]
+    sys.meta_path.insert(0, _Aliases(top, SHARED))
     for path, contents in MODULES.items():
-        name = f"triton.{path}"
+        name = f"{top}.{path}"
         if path in SHARED:
             module = import_module(name)
         else:

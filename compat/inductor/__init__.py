@@ -1,0 +1,1 @@
+"""`torch.compile(model, backend="xdsl_xpu")`: Inductor writes Triton, and we compile it."""

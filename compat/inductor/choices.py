@@ -1,0 +1,80 @@
+"""Tile sizes for tensors on the CPU. Inductor's are lists for a GPU, timed at the first call."""
+
+from functools import cache
+from importlib import import_module
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from ...compiler.cache import compiler_digest, digest
+from ...runtime.backends import host_device
+from ...runtime.jit import next_power_of_2
+from . import patches
+
+_config: Any = import_module("torch._inductor.config")
+_triton: Any = import_module("torch._inductor.codegen.triton")
+_Base: Any = import_module("torch._inductor.choices").InductorChoices
+V: Any = import_module("torch._inductor.virtualized").V
+
+# Elements in a program's tile, and along its contiguous axis if it has another.
+_CPU_TILE, _CPU_ROW = 4096, 1024
+_GPU_TILE, _GPU_ROW = 512, 256
+_ACROSS = (
+    64  # results that one program reduces at once, when neighbours in memory belong to several
+)
+
+
+@cache
+def _source_digest() -> str:
+    return digest(
+        compiler_digest(), *map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))
+    )
+
+
+def _hint(size: Any) -> int:
+    return next_power_of_2(max(1, V.graph.sizevars.optimization_hint(size)))
+
+
+def _tunes() -> bool:
+    """Timing means nothing where the CPU stands in for a GPU."""
+    device = host_device()
+    asked = _config.max_autotune or _config.max_autotune_pointwise
+    return device.is_gpu or (asked and not device.target.is_gpu and not device.interprets)
+
+
+class Choices(_Base):
+    is_xdsl_xpu = True
+
+    def uuid(self) -> str:
+        return digest(_source_digest(), repr((host_device().name, patches.beside_triton())))
+
+    def triton_kernel_kwargs(
+        self, kernel_cls: Any, features: Any, groups: list[Any], kernel_kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        on_cpu = V.graph.get_current_device_or_throw().type == "cpu"
+        if not on_cpu or kernel_cls is not _triton.TritonKernel or _tunes():
+            return kernel_kwargs
+        sizes = {prefix: _hint(size) for prefix, size in groups[0].items()}
+        reduced = [prefix for prefix in sizes if prefix[0] == "r" and features.is_reduction()]
+        kept = [prefix for prefix in reversed(sizes) if prefix[0] != "r"]  # x first
+        whole = kernel_kwargs.get("override_persistent_reduction")
+        if whole is None:
+            whole = bool(reduced) and self.should_use_persistent_reduction(features, False)
+        tile, row = (_GPU_TILE, _GPU_ROW) if host_device().target.is_gpu else (_CPU_TILE, _CPU_ROW)
+
+        blocks: dict[str, int] = {}
+
+        def take(prefixes: list[str], most: int) -> None:
+            for prefix in prefixes:
+                blocks[prefix] = max(1, min(sizes[prefix], most, tile // prod(blocks.values())))
+
+        if whole:
+            blocks = {prefix: sizes[prefix] for prefix in reduced}
+        elif reduced and "OUTER" in features.get_reduction_hint().name:
+            take(kept, _ACROSS)
+        take([prefix for prefix in reversed(reduced) if prefix not in blocks], row)
+        take(
+            [prefix for prefix in kept if prefix not in blocks], tile if len(kept) == 1 else _ACROSS
+        )
+        fixed = {f"{p.upper()}BLOCK": n for p, n in blocks.items() if not (whole and p in reduced)}
+        return {**kernel_kwargs, "fixed_config": _triton.FixedTritonConfig(fixed)}

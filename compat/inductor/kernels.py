@@ -1,0 +1,84 @@
+"""Users' `@jit` kernels inside a graph: what they write, and how Inductor's modules get them."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ...core.errors import LaunchError
+from ...runtime.arguments.binder import Binder
+from ...runtime.arguments.descriptors import TensorDescriptor
+from ...runtime.arguments.readers import MockTensor, reinterpret
+from ...runtime.autotuner import Autotuner
+from ...runtime.jit import JITFunction
+
+#: Is in the text of each module that only this process can load.
+MARK = f"from {__name__} import restore"
+
+_by_key: WeakValueDictionary[str, JITFunction] = WeakValueDictionary()
+
+
+def is_ours(kernel: Any) -> bool:
+    return isinstance(kernel, JITFunction | Autotuner)
+
+
+def _example(value: Any, block_shape: Any) -> Any:
+    """A value of the same type as a traced one, which lets the compiler assume nothing."""
+    torch = sys.modules["torch"]
+    if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return {torch.SymInt: 3, torch.SymFloat: 1.5, torch.SymBool: True}[type(value)]
+    if isinstance(value, sys.modules["sympy"].Basic):
+        return True if value.is_Boolean else 3 if value.is_integer else 1.5
+    if not isinstance(getattr(value, "dtype", None), torch.dtype):
+        return value
+    if block_shape is None:
+        return MockTensor(value.dtype)
+    memory = np.empty([16] * len(block_shape), f"u{value.dtype.itemsize}")
+    strides = [step // memory.itemsize for step in memory.strides]
+    return TensorDescriptor(reinterpret(memory, value.dtype), memory.shape, strides, block_shape)
+
+
+def written_arguments(
+    kernel: Any, arguments: Mapping[str, Any], block_shapes: Mapping[str, Any]
+) -> set[str]:
+    """The names of those that it may store to. `block_shapes` has the ones that are descriptors."""
+    from ...compiler.interface import parameters_of
+
+    if isinstance(kernel, Autotuner):
+        kernel, arguments = kernel.fn, {**arguments, **kernel.configs[0].kwargs}
+    binder = Binder(kernel)
+    constant = {param.name for param in kernel.params if param.is_constexpr}
+    examples = {
+        name: value if name in constant else _example(value, block_shapes.get(name))
+        for name, value in arguments.items()
+    }
+    try:
+        values, _ = binder.values_of(**examples)
+    except TypeError as error:
+        raise LaunchError(str(error)) from None
+    found = binder.specialize(values, binder.keys_of(values, []))
+    parameters = parameters_of(found.source.make_module())
+    return {name for name, each in zip(found.names, parameters, strict=True) if each.written}
+
+
+def stand_in(kernel: JITFunction) -> str:
+    """Text to follow `@triton.jit` in a module of Inductor's, which then runs the kernel itself.
+
+    A copy of its source would lose its closure and most kinds of globals, and its place in errors.
+    The key is in the text, so Inductor's caches notice all that ours does.
+    """
+    _by_key[key := kernel.cache_key] = kernel
+    definition = f"def {kernel.__name__}({', '.join(kernel.arg_names)}):\n    pass\n"
+    return f"{definition}\n{MARK}\nrestore(globals(), {key!r})\n"
+
+
+def restore(module: Mapping[str, Any], key: str) -> None:
+    if (kernel := _by_key.get(key)) is None:
+        raise LaunchError("a graph that calls a @jit kernel runs only where Dynamo has traced it")
+    for tuner in module.values():
+        if isinstance(
+            vars(tuner).get("fn") if hasattr(tuner, "triton_meta") else None, JITFunction
+        ):
+            tuner.fn = kernel

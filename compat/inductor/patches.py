@@ -1,0 +1,275 @@
+"""Every change that we make to PyTorch's internals, each with its reason. It imports none of them.
+
+A patch is put in when its module is imported. It leaves all to the original function, unless our
+back end is compiling or the kernel is one of ours.
+"""
+
+import inspect
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
+from importlib import import_module, reload
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ...compiler.cache import compiler_digest
+from ...core.dtypes import dtype
+from ...core.errors import UnsupportedError
+from . import kernels
+
+NAME = "xdsl_xpu"  # of the back end, and of the package
+TESTED = "2.13 and 2.14"
+
+Function = Callable[..., Any]
+_patches: defaultdict[str, list[tuple[str, Function]]] = defaultdict(list)
+_misfits: list[str] = []
+
+
+def _patch(module: str, name: str) -> Callable[[Function], Function]:
+    """The replacement takes the original, and then parameters that are named as the original's."""
+
+    def register(replacement: Function) -> Function:
+        _patches[f"torch.{module}"].append((name, replacement))
+        return replacement
+
+    return register
+
+
+def _apply(module: ModuleType, name: str, replacement: Function) -> None:
+    cls, _, attribute = name.rpartition(".")
+    owner = getattr(module, cls, None) if cls else module
+    found = inspect.getattr_static(owner, attribute, None)
+    original = getattr(found, "__func__", found)
+    given = list(inspect.signature(replacement).parameters.values())[1:]
+    needed = [each.name for each in given if each.kind is each.POSITIONAL_OR_KEYWORD]
+    if not callable(original) or [*inspect.signature(original).parameters][: len(needed)] != needed:
+        _misfits.append(f"{module.__name__}.{name}")
+        return
+
+    @wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs)
+
+    setattr(owner, attribute, classmethod(patched) if isinstance(found, classmethod) else patched)
+
+
+def _apply_all(module: ModuleType) -> None:
+    for name, replacement in _patches.pop(module.__name__, ()):
+        _apply(module, name, replacement)
+
+
+class _AfterImport(MetaPathFinder):
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname not in _patches or not (spec := PathFinder.find_spec(fullname, path)):
+            return None
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            execute(module)
+            _apply_all(module)
+
+        loader.exec_module = execute_and_patch
+        return spec
+
+
+@cache
+def install() -> None:
+    for name in _patches.keys() & sys.modules.keys():
+        if not getattr(sys.modules[name].__spec__, "_initializing", False):  # else `check` does it
+            _apply_all(sys.modules[name])
+    sys.meta_path.insert(0, _AfterImport())
+
+
+def check() -> None:
+    for name in list(_patches):
+        try:
+            _apply_all(import_module(name))
+        except ModuleNotFoundError as error:
+            _misfits.append(str(error.name))
+    if _misfits:
+        raise _misfit(_misfits[0])
+
+
+def _misfit(name: str) -> UnsupportedError:
+    message = f"the back end {NAME} does not fit PyTorch {sys.modules['torch'].__version__}"
+    note = f"it is tested with {TESTED}: install one of those, or a newer xdsl-xpu"
+    return UnsupportedError(f"{message}, in which {name} has changed", notes=[note])
+
+
+def _is_compiling() -> bool:
+    """Whether Inductor is at work for our back end, in this thread."""
+    virtualized = sys.modules.get("torch._inductor.virtualized")
+    return bool(virtualized) and getattr(virtualized.V.choices, "is_xdsl_xpu", False)
+
+
+def _is_tracing() -> bool:
+    """Whether Dynamo is tracing for our back end. It calls this, and takes it for a constant."""
+    tracer = import_module("torch._dynamo.symbolic_convert").InstructionTranslator.current_tx()
+    backend = tracer.output.compiler_fn
+    for inner in ("_torchdynamo_orig_backend", "__self__", "backend_compile_fn"):  # DDP wraps it
+        backend = getattr(backend, inner, backend)
+    return getattr(backend, "compiler_name", None) == NAME
+
+
+vars(_is_tracing)["_dynamo_marked_constant"] = True
+
+
+# ---- Triton, found late: importing Dynamo looks for it, and remembers that there was none ----
+
+
+def forget_absence() -> None:
+    loaded = {name: module for name, module in sys.modules.items() if name.startswith("torch.")}
+    for home, name in [("utils._triton", ""), ("_inductor.utils", "get_triton_attrs_")]:
+        for found, function in list(vars(loaded.get(f"torch.{home}", object)).items()):
+            if found.startswith(name) and hasattr(function, "cache_clear"):
+                function.cache_clear()
+    getattr(loaded.get("torch._dynamo.utils"), "common_constant_types", set[Any]()).add(dtype)
+
+    replaced: dict[tuple[str, int], Any] = {}  # by the name and the old value's identity
+    hints = loaded.get("torch._inductor.runtime.hints")
+    if isinstance(placeholder := getattr(hints, "AttrsDescriptorWrapper", None), type):
+        replaced["AttrsDescriptorWrapper", id(placeholder)] = _attributes
+    kept: list[Any] = []  # so that no identity is used again
+    for name in ("triton_compat", "triton_helpers", "triton_heuristics"):
+        module = loaded.get(f"torch._inductor.runtime.{name}")
+        if isinstance(getattr(module, "triton", None), type):  # a placeholder
+            assert module is not None
+            kept.append(old := dict(vars(module)))
+            new = vars(reload(module))
+            changed = [key for key in old if new[key] is not old[key] and key[:2] != "__"]
+            replaced |= {(key, id(old[key])): new[key] for key in changed}
+    for scope in [vars(loaded[name]) for name in loaded if name.startswith("torch._inductor.")]:
+        scope |= {
+            key: new for (key, old), new in replaced.items() if id(scope.get(key, ...)) == old
+        }
+
+
+def _attributes(divisible_by_16: Sequence[int] | None = None, *_: Any, **__: Any) -> Any:
+    return {(position,): [["tt.divisibility", 16]] for position in divisible_by_16 or ()}
+
+
+# ---- Beside a real Triton, which keeps its name ----
+
+_IMPORTS = f"""\
+import {NAME} as triton
+import {NAME}.language as tl
+from {__package__}.copies import libdevice, tl_math, triton_helpers, triton_heuristics
+from torch._inductor.runtime.hints import AutotuneHint, DeviceProperties, ReductionHint, TileHint
+"""
+
+
+def beside_triton() -> bool:
+    return sys.modules.get("triton") is not sys.modules[NAME]
+
+
+@_patch("_inductor.codegen.triton", "TritonKernel.gen_common_triton_imports")
+def _imports_of_a_kernel(original: Function, cls: Any) -> str:
+    """What a generated module imports decides who compiles it."""
+    return _IMPORTS if beside_triton() and _is_compiling() else original(cls)
+
+
+@_patch("utils._triton", "triton_hash_with_backend")
+def _hash_of_the_compiler(original: Function) -> str:
+    """The real Triton would raise, if it has no driver for this machine."""
+    return compiler_digest().upper() if beside_triton() and _is_compiling() else original()
+
+
+# ---- Users' kernels ----
+
+
+@_patch("_higher_order_ops.triton_kernel_wrap", "identify_accessed_tensors")
+def _accesses(original: Function, kernel: Any, kwargs: Any, tma_descriptor_metadata: Any) -> Any:
+    """The original reads IR through Triton's C++. Without it, every tensor would be copied."""
+    if not kernels.is_ours(kernel):
+        return original(kernel, kwargs, tma_descriptor_metadata)
+    shapes = {name: found[1][0] for name, found in tma_descriptor_metadata.items()}
+    written = kernels.written_arguments(kernel, kwargs, shapes)
+    facts = import_module("torch._inductor.dependencies")
+    ordered = import_module("torch.utils._ordered_set").OrderedSet
+    reads = ordered(facts.StarDep(name) for name in kwargs if hasattr(kwargs[name], "dtype"))
+    writes = ordered(each for each in reads if each.name in written)
+    accesses = facts.ReadWrites(reads=reads, writes=writes, index_exprs=ordered())
+    return sys.modules[original.__module__].TensorAccesses(accesses, can_fuse_epilogue=False)
+
+
+@_patch("_inductor.codegen.wrapper", "user_defined_triton_kernel_transitive_closure_source_code")
+def _source(original: Function, kernel: Any, *args: Any, **kwargs: Any) -> str:
+    """The original copies only those globals that come from a module named `triton`."""
+    if kernels.is_ours(kernel):
+        return kernels.stand_in(kernel)
+    return original(kernel, *args, **kwargs)
+
+
+@_patch("_inductor.async_compile", "AsyncCompile.triton")
+def _compile(
+    original: Function, self: Any, kernel_name: str, source_code: str, *args: Any, **kwargs: Any
+) -> Any:
+    """A worker does not have the user's kernel."""
+    settings = {"compile_threads": 1} if kernels.MARK in source_code else {}
+    with import_module("torch._inductor.config").patch(settings):
+        return original(self, kernel_name, source_code, *args, **kwargs)
+
+
+# ---- FlexAttention: on the CPU, PyTorch turns to a C++ template that has no backward pass ----
+
+
+@cache
+def _without_cpu_case(function: Any) -> Function:
+    """A copy in which no device is ever equal to "cpu"."""
+    code = function.__code__
+    if "cpu" not in code.co_consts:
+        raise _misfit(f"{function.__module__}.{function.__name__}")
+    code = code.replace(co_consts=tuple("" if each == "cpu" else each for each in code.co_consts))
+    return FunctionType(code, function.__globals__, None, function.__defaults__)
+
+
+@_patch("nn.attention.flex_attention", "_validate_device")
+def _validate_device(original: Function, query: Any, key: Any, value: Any) -> None:
+    """It refuses inputs that need gradients."""
+    if not (query.is_cpu and _is_traced()):
+        original(query, key, value)
+
+
+class _OnGpu:
+    """Stands for a tensor of which only the kind of device is asked."""
+
+    class device:
+        type = "xpu"
+
+
+@_patch("nn.attention.flex_attention", "_apply_kernel_options")
+def _kernel_options(
+    original: Function, query: Any, key: Any, value: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """It turns off the log-sum-exp that the backward pass reads, and refuses maximum scores."""
+    if query.is_cpu and _is_traced():
+        query = key = value = _OnGpu
+    return original(query, key, value, *args, **kwargs)
+
+
+def _is_traced() -> bool:
+    return sys.modules["torch"].compiler.is_dynamo_compiling() and _is_tracing()
+
+
+@_patch("_inductor.kernel.flex.flex_attention", "lower_cpu")
+def _lower_attention(original: Function, query: Any, *args: Any, **kwargs: Any) -> Any:
+    """The lowering comes here whatever `cpu_backend` says."""
+    if not _is_compiling():
+        return original(query, *args, **kwargs)
+    lowering = sys.modules["torch._inductor.kernel.flex.flex_attention"].flex_attention
+    return _without_cpu_case(inspect.unwrap(lowering))(query, *args, **kwargs)
+
+
+@_patch("_inductor.kernel.flex.flex_decoding", "get_split_k")
+def _splits(original: Function, B: Any, H: Any, *args: Any, **kwargs: Any) -> int:
+    """It asks CUDA for its number of cores. As there, each core gets two pieces of work."""
+    if not _is_compiling() or sys.modules["torch"].xpu.is_available():
+        return original(B, H, *args, **kwargs)
+    return max(1, 2 * (os.cpu_count() or 1) // max(1, int(B * H)))
