@@ -127,7 +127,7 @@ def _rope(
     half, odd = divmod(x.shape[-1], 2)
     if odd:
         raise argument_error("x", f"must have an even last size, but has shape {list(x.shape)}")
-    shapes = dict.fromkeys([x.shape[-3:-2], x.shape[:-2]])
+    shapes = [x.shape[-3:-2], x.shape[:-2]][: x.rank - 2]
     positions = array("positions", positions, INDICES, *shapes)
     sin = array("sin", sin, FLOATS, ("L", half))
     cos = array("cos", cos, FLOATS, sin.shape)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import zip_longest
 from math import prod
 from numbers import Integral, Real
 from typing import Any, cast
@@ -11,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.elements import FORMATS, SIZES, numpy_dtype
 from ..runtime.arguments.views import View, row_major
 
 Shape = tuple[int, ...]
@@ -22,6 +24,12 @@ INDICES = ("i32", "i64")
 
 def argument_error(name: str, predicate: str) -> LaunchError:
     return LaunchError(f"argument {name!r} {predicate}")
+
+
+@cache
+def dtype_name(element: str) -> str:
+    """As NumPy and PyTorch both spell it."""
+    return FORMATS[element].name if element in FORMATS else numpy_dtype(element).name
 
 
 @dataclass(frozen=True)
@@ -138,11 +146,12 @@ def common_shape(operands: Iterable[Operand], drop: int = 0) -> Shape:
     """The shape that all broadcast to, leaving out the last `drop` axes."""
     shape: Shape = ()
     for each in operands:
-        try:
-            shape = np.broadcast_shapes(shape, each.shape[: each.rank - drop])
-        except ValueError:
+        # Not by NumPy, since in a traced graph the sizes are symbols.
+        pairs = [*zip_longest(shape[::-1], each.shape[: each.rank - drop][::-1], fillvalue=1)]
+        if any(m != n and 1 not in (m, n) for m, n in pairs):
             found = f"has shape {list(each.shape)}, which does not go with {list(shape)}"
-            raise argument_error(each.name, found) from None
+            raise argument_error(each.name, found)
+        shape = tuple(n if m == 1 else m for m, n in reversed(pairs))
     return shape
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ import numpy as np
 from ..core.errors import LaunchError
 from ..runtime.arguments import staging
 from ..runtime.arguments.binder import identity
-from ..runtime.arguments.elements import FORMATS, SIZES, BadArgument, numpy_dtype
-from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, view_of
+from ..runtime.arguments.elements import SIZES, BadArgument, numpy_dtype
+from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, untraced, view_of
 from ..runtime.arguments.views import View
 from ..runtime.arrays import DeviceArray, as_numpy, empty
 from ..runtime.devices.registry import device_for, get_device
 from . import _maps
-from ._operands import Operand, Shape, argument_error, array
-from ._plans import Plan
+from ._operands import Operand, Shape, argument_error, array, dtype_name
+from ._plans import OPERATORS, Plan
 
 _MOST_PLANS = 1024  # for one operator; a growing KV cache makes one for each length
 _PLAIN = frozenset({int, str, type(None)})
@@ -33,7 +34,8 @@ class Operator:
     """Made from a planning function, which is given a `Plan` and has `Operand`s for arrays."""
 
     def __init__(self, planner: Callable[..., None]) -> None:
-        self._planner = planner
+        self.planner, self.name = planner, planner.__name__
+        OPERATORS[self.name] = self
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self.rule: Rule | None = None
         self.keeps_results = self.is_first_order = False
@@ -44,7 +46,18 @@ class Operator:
         return partial(setattr, self, "rule")
 
     def __call__(self, out: Any = None, /, **arguments: Any) -> Any:
-        if (torch := sys.modules.get("torch")) and torch.is_grad_enabled():
+        torch = sys.modules.get("torch")
+        if torch and (torch.compiler.is_dynamo_compiling() or _in_graph(torch)):
+            _import_graphs()
+            from ._graphs import can_trace, trace
+
+            if can_trace(arguments):
+                return trace(self, out, arguments)
+            return untraced(self._call)(torch, out, arguments)
+        return self._call(torch, out, arguments)
+
+    def _call(self, torch: Any, out: Any, arguments: dict[str, Any]) -> Any:
+        if torch and torch.is_grad_enabled():
             for value in (out, *arguments.values()):
                 if getattr(value, "requires_grad", False) is True:
                     from ._autograd import record
@@ -85,7 +98,7 @@ class Operator:
             given = {n: _operand(n, slot, views[slot]) for slot, n in enumerate(names)}
             plan = Plan(device, list(given.values()), recording, [given[name] for name in outs])
             plan.index_on_host = all(v.queue is None for v in views if v.element in ("i32", "i64"))
-            self._planner(plan, **{name: given.get(name, arguments[name]) for name in arguments})
+            self.planner(plan, **{name: given.get(name, arguments[name]) for name in arguments})
             plan.finish()
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
@@ -139,6 +152,20 @@ class Operator:
                 results[position] = _copy_bytewise(results[position], given_out)
                 _note_written(given_out)
         return results
+
+
+def _in_graph(torch: Any) -> bool:
+    """Whether `torch.compile` is tracing a gradient's rule, which it does without Dynamo."""
+    is_watched = torch.utils._python_dispatch._is_in_torch_dispatch_mode
+    return is_watched and torch._guards.CompileContext.try_get() is not None
+
+
+def _import_graphs() -> None:
+    """Dynamo runs this instead of tracing it."""
+    import_module("._graphs", __package__)
+
+
+vars(_import_graphs)["_dynamo_marked_constant"] = True
 
 
 @Operator
@@ -197,11 +224,11 @@ def empty_like(like: Any, shape: Shape, element: str) -> Any:
     if isinstance(like, np.ndarray):
         return np.empty(shape, numpy_dtype(element))
     if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
-        return like.new_empty(shape, dtype=getattr(torch, _dtype_name(element)))
+        return like.new_empty(shape, dtype=getattr(torch, dtype_name(element)))
     if isinstance(like, DeviceArray):
-        return empty(shape, _dtype_name(element), like.device)
+        return empty(shape, dtype_name(element), like.device)
     if hasattr(like, "sycl_queue") and hasattr(like, "__array_namespace__"):
-        if not hasattr(np, name := _dtype_name(element)):
+        if not hasattr(np, name := dtype_name(element)):
             note = "pass xdsl_xpu.to_device() of it instead"
             raise LaunchError(
                 f"a {type(like).__name__} cannot hold a result of {name}", notes=[note]
@@ -210,7 +237,7 @@ def empty_like(like: Any, shape: Shape, element: str) -> Any:
         return like.__array_namespace__().empty(shape, dtype=name, **place)
     if not (view := view_of(like)).is_on_device:
         return np.empty(shape, numpy_dtype(element))
-    return empty(shape, _dtype_name(element), device_for([view], ["x"]))
+    return empty(shape, dtype_name(element), device_for([view], ["x"]))
 
 
 def on_host(name: str, value: Any) -> Any:
@@ -218,9 +245,3 @@ def on_host(name: str, value: Any) -> Any:
         return as_numpy(value)
     except (LaunchError, ValueError) as error:
         raise argument_error(name, f"cannot be read as an array: {error}") from None
-
-
-@cache
-def _dtype_name(element: str) -> str:
-    """As NumPy and PyTorch both spell it."""
-    return FORMATS[element].name if element in FORMATS else numpy_dtype(element).name

@@ -24,6 +24,8 @@ from ._operands import Operand, Shape, argument_error, array
 
 #: From this many elements on, a kernel counts in 64 bits. The rest of 2^31 is room for its tiles.
 WIDE = 1 << 30
+#: Every operator by its name, which is how a compiled graph refers to one.
+OPERATORS: dict[str, Any] = {}
 
 
 class Step(NamedTuple):

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 import threading
 import time
 import warnings
@@ -108,12 +109,29 @@ class Heuristics(_Wrapper):
     ) -> None:
         self.fn, self.arg_names, self.values = fn, arg_names, values
 
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        if not ((torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling()):
+            return super().__getitem__(grid)
+
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            """Dynamo has no rule for this class, but can trace through it to the kernel."""
+            chosen = self._choose(dict(zip(self.arg_names, args, strict=False)) | kwargs)
+            return self.fn[grid](*args, **(kwargs | chosen))
+
+        return launch
+
     def run(self, *args: Any, **kwargs: Any) -> Any:
         named = dict(zip(self.arg_names, args, strict=False)) | kwargs
-        for name, choose in self.values.items():
-            named[name] = kwargs[name] = choose(named)
+        kwargs |= self._choose(named)
         run = choosing(self, named)(self.fn.run) if RECORDERS else self.fn.run
         return run(*args, **kwargs)
+
+    def _choose(self, named: Arguments) -> Arguments:
+        """Adds each value to `named` too, where the next heuristic sees it."""
+        chosen: Arguments = {}
+        for name, choose in self.values.items():
+            named[name] = chosen[name] = choose(named)
+        return chosen
 
 
 class Autotuner(_Wrapper):

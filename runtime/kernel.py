@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from ..core.errors import InternalError, LaunchError, TritonError
 from ..core.options import Options
 from .arguments.elements import BadArgument, argument_named
 from .arguments.readers import reader_for, untraced
-from .arguments.signatures import QuickCheck, flatten_call, quick_check
+from .arguments.signatures import QuickCheck, flatten_call, meaningful_positions, quick_check
 from .arguments.views import View, views_among
 from .backends import host_device, is_host_target, resolve_target
 from .devices.base import Device, Launcher, check_grid
@@ -127,14 +128,20 @@ class CompiledKernel:
 
         As in any launch, the arrays decide the queue: for PyTorch's, that is the current stream.
         """
-        try:
-            self._launch((x, y, z), arguments)
-        except (TritonError, BadArgument) as error:
-            raise for_user(error) from error.__cause__
+        count, positions = self._meaningful
+        self._launch(
+            (x, y, z), [arguments[n] for n in positions] if len(arguments) == count else arguments
+        )
+
+    @cached_property
+    def _meaningful(self) -> tuple[int, list[int]]:
+        if isinstance(source := self._compilation.source, ASTSource):
+            return len(source.signature), meaningful_positions(source)
+        return 0, []
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         def launch(*arguments: Any, stream: Any = None) -> None:
-            self.run(*check_grid(grid), stream, self, None, None, None, None, *arguments)
+            self._launch(grid, arguments)
 
         return untraced(launch)
 
@@ -144,10 +151,13 @@ class CompiledKernel:
             values = check and check(arguments)
         except BadArgument:  # which the full checks name
             values = None
-        if values is not None and (launcher := self._by_place.get(_places(values))):
-            launcher.launch(check_grid(grid), values)
-        else:
-            self._launch_checked(grid, arguments)
+        try:
+            if values is not None and (launcher := self._by_place.get(_places(values))):
+                launcher.launch(check_grid(grid), values)
+            else:
+                self._launch_checked(grid, arguments)
+        except (TritonError, BadArgument) as error:
+            raise for_user(error) from error.__cause__
 
     def _launch_checked(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         of = self._compilation

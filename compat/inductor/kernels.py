@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ...core.errors import LaunchError
+from ...language.constants import plain
 from ...runtime.arguments.binder import Binder
 from ...runtime.arguments.descriptors import TensorDescriptor
 from ...runtime.arguments.readers import MockTensor, reinterpret
@@ -22,6 +23,14 @@ _by_key: WeakValueDictionary[str, JITFunction] = WeakValueDictionary()
 
 def is_ours(kernel: Any) -> bool:
     return isinstance(kernel, JITFunction | Autotuner)
+
+
+def defaults_of(kernel: Any) -> dict[str, Any]:
+    """Of the parameters that no config sets."""
+    if isinstance(kernel, Autotuner):
+        tuned = {name for config in kernel.configs for name in config.kwargs}
+        return {name: value for name, value in defaults_of(kernel.fn).items() if name not in tuned}
+    return {param.name: plain(param.default) for param in kernel.params if param.has_default}
 
 
 def _example(value: Any, block_shape: Any) -> Any:

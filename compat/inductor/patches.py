@@ -130,7 +130,9 @@ def forget_absence() -> None:
         for found, function in list(vars(loaded.get(f"torch.{home}", object)).items()):
             if found.startswith(name) and hasattr(function, "cache_clear"):
                 function.cache_clear()
-    getattr(loaded.get("torch._dynamo.utils"), "common_constant_types", set[Any]()).add(dtype)
+    if hasattr(dynamo := loaded.get("torch._dynamo.utils"), "common_constant_types"):
+        vars(dynamo)["common_constant_types"].add(dtype)
+        vars(dynamo)["triton"] = sys.modules["triton"]
 
     replaced: dict[tuple[str, int], Any] = {}  # by the name and the old value's identity
     hints = loaded.get("torch._inductor.runtime.hints")
@@ -205,6 +207,15 @@ def _source(original: Function, kernel: Any, *args: Any, **kwargs: Any) -> str:
     if kernels.is_ours(kernel):
         return kernels.stand_in(kernel)
     return original(kernel, *args, **kwargs)
+
+
+@_patch("_inductor.ir", "UserDefinedTritonKernel.__init__")
+def _with_defaults(original: Function, self: Any, *, kernel_args: Any, **kwargs: Any) -> None:
+    """Inductor forgets a parameter that was left to its default."""
+    table = sys.modules["torch._higher_order_ops.triton_kernel_wrap"].kernel_side_table
+    if kernels.is_ours(kernel := table.get_kernel(kwargs["kernel_idx"])):
+        kernel_args = kernels.defaults_of(kernel) | kernel_args
+    original(self, kernel_args=kernel_args, **kwargs)
 
 
 @_patch("_inductor.async_compile", "AsyncCompile.triton")

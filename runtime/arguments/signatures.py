@@ -18,12 +18,18 @@ from .views import View
 QuickCheck = Callable[[Sequence[Any]], list[Any] | None]
 
 
+def meaningful_positions(source: ASTSource) -> list[int]:
+    """Those that are neither `tl.constexpr` nor None. At the others a caller may put anything."""
+    params, constants = source.fn.params, source.constants
+    return [p.num for p in params if not p.is_constexpr and constants.get((p.num,), 0) is not None]
+
+
 def _given_positions(source: ASTSource, count: int) -> list[int]:
     """A call gives all arguments, all but the `tl.constexpr` ones, or all but the constant ones."""
     every = list(range(len(source.signature)))
     declared = [n for n in every if not source.fn.params[n].is_constexpr]
     variable = [n for n in every if (n,) not in source.constants]
-    for positions in (every, variable, declared):
+    for positions in (every, variable, declared, meaningful_positions(source)):
         if len(positions) == count:
             return positions
     expected = ", ".join(source.fn.arg_names[n] for n in variable)

@@ -1,0 +1,118 @@
+"""Users' kernels inside a full graph."""
+
+import importlib.util
+
+import pytest
+import torch
+import xdsl_xpu as xpu
+import xdsl_xpu.language as lang
+from compiling import agree, compiled, leaf
+from torch._subclasses.functional_tensor import dispatch_functionalize
+from torch.fx.experimental.proxy_tensor import make_fx
+from xdsl_xpu.language import store
+
+pytestmark = pytest.mark.skipif(
+    importlib.util.find_spec("triton") is not None, reason="Dynamo knows the real Triton's kernels"
+)
+
+OFFSET = lang.constexpr(0.5)
+
+
+def scaling(factor):
+    @xpu.jit
+    def scaled(x):
+        return x * factor + OFFSET
+
+    @xpu.jit
+    def kernel(x, doubled, negated, n, spare=None, B: lang.constexpr = 16):
+        i = lang.program_id(0) * B + lang.arange(0, B)
+        value = lang.load(x + i, mask=i < n)
+        store(doubled + i, scaled(value), mask=i < n)
+        store(negated + i, -value, mask=i < n)
+
+    return kernel
+
+
+def around(kernel):
+    def function(x):
+        x, a, b = x.sin(), torch.empty_like(x), torch.empty_like(x)
+        kernel[lambda meta: (xpu.cdiv(x.numel(), meta.get("B", 16)),)](x, a, b, x.numel())
+        return a * b + x
+
+    return function
+
+
+def expected(factor):
+    return lambda x: (x.sin() * factor + 0.5) * -x.sin() + x.sin()
+
+
+def test_a_kernel_keeps_its_closure_globals_and_defaults():
+    for factor in (2, 3):  # the same text, so Inductor's cache must tell them apart by our key
+        torch.compiler.reset()
+        fast = compiled(around(scaling(lang.constexpr(factor))), dynamic=True)
+        assert "kernel" in agree(fast, expected(factor), torch.randn(40))
+        agree(fast, expected(factor), torch.randn(70))
+
+
+TUNED = xpu.autotune([xpu.Config({"B": 8}), xpu.Config({"B": 32})], key=["n"])
+CHOSEN = xpu.heuristics({"spare": lambda arguments: 1 if arguments["n"] > 9 else None})
+
+
+@pytest.mark.parametrize("wrappers", [[TUNED], [CHOSEN], [TUNED, CHOSEN]], ids=range(3))
+def test_tuners(wrappers):
+    kernel = scaling(lang.constexpr(2))
+    for wrap in wrappers:
+        kernel = wrap(kernel)
+    assert "kernel" in agree(compiled(around(kernel)), expected(2), torch.randn(40))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_other_back_ends_take_a_full_graph(backend):
+    compiled(abs)
+    fast = compiled(around(scaling(lang.constexpr(2))), backend=backend)
+    assert agree(fast, expected(2), torch.randn(40)) == ["kernel"]
+
+
+@xpu.jit
+def accumulate(x, total):
+    i = lang.arange(0, 8)
+    lang.atomic_add(total + i, lang.load(x + i))
+
+
+def test_only_what_a_kernel_writes_counts_as_changed():
+    def function(x, total):
+        before = total * 2
+        accumulate[1,](x, total)
+        return before + total + x
+
+    def wrapped(x, total):
+        torch.library.wrap_triton(accumulate)[1,](x, total)
+        return x + total
+
+    x, total = torch.arange(8.0), torch.ones(8)
+    assert compiled(function)(x, total).equal(3 + 2 * x) and total.equal(1 + x)
+    functional = make_fx(dispatch_functionalize(wrapped), tracing_mode="fake")(x, total)
+    assert "tensors_to_clone = ['total']" in functional.code
+
+
+def test_a_mistake_is_shown_in_the_users_file():
+    @xpu.jit
+    def wrong(x):
+        lang.store(x + lang.arange(0, 3), 1.0)
+
+    with pytest.raises(Exception, match=r"test_kernels\.py:\d+:\d+: error: .*power"):
+        compiled(lambda x: wrong[1,](x + 1))(torch.ones(3))
+
+
+def test_a_triton_op_has_a_gradient():
+    compiled(abs)
+    kernel = scaling(lang.constexpr(2))
+
+    @torch.library.triton_op("tests::affine", mutates_args=())
+    def affine(x: torch.Tensor) -> torch.Tensor:
+        a, b = torch.empty_like(x), torch.empty_like(x)
+        torch.library.wrap_triton(kernel)[1,](x, a, b, x.numel(), None, 16)
+        return a
+
+    affine.register_autograd(lambda ctx, grad: grad * 2)
+    agree(compiled(lambda x: affine(x).cos()), lambda x: (x * 2 + 0.5).cos(), leaf(12))
