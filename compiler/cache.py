@@ -1,4 +1,4 @@
-"""A disposable store on disk, which threads and processes share without locks."""
+"""A disposable store on disk, which threads and processes share. Reading takes no lock."""
 
 import contextlib
 import hashlib
@@ -7,7 +7,9 @@ import re
 import sys
 import threading
 import warnings
+from collections.abc import Generator
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -71,6 +73,21 @@ def load(key: str) -> bytes | None:
     with contextlib.suppress(OSError):
         os.utime(path)  # the least recently used go first
     return data
+
+
+@contextlib.contextmanager
+def making(key: str) -> Generator[None]:
+    """Waits while another process makes this entry, so that the ranks of a job make it once.
+
+    The lock is one byte of one file, and ends with its process. Where there is none, both make it.
+    """
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, ImportError):
+            locks = import_module("fcntl")
+            folder().mkdir(parents=True, exist_ok=True)
+            file = held.enter_context((folder() / "making.lock").open("ab"))
+            locks.lockf(file, locks.LOCK_EX, 1, int(key[:12], 16))
+        yield
 
 
 def store(key: str, data: bytes) -> None:

@@ -77,12 +77,14 @@ class Compilation:
         key = self.key
         if not knobs.compilation.always_compile and (stored := cache.load(key)):
             return Binary.from_bytes(stored)
-        with not_collecting():
+        with cache.making(key), not_collecting():
+            if stored := cache.load(key):  # by the process that we waited for
+                return Binary.from_bytes(stored)
             from .driver import make_binary
 
             module = self.make_module()
             binary = make_binary(module, self.target, self.options, self.emulated)
-        cache.store(key, binary.to_bytes())
+            cache.store(key, binary.to_bytes())
         return binary
 
 
