@@ -37,8 +37,6 @@ def for_user(error: TritonError | BadArgument) -> TritonError:
 class CompiledKernel:
     """A kernel for one target. `kernel[grid](...)` runs it, built for the current device."""
 
-    launch_enter_hook = launch_exit_hook = None
-
     def __init__(self, compilation: Compilation) -> None:
         self._compilation = compilation
         self._for_host = False  # then host arrays are not sent to a GPU that nobody asked for
