@@ -20,6 +20,8 @@ from .torch_profiler import profiler_range
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from ...language.frontend.debugging import Interpreted
+
 
 class Interpreter(Device):
     interprets = copies_usm = True
@@ -39,23 +41,24 @@ class _InterpretedLauncher(Launcher):
         super().__init__(device, compilation, names)
         self._check_races = device.check_races
 
-    def _build(self, stepping: bool) -> tuple["ModuleOp", bool]:
-        """The module, and whether it has a breakpoint."""
+    def _build(self, stepping: bool) -> tuple["ModuleOp", "Interpreted"]:
         from ...language.frontend.debugging import Interpreted
 
         with COMPILING:
             module = self.compilation.for_interpreter(found := Interpreted(stepping))
-        return module, found.has_breakpoint
+        return module, found
 
     def translate(self) -> None:
         _ = self._built
 
     @cached_property
-    def _built(self) -> tuple["ModuleOp", bool]:
-        return self._build(stepping=False)
+    def _built(self) -> tuple["ModuleOp", "Interpreted"]:
+        return self._build(stepping=bool(sys.gettrace()))
 
     @cached_property
     def _stepped(self) -> "ModuleOp":
+        if self._built[1].stepping:
+            return self._built[0]
         with redirect_stdout(io.StringIO()):  # tl.static_print has spoken in the first build
             return self._build(stepping=True)[0]
 
@@ -88,11 +91,11 @@ class _InterpretedLauncher(Launcher):
         from ...interpreter import execute
         from ...interpreter.frames import Stepper
 
-        module, has_breakpoint = self._built
+        module, found = self._built
         run = partial(execute, module)
         if is_searching():
             run = partial(execute, self._silent)
-        elif has_breakpoint or sys.gettrace():  # an attached debugger has breakpoints of its own
+        elif found.has_breakpoint or found.stepping or sys.gettrace():  # a debugger is attached
             run = partial(Stepper().run, execute, self._stepped)
         with on_host(arguments, self.written) as local:
             values = [value.as_numpy() if isinstance(value, View) else value for value in local]

@@ -38,6 +38,9 @@ class _Precompiled(Compilation):
     def retarget(self, target: Target) -> None:
         self.target = target
 
+    def make_module(self) -> NoReturn:
+        self.unchanged_source()
+
     def unchanged_source(self) -> NoReturn:
         message = (
             f"{self.binary.metadata.name} was loaded as a binary, and cannot be compiled again"
@@ -163,6 +166,10 @@ class SavedKernel:
         if not found:
             message = f"no saved variant of {self.name} fits this call"
             raise LaunchError(message, notes=list(reasons)[:_SHOWN_REASONS])
+        for name, value in given.items():
+            meant = {str(match.variant.signature[name]) for _, match in found}
+            if isinstance(value, str) and len(meant) > 1:
+                raise LaunchError(f"argument {name!r} is {value!r}, which names several constants")
         return min(found, key=itemgetter(0))[1]
 
     def _binaries_for(self, device: Device) -> list[tuple[Variant, Binary]]:

@@ -85,7 +85,9 @@ def _parts(name: str, stored: Json, value: Any) -> list[tuple[str, Any]]:
         if "constant" in stored:
             if isinstance(value, View) or not matches(stored["constant"], value):
                 found = "an array" if isinstance(value, View) else shown(encode(value))
-                raise BadArgument(f"is {found}, but was compiled as {shown(stored['constant'])}")
+                if found == (fixed := shown(stored["constant"])):
+                    raise BadArgument(f"is another {found} than it was compiled with")
+                raise BadArgument(f"is {found}, but was compiled as {fixed}")
             return []
         if "descriptor" in stored:
             padding = stored["padding"] or getattr(value, "padding", "any")

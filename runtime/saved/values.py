@@ -1,6 +1,8 @@
 """Constants as JSON, which tells them apart as a specialization does: 1 from 1.0 and from True."""
 
 import json
+import pickle
+import secrets
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, cast
@@ -10,11 +12,12 @@ import numpy as np
 from ...compiler.cache import digest
 from ...core.dtypes import dtype
 from ...language.constants import constexpr
-from ...language.dependencies import fingerprint
 from ...language.kernel import KernelFunction
+from ..arguments.elements import element_named, scalar_bits, scalar_from_bits
 from ..arguments.views import View
 
 Json = Any
+_unpicklable: dict[int, tuple[str, Any]] = {}  # kept alive, so that no other gets the id
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,8 @@ def encode(value: Any) -> Json:
     match value:
         case Enum():
             return {"enum": f"{type(value).__name__}.{value.name}", "value": encode(value.value)}
-        case np.generic():
-            number = cast(Any, value)
-            return {"number": f"{number.dtype}({number})", "value": number.tobytes().hex()}
+        case np.generic() if element := element_named(cast(Any, value).dtype):
+            return {"number": element, "value": scalar_bits(element, value)}
         case None | bool() | int() | str():
             return value
         case float():
@@ -54,7 +56,15 @@ def encode(value: Any) -> Json:
             return json.loads(value.text)
         case _:
             name = getattr(value, "__name__", type(value).__name__)
-            return {"object": str(name), "value": digest(fingerprint(value))}
+            return {"object": str(name), "value": _digest_of(value)}
+
+
+def _digest_of(value: Any) -> str:
+    """The pickle is only hashed. What has none is known by its identity, in this process alone."""
+    try:
+        return digest(pickle.dumps(value, protocol=4))
+    except (pickle.PickleError, TypeError, AttributeError):
+        return _unpicklable.setdefault(id(value), (secrets.token_hex(32), value))[0]
 
 
 def decode(stored: Json) -> Any:
@@ -65,13 +75,15 @@ def decode(stored: Json) -> Any:
     fields = cast(dict[str, Json], stored)
     if "float" in fields:
         return float(fields["float"])
+    if "number" in fields:
+        return scalar_from_bits(fields["number"], fields["value"])
     return Opaque(json.dumps(dict(sorted(fields.items(), key=lambda item: item[0] == "value"))))
 
 
 def matches(stored: Json, value: Any) -> bool:
-    """A program without the source names a @jit function by a string."""
+    """A program without the source gives a function's or a class's name instead."""
     if isinstance(stored, dict) and isinstance(value, str):
-        return cast(dict[str, Json], stored).get("function") == value
+        return value in map(cast(dict[str, Json], stored).get, ("function", "object"))
     return json.dumps(stored, sort_keys=True) == json.dumps(encode(value), sort_keys=True)
 
 

@@ -89,3 +89,13 @@ def test_a_patch_that_does_not_fit_is_named(monkeypatch):
     patches._patch("nn.functional", "relu")(lambda original, renamed: None)
     with pytest.raises(Exception, match=r"does not fit PyTorch 2.*functional\.relu has changed"):
         compiled(lambda x: x + 3)(torch.ones(3))
+
+
+def test_its_kernels_appear_once_in_torchs_profiler():
+    function, x = compiled(lambda x: x.sin() + 1), torch.ones(8)
+    function(x)
+    with torch.profiler.profile() as recorded, xdsl_xpu.profile() as own:
+        function(x)
+    (launch,) = own.launches
+    (event,) = [each for each in recorded.events() if each.name == launch.kernel]
+    assert event.cpu_time_total * 1e-6 >= launch.seconds

@@ -132,6 +132,18 @@ def test_overlapping_arrays_get_the_binary_with_barriers(shipped, ocloc, in_plac
     assert [each.compilation.binary.metadata.assumes_disjoint for each in launched] == [True, False]
 
 
+def test_a_default_keeps_its_type_and_a_dump_is_refused(shipped, tmp_path):
+    @xpu.jit
+    def kernel(out, value=np.int8(-3)):  # noqa: B008
+        tl.store(out, value)
+
+    saved = shipped(lambda: kernel[1,](np.zeros(1, np.int32)))["kernel"]
+    saved[1,](out := np.zeros(1, np.int32))
+    assert out == -3
+    with xpu.dump_launches(tmp_path), pytest.raises(xpu.UnsupportedError, match="as a binary"):
+        saved[1,](out)
+
+
 def test_signs_count(shipped):
     saved = shipped(lambda: put[1,](np.zeros(16, np.uint8), 3))["put"]
     with pytest.raises(xpu.LaunchError, match="type i8, but must have u8"):
@@ -237,6 +249,24 @@ def test_all_kinds_of_arguments(shipped):
         usual = {"source": source, "pair": (out, True), "factor": 1.0, "F": negated}
         with pytest.raises(xpu.LaunchError, match=message):
             saved[1,](**usual | change)
+
+
+def test_objects_are_told_apart_as_constants(shipped):
+    @xpu.jit
+    def kernel(out, SIZES: tl.constexpr, F: tl.constexpr):
+        tl.store(out, F(SIZES[0]))
+
+    out, functions = np.zeros(1, np.int32), (lambda n: n + 1, lambda n: -n)
+    saved = shipped(lambda: [kernel[1,](out, [7], each) for each in functions])["kernel"]
+    saved[1,](out, [7], functions[0])
+    assert out == 8
+    for arguments, message in [
+        (([8], functions[0]), "'SIZES' is another list than it was compiled with"),
+        (([7], lambda n: n), "no saved variant"),
+        (([7], "<lambda>"), "names several constants"),
+    ]:
+        with pytest.raises(xpu.LaunchError, match=message):
+            saved[1,](out, *arguments)
 
 
 def test_kernels_of_one_name_stay_apart_and_ir_can_be_saved(tmp_path):
