@@ -101,7 +101,7 @@ def _parts(name: str, stored: Json, value: Any) -> list[tuple[str, Any]]:
                 _check_type(stored["type"], value)
             return [(name, value)]
         items, fields = stored["items"], tuple(stored["fields"])
-        is_tuple = issubclass(value.__class__, tuple) and value.__class__ is not Descriptor
+        is_tuple = tuple in value.__class__.__mro__ and value.__class__ is not Descriptor
         if not is_tuple or len(value) != len(items) or getattr(value, "_fields", fields) != fields:
             raise BadArgument(f"must be a tuple of {', '.join(fields) or len(items)}")
     return [part for n, item in enumerate(items) for part in _parts(f"{name}[{n}]", item, value[n])]
