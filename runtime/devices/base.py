@@ -122,7 +122,7 @@ class Launcher(ABC):
     def _tell(self, hook: Any) -> None:
         if hook and getattr(hook, "calls", True):
             name = self.name or getattr(self.compilation.source, "name", "")
-            hook(None, None, name, {}, self.compilation.key)
+            hook(None, None, name, {}, "" if self.device.interprets else self.compilation.key)
 
     @cached_property
     def overlapping(self) -> Launcher:
