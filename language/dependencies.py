@@ -28,6 +28,7 @@ SCALARS: frozenset[type] = frozenset({int, float, bool, complex, str, bytes, typ
 #: They keep no state. The cache's key covers their source.
 _STATELESS = tuple(f"{PACKAGE}.{name}" for name in ("language", "ops", "core.dtypes"))
 _LIBRARIES = (PACKAGE, "numpy", "ml_dtypes", "torch")
+_ENDLESS = (*_LIBRARIES, "logging", "threading", "asyncio", "concurrent", "multiprocessing")
 _HEAP_TYPE = 1 << 9  # the flag of a class that is not built into an extension
 
 
@@ -112,11 +113,16 @@ def elements_of(value: Any) -> Any:
 
 
 def is_library_instance(value: Any) -> bool:
-    """One of these leads to others without end: a logger to every other logger."""
     cls = cast(Any, type(value))
     return (
         bool(cls.__flags__ & _HEAP_TYPE) and not issubclass(cls, tuple | dict) and is_library(cls)
     )
+
+
+def leads_without_end(value: Any) -> bool:
+    """As a logger leads to every other logger. Within one such object, no other is followed."""
+    top = str(cast(Any, type(value)).__module__).partition(".")[0]
+    return top in _ENDLESS and is_library_instance(value)
 
 
 _BY_IDENTITY = (type, ModuleType, CodeType, Enum, Inlined, BuiltinFunctionType)
@@ -144,7 +150,7 @@ def fingerprint(value: Any) -> tuple[Any, ...]:
             words.append((id, id(each)))
         elif id(each) in numbers:
             words.append((numbers[id(each)], "again"))
-        elif (is_its := is_library_instance(each)) and in_library:
+        elif (is_its := leads_without_end(each)) and in_library:
             words.append((id, id(each)))
         else:
             numbers[id(each)] = len(numbers)

@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from itertools import chain
 from operator import is_
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -24,6 +25,7 @@ from .dependencies import (
     is_library,
     is_library_instance,
     is_plain,
+    leads_without_end,
 )
 
 _HOLDS_OBJECTS = 1 << 14  # the flag of a class whose instances the garbage collector follows
@@ -82,7 +84,7 @@ class Watch:
             cls = cast(Any, type(value))
             if cls in SCALARS or cls is CodeType or id(value) in seen:
                 continue
-            if (is_its := is_library_instance(value)) and in_library:
+            if (is_its := leads_without_end(value)) and in_library:
                 continue
             seen[id(value)] = value
             parts = self._parts(value, holders)
@@ -100,6 +102,8 @@ class Watch:
         """Watches one object, and gives those that it leads to."""
         cls = cast(Any, type(value))
         if issubclass(cls, Inlined) or (cls not in (constexpr, tuple) and is_plain(value)):
+            return []
+        if value is sys.modules:  # which leads to everything
             return []
         if cls is BuiltinFunctionType and isinstance(value.__self__, ModuleType):
             return []
@@ -144,7 +148,10 @@ class Watch:
             value = self.name(function.__globals__, root)
             while attributes and isinstance(value, ModuleType):
                 value = self.name(vars(value), attributes.pop(0))
-            yield function.__globals__ if root == "globals" else value
+            if root == "__import__" or value is import_module or value is sys.modules:
+                names = [each for each in function.__code__.co_consts if isinstance(each, str)]
+                yield from (self.name(sys.modules, name) for name in names)
+            yield function.__globals__ if root in ("globals", "eval", "exec") else value
 
 
 def _same(now: list[Any], before: list[Any]) -> bool:
@@ -170,7 +177,8 @@ def _own_names(module: ModuleType) -> Iterator[str]:
     """Of a module that is handed around whole. Following its imports would reach all libraries."""
     for name, member in list(vars(module).items()):
         is_imported = (
-            not member.__name__.startswith(f"{module.__name__}.")
+            sys.modules.get(member.__name__) is member
+            and not member.__name__.startswith(f"{module.__name__}.")
             if isinstance(member, ModuleType)
             else isinstance(member, type) and member.__module__ != module.__name__
         )

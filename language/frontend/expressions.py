@@ -359,11 +359,17 @@ class Evaluator:
         kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            kwargs |= {keyword.arg: value} if keyword.arg else self.translation.call(dict, [value])
+            kwargs |= {keyword.arg: value} if keyword.arg else self._keywords_in(value)
         name = _name_of(node.func)
         if is_statement and (reason := getattr(function, "_must_use_result", None)) is not None:
             raise error(f"the result of {name} is not used", *filter(None, [reason]))
         return self.translation.call(function, args, kwargs, name)
+
+    def _keywords_in(self, mapping: Any) -> dict[str, Any]:
+        """Item by item, so that each is among the recorded reads."""
+        call = self.translation.call
+        given = call(dict, [mapping])
+        return {name: call(operator.getitem, [given, name]) for name in call(tuple, [given])}
 
 
 def _attribute_notes(owner: Any, name: str) -> list[str]:

@@ -35,7 +35,7 @@ def _at_compile_time(value: Any) -> Any:
 class Function(Evaluator):
     _agenda: Agenda
     _loop_depth = 0
-    #: By a variable whose value is known. Knowing it must not change the result's type.
+    #: By a variable. Knowing its value, or that all choices are equal, must not change the type.
     _result_is_chosen = False
     _declared_constant: frozenset[str] = frozenset()
 
@@ -92,6 +92,7 @@ class Function(Evaluator):
         for side, statements in zip(branch.sides, (node.body, node.orelse), strict=True):
             with side.entered(self.scopes):
                 self._block(statements)
+            self._result_is_chosen |= RESULT in side.scope
         self._finish(branch, agenda)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
@@ -109,7 +110,7 @@ class Function(Evaluator):
             found = " and ".join(map(describe, values))
             raise error(f"both sides of a run-time `if` need one type, but are {found}") from None
         branch.finish()
-        return result
+        return at_run_time(result)
 
     def visit_Return(self, node: ast.Return) -> None:
         if self._loop_depth:

@@ -244,6 +244,22 @@ def steps_unless(flag):
     return -9, -7
 
 
+def test_a_choice_between_equal_constants_is_a_variable(device):
+    @triton.jit
+    def either(flag):
+        if flag:
+            return -7
+        return -7
+
+    @triton.jit
+    def kernel(out, given):
+        tl.store(out, either(given) // 2)
+        tl.store(out + 1, (-7 if given else 1 - 8) // 2)
+
+    kernel[(1,)](out := np.zeros(2, np.int32), 5)
+    np.testing.assert_array_equal(out, [-3, -3])
+
+
 def test_a_choice_by_a_variable_is_a_variable_even_if_it_is_known(device):
     @triton.jit
     def kernel(out, given):

@@ -41,6 +41,17 @@ def load(path, text):
     return module
 
 
+def test_keywords_from_a_mapping_are_read():
+    settings = {"value": 1}
+
+    @xpu.jit
+    def kernel(out):
+        tl.store(out, **settings)
+
+    for settings["value"] in (2, 3):
+        assert stored_by(kernel) == stored_by(fresh(kernel)) == settings["value"]
+
+
 # ---- Constants that are objects ----
 
 
