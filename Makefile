@@ -33,6 +33,7 @@ test-external: $(VENV)/.test $(VENV)/external/.installed
 # Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
 fuzz: $(VENV)/.test
 	$(WITH_TOOLS) $(BIN)/python tests/fuzz/campaign.py $(ARGS)
+	$(WITH_TOOLS) $(BIN)/python tests/fuzz/campaign_of_source.py
 	$(PYTEST) -q -n $(JOBS) --wide tests/fuzz
 
 lint: $(VENV)/.lint
