@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from ..core import formats
 from ..core.errors import UnsupportedError
 from ..core.libdevice import find_function
-from ..dialects import arith, cf, tt, ttg, ttig
+from ..dialects import arith, cf, tt, ttg, ttig, xe
 from ..dialects.locations import error_at
 from ..dialects.types import bits_of, format_of, length_of, shape_of
 from . import elementwise
@@ -96,6 +96,12 @@ def checked_indices(indices: Array, size: int) -> Array:
 def gather(op: tt.GatherOp | ttg.LocalGatherOp) -> Function:
     axis = op.axis
     return lambda x, at, *_: np.take_along_axis(x, checked_indices(at, x.shape[axis]), axis)
+
+
+@function_of.register
+def permute_xor(op: xe.PermuteXorOp) -> Function:
+    order = np.arange(length_of(op.result)).reshape(shape_of(op.result)) ^ op.mask
+    return lambda x: x.ravel()[order]
 
 
 @function_of.register

@@ -15,7 +15,7 @@ _EXPANDED = f"""{_TILES} tile.regroup -tt.make_tensor_ -tt.advance -tt.descripto
     -tt.atomic_poll -ttg.local_ -ttg.memdesc_ -ttig.2d_ -ttig.descriptor_ -ttig.upcast_mxfp"""
 _LANES = """arith. math. scf. xe. spirv.printf tt.func tt.return tt.assert tt.get_ tt.ptr_to_int
     tt.bitcast tt.fp_to_fp tt.extern_elementwise tt.mulhiui tt.precise_ tt.approx_divf
-    -xe.print -xe.unpack_fp4 -xe.widen_e4m3"""
+    -xe.permute_xor -xe.print -xe.unpack_fp4 -xe.widen_e4m3"""
 #: How the name of an op may start after each stage, and with a minus, how it may not.
 _LEGAL = {
     "ttir": f"{_TILES} ub.poison llvm.intr.assume",

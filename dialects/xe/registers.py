@@ -19,6 +19,7 @@ from ..types import (
     f16,
     i8,
     i32,
+    is_tensor,
     length_of,
     shape_of,
     vector,
@@ -142,6 +143,27 @@ class WidenE4M3Op(ElementwiseOp):
     def verify_(self) -> None:
         need(element_of(self.source) == e4m3, "e4m3", self.source)
         need_type(self.result, with_element(self.source, f16), "result")
+
+
+@irdl_op_definition
+class PermuteXorOp(Op):
+    """Each element of a tile becomes the one whose row-major index differs in the bits of `mask`.
+
+    Stored `ttgir` may hold it, so its text must stay readable.
+    """
+
+    name = "xe.permute_xor"
+    source = operand_def()
+    result = result_def()
+    mask = int_prop()
+
+    def __init__(self, source: SSAValue, mask: int) -> None:
+        self._init([source], [source.type], mask=mask)
+
+    def verify_(self) -> None:
+        need(is_tensor(self.source), "a tile", self.source)
+        need(0 <= self.mask < length_of(self.source), "a mask below the number of elements")
+        need_type(self.result, self.source, "result")
 
 
 # ---- Lanes and warps ----

@@ -10,6 +10,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.traits import IsTerminator
 
 from ...core import limits
 from ...core.errors import CompilationError, InternalError, TritonError
@@ -31,6 +32,11 @@ _CALLERS = (__name__, Reads.__module__)
 _SHOWN_CALLS = 8
 
 
+def _has_ended(block: Block | None) -> bool:
+    end = block.last_op if block is not None and block.parent is not None else None
+    return end is not None and end.has_trait(IsTerminator)
+
+
 class _LocatingBuilder(Builder):
     """Makes a location only when an op needs one."""
 
@@ -40,9 +46,8 @@ class _LocatingBuilder(Builder):
 
     def insert(self, op: OpT) -> OpT:
         for operand in op.operands:
-            # A block joins its op once it is complete.
             block = operand.owner if isinstance(operand.owner, Block) else operand.owner.parent
-            if block is not None and block.parent is not None:
+            if block is not self.block and _has_ended(block):
                 raise error(
                     "this uses a tensor from a branch, loop or kernel that has ended",
                     "a Python function has kept it: return it and assign it to a variable instead",

@@ -1,4 +1,4 @@
-"""Ops that go through a tile one element at a time."""
+"""Ops that go through a tile in a loop of their own, most of them one element at a time."""
 
 from functools import singledispatch
 
@@ -16,6 +16,8 @@ from .positions import (
     emit_index,
     fixed,
     iv_bits,
+    lane_bits,
+    lane_count,
     log2,
     loop_nest,
     rank_in_bits,
@@ -66,6 +68,22 @@ def lower_gather(op: tt.GatherOp, tiles: Tiles, inline: Inline) -> None:
         set_result(at, source.read(chosen, volatile=True))  # for the reason in accesses.py
 
     tiles.each_element(op.result, one)
+
+
+@lower.register
+def lower_permute(op: xe.PermuteXorOp, tiles: Tiles, inline: Inline) -> None:
+    b, source, set_result = tiles.b, tiles.stored(op.source), tiles.define(op.result)
+    nest = tiles.nest([op.result])
+
+    def one(at: Position) -> None:
+        index = b.xor(emit_index(b, at), op.mask)
+        moved = iv_bits(index, len(at))
+        lanes = lane_bits(at)
+        whole = source.read(tuple([at[n] if n in lanes else moved[n] for n in range(len(at))]))
+        within = sum((op.mask >> bit_index & 1) << n for n, bit_index in enumerate(lanes))
+        set_result(at, b.pick(whole, [lane ^ within for lane in range(lane_count(at))]))
+
+    loop_nest(b, nest.start, nest.loops, one)
 
 
 @lower.register

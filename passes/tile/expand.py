@@ -1,14 +1,18 @@
 """Ops that no back end needs to know, written with those that both do."""
 
+from math import prod
+
+import numpy as np
 from xdsl.ir import SSAValue
 
 from ...core.errors import UnsupportedError
-from ...dialects import cf, tt, ttig
+from ...dialects import cf, tt, ttig, xe
 from ...dialects.base import Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
 from ...dialects.traits import Effect
 from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
+from ..analysis.constant_tiles import constant_tile
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
 from ..tiles import all_of, inherit_hints, to_layout, zero_of
@@ -23,6 +27,18 @@ def concatenate(op: tt.CatOp, b: Builder) -> Replacement:
     pairs = b.value(tt.JoinOp(to_layout(op.lhs, None, b), to_layout(op.rhs, None, b)))
     stacked = b.value(tt.TransOp(pairs, [rank, *range(rank)]))
     return to_layout(b.value(tt.ReshapeOp(stacked, shape_of(op.result))), encoding_of(op.result), b)
+
+
+@expand.rule
+def gather_by_xor(op: tt.GatherOp, b: Builder) -> Replacement:
+    """A gather from `i ^ c`, as in a flip or a sorting network, needs no indices at run time."""
+    shape = shape_of(op.source)
+    if op.source.type != op.result.type or (indices := constant_tile(op.indices)) is None:
+        return None
+    masks = np.moveaxis(indices, op.axis, -1) ^ np.arange(shape[op.axis])
+    if not (masks == (mask := int(masks.flat[0]))).all() or not 0 <= mask < shape[op.axis]:
+        return None
+    return b.value(xe.PermuteXorOp(op.source, mask * prod(shape[op.axis + 1 :])))
 
 
 @expand.rule
@@ -81,7 +97,7 @@ def forget_assumption(op: tt.AssumeOp, b: Builder) -> Replacement:
 
 
 class Expand(TilePass):
-    """Rewrites concatenations, polls and asserts with plainer ops, and drops assumptions."""
+    """Rewrites concatenations, regular gathers, polls and asserts with plainer ops."""
 
     name = "expand"
     rules = expand

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
+from snippets import build
 from tile_kit import (
     FLOATS,
     INTEGERS,
@@ -185,6 +186,34 @@ def test_sort_and_topk(device, dtype):
     falling = ordered(small)[:, ::-1]
     tops = falling[:, :2], ordered(small, 0)[-1:], ordered(large)[:4]
     check(kernel, [small, large], [falling, ordered(small, 0), ordered(large), *tops])
+
+
+@over_dtypes([np.int16], [bool, np.uint8, np.int16, np.uint32, np.int64, np.float16, np.float32])
+def test_sorts_that_are_loops(device, dtype):
+    line, rows = sample(dtype, LARGE), sample(dtype, 16, 32)
+
+    def kernel(line, rows):
+        return tl.sort(line), tl.sort(rows, 0, descending=True), tl.topk(rows, 16)
+
+    falling = ordered(rows, 0)[::-1], ordered(rows)[:, :-17:-1]
+    check(kernel, [line, rows], [ordered(line), *falling])
+
+
+def test_a_sort_has_the_code_of_one_merge():
+    module = build("j = tl.arange(0, 4096); tl.store(p + j, tl.sort(tl.load(p + j)))")
+    assert sum(op.name == "tt.gather" for op in module.walk()) == 12
+
+
+@over_dtypes([np.int8], [bool, np.int8, np.float16, np.float32, np.int64])
+def test_gathers_with_constant_indices(device, dtype):
+    x, i = sample(dtype, 4, LARGE // 4), np.arange(LARGE // 4)
+    orders = [lambda i: i ^ 1, lambda i: i ^ 86, lambda i: 127 - i, lambda i: (i + 1) % 128]
+
+    def kernel(x):
+        i = tl.arange(0, x.shape[1])[None, :].broadcast_to(x.shape)
+        return *[tl.gather(x, order(i), 1) for order in orders], tl.flip(x, 0)
+
+    check(kernel, [x], [*[x[:, order(i)] for order in orders], x[::-1]])
 
 
 def test_bitonic_merge_and_swizzle(device):

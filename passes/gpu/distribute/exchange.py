@@ -1,7 +1,8 @@
 """Moves a tile from one layout to another: by renaming, by shuffles, or through local memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -150,8 +151,11 @@ def _padded(source: Layout, target: Layout, size: int) -> dict[int, int]:
     return strides
 
 
-def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: Layout) -> SSAValue:
-    b, size = lanes.b, bytes_of(value)
+def through_local_memory(
+    lanes: Lanes, value: SSAValue, source: Layout, target: Layout, writer: Lanes | None = None
+) -> SSAValue:
+    """`writer` may give the writing lane another number."""
+    b, size, writer = lanes.b, bytes_of(value), writer or lanes
     # The bits that number the rounds: those that both sides have in registers cost no mask.
     excess = max(len(source.bits) - (_ROUND_BYTES // size).bit_length() + 1, 0)
     ranked = sorted(
@@ -161,7 +165,7 @@ def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: 
     written, read = source.without(peeled), target.without(peeled)
     strides, parts = _padded(written, read, size), dict[int, SSAValue]()
 
-    def takes_part(layout: Layout, turn: int) -> SSAValue | None:
+    def takes_part(lanes: Lanes, layout: Layout, turn: int) -> SSAValue | None:
         threads = sum(bit for bit in peeled if bit in layout.lanes + layout.warps)
         return b.all(b.compare("eq", b.and_(lanes.index(layout), threads), turn & threads))
 
@@ -169,14 +173,33 @@ def through_local_memory(lanes: Lanes, value: SSAValue, source: Layout, target: 
         scratch = Scratch.allocate(lanes, element_of(value), strides)
         first = turn & sum(source.registers)
         part = b.pick(value, [source.register_at[first | n] for n in written.offsets])
-        scratch.write(part, written, b.all(takes_part(source, turn), lanes.is_owner(source)))
+        writes = b.all(takes_part(writer, source, turn), writer.is_owner(source))
+        replace(scratch, lanes=writer).write(part, written, writes)
         b.insert(xe.BarrierOp())
         part, first = scratch.read(read), turn & sum(target.registers)
-        if first in parts and (mine := takes_part(target, turn)) is not None:
+        if first in parts and (mine := takes_part(lanes, target, turn)) is not None:
             part = b.select(mine, part, parts[first])
         parts[first] = part
     order = [first | n for first in parts for n in read.offsets]
     return assemble(b, list(parts.values()), order, target)
+
+
+def permuted_by_xor(lanes: Lanes, value: SSAValue, layout: Layout, mask: int) -> SSAValue:
+    """Each element becomes the one whose index differs in the bits of `mask`."""
+    b = lanes.b
+    registers, across, warps = (
+        sum(1 << n for n, basis in enumerate(bases) if basis & mask)
+        for bases in (layout.registers, layout.lanes, layout.warps)
+    )
+    value = b.pick(value, [n ^ registers for n in range(layout.length)])
+    if not warps:
+        return shuffle(lanes, value, b.constant(across), xor=True) if across else value
+    partner = copy(lanes)
+    partner.lane, partner.warp = b.xor(lanes.lane, across), b.xor(lanes.warp, warps)
+    wide = b.cast("extui", value, i8) if element_of(value) == i1 else value
+    return b.cast(
+        "trunci", through_local_memory(lanes, wide, layout, layout, partner), element_of(value)
+    )
 
 
 def from_owner(lanes: Lanes, value: SSAValue, layout: Layout) -> SSAValue:

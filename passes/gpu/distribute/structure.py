@@ -1,21 +1,38 @@
 """Control flow, elementwise ops, and the ops that only move elements."""
 
+import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from ....dialects import arith, scf, tt, ttg, xe
 from ....dialects.builder import Values
 from ....dialects.linear import Layout, span
 from ....dialects.types import element_of, i8, i32, is_tensor, shape_of
+from ...analysis.constant_tiles import constant_tile
 from ...analysis.indices import source_dims
 from ...elementwise import elementwise
 from ..constraints import pair_bit, paired, unpaired
-from .exchange import exchange
+from .exchange import exchange, permuted_by_xor
 from .lanes import Lanes, lower
 
 
 @lower.register
 def _(op: arith.ElementwiseOp, lanes: Lanes) -> Values:
     return [elementwise(lanes.b, op, [lanes[value] for value in op.operands])]
+
+
+@lower.register
+def _(op: arith.SelectOp, lanes: Lanes) -> Values:
+    """A constant condition often depends on the register alone, or on the lane alone."""
+    b, layout = lanes.b, lanes.layout(op.result)
+    sides = [lanes[op.if_true], lanes[op.if_false]]
+    if op.condition in lanes.remat and (condition := constant_tile(op.condition)) is not None:
+        threads = span(list(filter(None, layout.lanes + layout.warps)))
+        table = condition.ravel()[np.bitwise_xor.outer(threads, layout.offsets)]
+        if (table == table[:1]).all():
+            return [b.pick(sides, [n + layout.length * (not x) for n, x in enumerate(table[0])])]
+        if (table == table[:, :1]).all():
+            return [b.select(lanes.part(op.condition, [0]), *sides)]
+    return [elementwise(b, op, [lanes[op.condition], *sides])]
 
 
 @lower.register
@@ -87,6 +104,11 @@ def _(op: tt.RearrangeOp, lanes: Lanes) -> Values:
     value = exchange(lanes, *held, wanted)
     bits = [sum(in_source(Layout(result.shape, (bit,))).registers) for bit in result.registers]
     return [lanes.b.pick(value, [wanted.register_at[offset] for offset in span(bits)])]
+
+
+@lower.register
+def _(op: xe.PermuteXorOp, lanes: Lanes) -> Values:
+    return [permuted_by_xor(lanes, lanes[op.source], lanes.layout(op.source), op.mask)]
 
 
 @lower.register

@@ -15,6 +15,19 @@ tt.func public @concatenate(%out: !tt.ptr<i32>) {
   tt.return
 }
 
+// CHECK-LABEL: @reverse
+// CHECK: "xe.permute_xor"(%i) <{mask = 7
+tt.func public @reverse(%out: !tt.ptr<i32>) {
+  %i = tt.make_range {start = 0 : i32, end = 8 : i32} : tensor<8xi32>
+  %last = arith.constant dense<7> : tensor<8xi32>
+  %from = arith.subi %last, %i : tensor<8xi32>
+  %reversed = tt.gather %i[%from] {axis = 0 : i32} : (tensor<8xi32>, tensor<8xi32>) -> tensor<8xi32>
+  %base = tt.splat %out : !tt.ptr<i32> -> tensor<8x!tt.ptr<i32>>
+  %p = tt.addptr %base, %i : tensor<8x!tt.ptr<i32>>, tensor<8xi32>
+  tt.store %p, %reversed : tensor<8x!tt.ptr<i32>>
+  tt.return
+}
+
 // CHECK-LABEL: @poll_then_assert
 // CHECK: scf.while
 // CHECK: tt.atomic_load acquire, gpu, %p, %
