@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from .broadcasts import HideBroadcasts, check_broadcasts
+from .control import check_phis
 from .division import check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
@@ -29,5 +30,6 @@ def check_igc_rules(module: ModuleOp) -> None:
     check_predication(module)
     check_broadcasts(module)
     check_divisions(module)
+    check_phis(module)
     check_operands(module)
     check_vectors(module)

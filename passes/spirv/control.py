@@ -3,16 +3,22 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import OpResult, Region, SSAValue
 
+from ...core.errors import InternalError
 from ...dialects import scf, spirv, tt, xe
 from ...dialects.arith import constant_int
 from ...dialects.hints import Hint
-from ...dialects.types import is_float, is_pointer
+from ...dialects.locations import error_at
+from ...dialects.types import element_of, i1, is_float, is_pointer
 from .code import Code, lower, type_of
+from .editing import functions_for_igc
+from .elementwise import widen
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
 from .registers import Register, Registers, gather, pieces, registers_of
 
+I16 = Type("i", 16)
 #: How a value crosses an edge: for each phi, the registers that it holds and its type.
 Cuts = list[tuple[Sequence[int], Type]]
 
@@ -82,11 +88,13 @@ def _cuts(value: SSAValue, registers: Registers, code: Code) -> Cuts:
 
 
 def _send(values: Sequence[SSAValue], cuts: Sequence[Cuts], code: Code) -> list[Node]:
-    return [
+    """IGC can lose an operand of a phi of bools, so on a GPU they cross as integers."""
+    nodes = [
         gather(code, [code.values[value][n] for n in positions], result)
         for value, own in zip(values, cuts, strict=True)
         for positions, result in own
     ]
+    return [widen(code, x, I16) if code.on_gpu and x.type.width == 1 else x for x in nodes]
 
 
 def _receive(
@@ -96,8 +104,10 @@ def _receive(
     for value, own in zip(values, cuts, strict=True):
         given = type_of(value)
         found: dict[int, Register] = {}
-        for positions, _ in own:
-            found.update(zip(positions, registers_of(next(remaining), given.width), strict=True))
+        for positions, result in own:
+            if (node := next(remaining)).type != result:
+                node = code.pure("INotEqual", result, node, code.constant(0, node.type))
+            found.update(zip(positions, registers_of(node, given.width), strict=True))
         code.values[value] = [found[n] for n in range(given.length)]
 
 
@@ -119,6 +129,14 @@ def _loop_cuts(body: Region, code: Code) -> list[Cuts]:
         return [register for node in nodes for register in registers_of(node)]
 
     return [_cuts(value, foreseen(value), code) for value in scf.yielded(body)]
+
+
+def check_phis(module: ModuleOp) -> None:
+    """Raises an InternalError if the module gives IGC a phi of bools."""
+    for function in functions_for_igc(module):
+        for block in list(function.regions[0].blocks)[1:]:
+            if any(element_of(phi) == i1 for phi in block.args):
+                raise error_at(function, InternalError, "IGC could lose a phi of bools")
 
 
 # ---- scf ----
