@@ -14,7 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .bessel import bessel
+
 Array = NDArray[Any]
+BESSEL = ("j0", "j1", "y0", "y1", "cyl_bessel_i0", "cyl_bessel_i1")
 PREFIXES = ("__imf_", "__nv_")
 _DTYPES = {"fp32": "f4", "fp64": "f8", "i32": "i4", "u32": "u4", "i64": "i8", "u64": "u8"}
 
@@ -190,6 +193,7 @@ _REAL: tuple[tuple[str, str, int, Callable[..., Any]], ...] = (
         (f"a{name}", f"a{name}", 1, getattr(np, f"arc{name}"))
         for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     ],
+    *[(name, name, 1, partial(bessel, np, name, bits=64)) for name in BESSEL],
     ("atan2", "atan2", 2, np.arctan2),
     ("copysign", "copysign", 2, np.copysign),
     ("cospi", "cospi", 1, _cospi),

@@ -5,9 +5,10 @@ from functools import reduce
 
 from xdsl.ir import Attribute, SSAValue
 
+from ...core.bessel import bessel
 from ...core.dtypes import SCALARS
 from ...core.errors import CompilationError, UnsupportedError
-from ...core.libdevice import Function, find_function
+from ...core.libdevice import BESSEL, Function, find_function
 from ...dialects import arith, tt
 from ...dialects.builder import Builder
 from ...dialects.locations import error_at
@@ -16,6 +17,7 @@ from ...dialects.types import FLOAT_TYPES, bits_of, element_of, f64, i1, i64, in
 from ..rewriting import Replacement, Rules
 from . import error_functions
 from .bits import as_integer, is_nan
+from .formulas import Floats, Functions
 from .functions import OPENCL, call
 
 RULES = Rules()
@@ -59,6 +61,8 @@ def _formula(b: Builder, name: str, arguments: tuple[SSAValue, ...]) -> SSAValue
         return b.math(name, *arguments)
     if name in arith.BINARY:
         return b.binary(name, *arguments)
+    if name in BESSEL:
+        return bessel(Functions(b), name, Floats(b, x), bits_of(x)).value
     match name:
         case "brev":
             return _reversed_bits(b, x)

@@ -102,3 +102,30 @@ def test_functions_of_words(device):
     sums = [(abs(m.astype("i8") - n) + a).astype(m.dtype) for m, n in [(x, y), (a, b)]]
     words = real.view(np.int32)[1::2], real.view(np.int32)[::2]
     check(kernel, [x, y, z, a, b, real], [permuted.ravel(), *products, *sums, *words, real])
+
+
+@over_dtypes([np.float32], [np.float32, np.float64])
+@pytest.mark.parametrize("names", ["j0 y1 cyl_bessel_i1", "j1 y0 cyl_bessel_i0"])
+def test_bessel_functions(device, dtype, names):
+    mpmath, info = pytest.importorskip("mpmath"), np.finfo(dtype)
+    ends = float(info.smallest_subnormal), float(info.max)
+    special = [0, np.inf, -np.inf, np.nan, -3, -50, 9, 20, *ends, 91.8, 713.9]
+    sizes = np.exp(np.linspace(*np.log(ends), 38)[1:-1])
+    x = np.hstack([special, sizes, np.linspace(0.2, 24, 80)]).astype(dtype)
+
+    def exact(kind, order, x):
+        if np.isnan(x) or (kind == "y" and x <= 0):
+            return -np.inf if x == 0 else np.nan
+        if kind == "i" and abs(x) > 800:
+            return np.inf * (np.sign(x) if order else 1)
+        return 0 if np.isinf(x) else float(getattr(mpmath, f"bessel{kind}")(order, x))
+
+    def kernel(x):
+        return [getattr(libdevice, name)(x) for name in names.split()]
+
+    for name, found in zip(names.split(), run(kernel, [x], [x] * 3), strict=True):
+        with np.errstate(all="ignore"):
+            expected = np.array([exact(name[-2], int(name[-1]), n) for n in x.tolist()], dtype)
+            height = np.where((abs(x) > 0.5) & (name[-2] != "i"), abs(x) ** -0.5, 0).astype(dtype)
+            is_near = abs(found - expected) <= 16 * np.spacing(np.maximum(abs(expected), height))
+        np.testing.assert_array_equal(found[~is_near], expected[~is_near], f"{name}({x[~is_near]})")
