@@ -7,6 +7,7 @@ from .. import language
 from ..compiler.cache import compiler_digest
 from ..compiler.source import ASTSource, IRSource
 from ..core import errors, knobs
+from ..runtime import mxfp
 from ..runtime.arguments.descriptors import TensorDescriptor
 from ..runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
 from ..runtime.async_compile import AsyncCompileMode, FutureKernel
@@ -70,6 +71,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **_named(JitFunctionInfo, serialize_specialization_data),
     },
     "tools": {},
+    "tools.mxfp": {name: getattr(mxfp, name) for name in mxfp.__all__},
     "tools.tensor_descriptor": _named(TensorDescriptor),
     "tools.ragged_tma": {name: getattr(ragged, name) for name in ragged.__all__},
     **gluon.MODULES,

@@ -12,7 +12,7 @@ __all__ = ["dequantize_mx", "quantize_mx"]
 
 Bytes = NDArray[np.uint8]
 _FORMATS = {fmt.short: fmt for fmt in (E2M1, E4M3, E5M2)}
-_BIAS, _NAN = 127, 255  # of an E8M0 scale
+SCALE_BIAS, SCALE_NAN = 127, 255  # of an E8M0 scale
 
 
 def quantize_mx(array: ArrayLike, format: str, axis: int = -1) -> tuple[Bytes, Bytes]:
@@ -32,12 +32,12 @@ def quantize_mx(array: ArrayLike, format: str, axis: int = -1) -> tuple[Bytes, B
     finite = np.isfinite(peak)
     # The specification's choice: the group's peak lands in the format's top binade.
     exponents = np.frexp(np.where(finite, peak, 0))[1] - np.frexp(fmt.largest)[1]
-    exponents = np.where(peak == 0, -_BIAS, np.clip(exponents, -_BIAS, _BIAS))
+    exponents = np.where(peak == 0, -SCALE_BIAS, np.clip(exponents, -SCALE_BIAS, SCALE_BIAS))
     scaled = np.where(finite[..., None], np.ldexp(groups, -exponents[..., None]), 0)
     codes = fmt.encode(scaled).reshape(values.shape)
     if fmt is E2M1:
         codes = codes[..., ::2] | codes[..., 1::2] << 4
-    scales = np.where(finite, exponents + _BIAS, _NAN).astype(np.uint8, order="C")
+    scales = np.where(finite, exponents + SCALE_BIAS, SCALE_NAN).astype(np.uint8, order="C")
     return np.ascontiguousarray(np.moveaxis(codes, -1, axis)), scales
 
 
@@ -57,10 +57,13 @@ def dequantize_mx(
         raise ValueError(f"axis {axis} must hold a multiple of {SCALE_GROUP} values, but has {k}")
     if exponents.shape != (expected := (*outer, k // SCALE_GROUP)):
         raise ValueError(f"the scales must have shape {expected}, but have {exponents.shape}")
-    factors = np.where(exponents == _NAN, np.nan, np.ldexp(1.0, exponents - _BIAS))
-    values = fmt.decode(codes) * np.repeat(factors, SCALE_GROUP, -1)
+    values = fmt.decode(codes) * np.repeat(scale_values(exponents), SCALE_GROUP, -1)
     with np.errstate(over="ignore"):
         return np.moveaxis(values, -1, axis).astype(np.float32, order="C")
+
+
+def scale_values(codes: NDArray[Any]) -> NDArray[np.float64]:
+    return np.where(codes == SCALE_NAN, np.nan, np.ldexp(1.0, codes - SCALE_BIAS))
 
 
 def _find_format(name: str) -> FloatFormat:

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from xdsl_xpu import dequantize_mx, quantize_mx
+from xdsl_xpu.runtime.mxfp import MXFP4Tensor, MXScaleTensor, fp8e8m0_to_float32
 
 #: Each format's type, and the exponent of its largest value.
 FORMATS = {
@@ -54,3 +55,21 @@ def test_bad_input_says_what_is_expected():
         dequantize_mx(np.zeros((4, 32), np.uint8), np.zeros((2, 4), np.uint8), "e2m1")
     with pytest.raises(ValueError, match="must be bytes, but are float64"):
         dequantize_mx(np.zeros(32), np.zeros(1, np.uint8), "e4m3")
+
+
+def test_tritons_tensors_of_fp4_and_of_scales():
+    torch = pytest.importorskip("torch")
+    x = torch.linspace(-7, 7, 57).reshape(3, 19)
+    fp4, expected = MXFP4Tensor(x), x.numpy().astype(ml_dtypes.float4_e2m1fn)
+    np.testing.assert_array_equal(fp4.to(torch.float32), expected.astype(np.float32))
+    codes = expected.view(np.uint8)
+    assert fp4.to_packed_tensor(0).tolist() == [list(codes[0] | codes[1] << 4), list(codes[2])]
+    np.testing.assert_array_equal(
+        fp4.unpack_packed_tensor(fp4.to_packed_tensor(1), 1, x.shape), codes
+    )
+    assert MXFP4Tensor(size=(999,)).random().data.unique().tolist() == list(range(16))
+
+    scales = MXScaleTensor(torch.tensor([0.3, 4, 1e-45, 0, -1, np.inf]))
+    np.testing.assert_array_equal(scales.to(torch.float32), [0.25, 4, 2.0**-127, *[np.nan] * 3])
+    drawn = MXScaleTensor(size=999).random(0.5, 2.0).data
+    assert fp8e8m0_to_float32(drawn).unique().tolist() == [0.5, 1, 2]
