@@ -97,8 +97,9 @@ class IRSource:
     def make_module(self, debug: bool = False, num_warps: int = Options.num_warps) -> ModuleOp:
         from xdsl.context import Context
 
-        from ..dialects.text import parse_module
+        from ..dialects.text import parse_module, refuse_log
         from ..passes.legalize import Legalize
 
+        refuse_log(self.text, self.name)
         Legalize().apply(Context(), module := parse_module(self.text, self.name))
         return module

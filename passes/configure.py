@@ -24,12 +24,14 @@ class Configure(Pass):
     num_stages: int = 2
     registers: int = 0
     fp_fusion: bool = True
+    threads_per_warp: int = 0  # the target's own
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target)
         op.attributes[module.TARGET] = StringAttr(target.spec)
         warps = setting(op, module.NUM_WARPS, self.num_warps) if target.is_gpu else 1
-        lanes = setting(op, module.THREADS_PER_WARP, target.lanes) if target.is_gpu else 1
+        asked = self.threads_per_warp or target.lanes
+        lanes = setting(op, module.THREADS_PER_WARP, asked) if target.is_gpu else 1
         if warps * lanes > target.max_work_group:
             most = target.max_work_group // lanes
             message = f"num_warps is {warps}, but {target.name} runs at most {most} in a program"

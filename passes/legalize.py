@@ -57,6 +57,9 @@ class Legalize(Pass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if module.setting(op, "ttg.num-ctas", 1) != 1:
             raise error_at(op, UnsupportedError, "ttg.num-ctas must be 1 on Intel devices")
+        if len(nested := [inner for inner in op.ops if isinstance(inner, ModuleOp)]) > 1:
+            message = f"this holds {len(nested)} modules, and only one can be compiled or run"
+            raise error_at(nested[1], UnsupportedError, message)
         LowerSwitches().apply(ctx, op)
         legal: dict[Attribute, Attribute] = {}
         for inner in op.body.walk():

@@ -200,7 +200,11 @@ def main(arguments: list[str]) -> int:
     if options.run_reproducer:
         if (found := _REPRODUCER.search(text)) is None:
             raise UsageError(f"{name} is not a reproducer: it has no '// pipeline:' line")
-        passes += parse_pipeline(found[1] or found[2] or "")
+        left_out: list[str] = []
+        passes += parse_pipeline(found[1] or found[2] or "", left_out if found[2] else None)
+        if left_out:
+            lacking = ", ".join(dict.fromkeys(left_out))
+            print(f"note: left out, as this compiler has no such thing: {lacking}", file=sys.stderr)
     passes = with_requirements(passes)
     if options.disable_verify:
         passes = [step for step in passes if step.name != "verify-stage"]

@@ -24,7 +24,7 @@ STAGES = {
     "spirv": "the spirv dialect",
 }
 
-_ITEM = re.compile(r"\s*(?:([\w.]+)\s*\(|([\w-]+)\s*(?:\{([^{}]*)\})?|(\))|,)\s*")
+_ITEM = re.compile(r"\s*(?:([\w.]+)\s*\(|([\w-]+)\s*(?:\{((?:[^{}]|\{[^{}]*\})*)\})?|(\))|,)\s*")
 _OPTION = re.compile(r"""([\w-]+)(?:=(?:"([^"]*)"|'([^']*)'|(\S*)))?\s*""")
 _ANCHORS = ("builtin.module", "tt.func", "any")
 _OPTIONS = ("num_warps", "num_stages", "grf_mode")
@@ -42,24 +42,28 @@ class _Choices:
     emulated: bool = False
 
 
-def parse_pipeline(text: str) -> list[ModulePass]:
-    """Nesting, as in `builtin.module(tt.func(cse))`, is allowed and changes nothing."""
+def parse_pipeline(text: str, left_out: list[str] | None = None) -> list[ModulePass]:
+    """Nesting, as in `builtin.module(tt.func(cse))`, is allowed and changes nothing.
+
+    With `left_out` the text is another compiler's: the passes and options that we lack go there.
+    """
     passes: list[ModulePass] = []
     position = depth = 0
     while position < len(text.rstrip()):
         found = _ITEM.match(text, position)
-        if found is None or (found[1] and found[1] not in _ANCHORS) or (found[4] and not depth):
+        anchors = _ANCHORS if left_out is None or found is None else (found[1],)
+        if found is None or (found[1] and found[1] not in anchors) or (found[4] and not depth):
             raise UsageError(f"cannot read the pipeline from {text[position:][:40]!r} on")
         depth += bool(found[1]) - bool(found[4])
         if found[2]:
-            passes += make_passes(found[2], found[3] or "")
+            passes += make_passes(found[2], found[3] or "", left_out)
         position = found.end()
     if depth:
         raise UsageError(f"the pipeline {text!r} lacks a ')'")
     return passes
 
 
-def make_passes(name: str, options: str) -> list[ModulePass]:
+def make_passes(name: str, options: str, left_out: list[str] | None = None) -> list[ModulePass]:
     """What one name on a command line stands for."""
     given = _parse_options(name, options)
     if name.removesuffix("-pipeline") in STAGES.keys() - {name}:
@@ -68,11 +72,17 @@ def make_passes(name: str, options: str) -> list[ModulePass]:
         return _to_layouts(given)
     if name in UPSTREAM:
         first, _, last = UPSTREAM[name].rpartition(",")
-        return [*parse_pipeline(first), *make_passes(last, options)]
+        return [*parse_pipeline(first), *make_passes(last, options, left_out)]
     if (kind := find_pass(name)) is None:
+        if left_out is not None:
+            left_out.append(name)
+            return []
         close = get_close_matches(name, [known for known, _ in descriptions()], 3)
         hint = f"did you mean {' or '.join(close)}?" if close else "xpu-opt --help lists them"
         raise UsageError(f"there is no pass or option {name!r}", notes=[hint])
+    if left_out is not None:
+        for key in [key for key in given if key not in _defaults(kind)]:
+            left_out.append(f"{name}{{{_dashed(key)}={given.pop(key)}}}")
     return [_configured(name, kind, given)]
 
 
@@ -103,14 +113,12 @@ def _to_layouts(given: dict[str, str]) -> list[ModulePass]:
     """Upstream's pass also names the target, which is "xpu" there, and the sizes of a program."""
     from ..passes.configure import Configure
 
-    if given.get("target") == "xpu":
+    if given.get("target", "").partition(":")[0] == "xpu":
         del given["target"]
     given.pop("enable_source_remat", None)  # we always rematerialize
-    lanes, groups = given.pop("threads_per_warp", None), given.pop("num_ctas", "1")
+    if given.pop("num_ctas", "1") != "1":
+        raise UsageError("Xe has no clusters, so num-ctas must be 1")
     configure = _configured("convert-triton-to-tritongpu", Configure, given)
-    own = str(find_target(configure.target).lanes)
-    if groups != "1" or lanes not in (None, own):
-        raise UsageError(f"{configure.target} has threads-per-warp={own} and num-ctas=1")
     return [configure, *parse_pipeline(UPSTREAM["convert-triton-to-tritongpu"])]
 
 
@@ -143,6 +151,8 @@ def _configured(name: str, kind: type[T], given: Mapping[str, str]) -> T:
         raise UsageError(f"{name} needs the option {_dashed(key)}")
     if (warps := values.get("num_warps", 1)) < 1 or warps.bit_count() != 1:
         raise UsageError(f"num-warps of {name} must be a power of two, not {warps}")
+    if (lanes := values.get("threads_per_warp", 0)) not in (0, 8, 16, 32):
+        raise UsageError(f"threads-per-warp of {name} must be 8, 16 or 32, not {lanes}")
     return kind(**values)
 
 

@@ -5,6 +5,7 @@ splats expanded, know no aliases for output or forward ones for input, and do no
 """
 
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,8 @@ from ..traits import check_type
 from .printer import Printer
 
 __all__ = ["parse_module", "print_module", "read_module"]
+
+_DUMP_HEADER = re.compile(r"// -----// IR Dump [^\r\n]*")
 
 
 def parse_module(
@@ -40,6 +43,15 @@ def parse_module(
     if verify:
         check(module, lambda op: parser.span(parser.positions[op]))
     return module
+
+
+def refuse_log(text: str, name: str) -> None:
+    """For text that must be one module. Each dump in a log would define the same names again."""
+    if len(headers := list(_DUMP_HEADER.finditer(text))) > 1:
+        place = Span(name, text.count("\n", 0, headers[1].start()) + 1, 1, text=headers[1][0])
+        note = "keep one of them; `xpu-opt --split-input-file` reads each by itself"
+        message = f"this is a log of {len(headers)} modules, and only one can be compiled"
+        raise CompilationError(message, [place], [note])
 
 
 def parse_type(text: str, name: str, within: tuple[str, str] | None = None) -> Attribute:

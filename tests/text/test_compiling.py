@@ -186,3 +186,12 @@ def test_a_stored_fp8_dot_keeps_its_quick_widening(device):
     c = np.zeros((32, 32), np.float32)
     compiled[(1,)](*(x.astype(ml_dtypes.float8_e4m3fn) for x in (a, b)), c, 2)
     assert (c == a[:, :128] @ b).all()
+
+
+@pytest.mark.parametrize("header", ["", "// -----// IR Dump Before CSE (cse) //----- //\n#a = 1\n"])
+def test_a_log_of_several_modules_is_named_as_such(header, tmp_path):
+    dump = header + "module {\n  tt.func public @f() { tt.return }\n}\n"
+    (path := tmp_path / "log.mlir").write_text(dump * 3)
+    with pytest.raises(xdsl_xpu.CompilationError, match="3 modules") as caught:
+        xdsl_xpu.compile(path, "pvc")
+    assert caught.value.spans[0].line == dump.count("\n") + 1

@@ -169,6 +169,21 @@ def test_a_plugin_that_crashes_leaves_a_reproducer(opt, tmp_path, monkeypatch):
         assert cause in opt(str(saved), "--run-reproducer", f"--reproducer={saved}2")[2]
 
 
+def test_a_reproducer_from_intels_triton(opt):
+    pipeline = (
+        "builtin.module(inline{default-pipeline=canonicalize max-iterations=4 }, "
+        "convert-triton-to-tritongpu{num-ctas=1 num-warps=2 target=xpu threads-per-warp=32}, "
+        "tritonintelgpu-coalesce, tritongpu-fuse-nested-loops, "
+        "llvm.func(canonicalize{  top-down=true}))"
+    )
+    trailer = (
+        f'{{-#\n external_resources: {{ mlir_reproducer: {{\n pipeline: "{pipeline}"\n}} }}\n#-}}'
+    )
+    status, out, err = opt("--run-reproducer", text=Path(KERNEL).read_text() + trailer)
+    assert status == 0 and '"ttg.threads-per-warp" = 32' in out and "#ttg.blocked" in out
+    assert "tritongpu-fuse-nested-loops, canonicalize{top-down=true}" in err
+
+
 def test_as_a_process_it_exits_with_1_and_no_traceback():
     command = [sys.executable, "-I", "-m", "xdsl_xpu.tools.opt"]
     done = subprocess.run(command, input=b"module {\n  \xff", capture_output=True)
