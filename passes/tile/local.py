@@ -48,6 +48,36 @@ def _read(buffer: SSAValue, contents: _Contents, b: Builder) -> SSAValue:
     return b.value(tt.ReshapeOp(tile, _shape(buffer)))
 
 
+def _write(buffer: SSAValue, tile: SSAValue, contents: _Contents, b: Builder) -> None:
+    if not isinstance(view := buffer.owner, ttg.ViewOp):
+        contents[buffer] = tile
+        return
+    whole = _shape(view.buffer)
+    if isinstance(view, ttg.MemDescTransOp):
+        tile = b.value(tt.TransOp(tile, [view.order.index(dim) for dim in range(len(whole))]))
+    elif isinstance(view, ttg.MemDescReshapeOp):
+        tile = b.value(tt.ReshapeOp(tile, whole))
+    else:
+        starts = view.offsets if isinstance(view, ttg.MemDescSubsliceOp) else view.operands[1:]
+        sizes = (1,) * (len(whole) - len(_shape(buffer))) + _shape(buffer)
+        tile, covered = b.value(tt.ReshapeOp(tile, sizes)), None
+        for axis, start in enumerate(starts):
+            if sizes[axis] < whole[axis]:
+                back = -start if isinstance(start, int) else b.sub(0, start)
+                source = _along(axis, whole[: axis + 1] + sizes[axis + 1 :], back, b)
+                tile = b.value(tt.GatherOp(tile, b.and_(source, sizes[axis] - 1), axis))
+                covered = b.all(
+                    covered, b.compare("ult", _along(axis, whole, back, b), sizes[axis])
+                )
+        if covered is not None:
+            tile = b.select(covered, tile, _read(view.buffer, contents, b))
+    _write(view.buffer, tile, contents, b)
+
+
+def _allocation(buffer: SSAValue) -> SSAValue:
+    return _allocation(buffer.owner.buffer) if isinstance(buffer.owner, ttg.ViewOp) else buffer
+
+
 def _rewrite(block: Block, contents: _Contents) -> None:
     for op in block.ops:
         b = Builder.before(op)
@@ -65,7 +95,7 @@ def _rewrite(block: Block, contents: _Contents) -> None:
                 found = b.value(tt.GatherOp(_read(op.buffer, contents, b), indices, op.axis))
                 replace(op, [to_layout(found, encoding_of(op.result), b)])
             case ttg.LocalStoreOp():
-                contents[op.buffer] = to_layout(op.value, None, b)
+                _write(op.buffer, to_layout(op.value, None, b), contents, b)
                 replace(op)
             case ttg.LocalDeallocOp():
                 replace(op)
@@ -76,7 +106,7 @@ def _rewrite(block: Block, contents: _Contents) -> None:
 
 
 def _rewrite_regions(op: Operation, contents: _Contents) -> None:
-    stored = {inner.buffer for inner in op.walk() if isinstance(inner, ttg.LocalStoreOp)}
+    stored = {_allocation(x.buffer) for x in op.walk() if isinstance(x, ttg.LocalStoreOp)}
     changing = [buffer for buffer in contents if buffer in stored]
 
     def through(block: Block, values: Values) -> Values:
@@ -104,8 +134,6 @@ def _check(op: Operation) -> None:
     source = buffers[0].owner
     if not isinstance(source, ttg.LocalAllocOp | ttg.ViewOp):
         raise error_at(op, UnsupportedError, "a buffer must come from a ttg.local_alloc")
-    if isinstance(op, ttg.LocalStoreOp) and isinstance(source, ttg.ViewOp):
-        raise error_at(op, UnsupportedError, "ttg.local_store must write a whole buffer")
     around = op.parent_op()
     while around is not None and not around.is_ancestor(source):
         if not isinstance(around, scf.ForOp | scf.WhileOp | scf.IfOp):
