@@ -4,11 +4,9 @@ from collections.abc import Generator
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..core.errors import UnsupportedError
 from ..core.options import Options
 from ..core.targets import Target
 from ..dialects import module as settings
-from ..dialects.locations import error_at
 from ..dialects.tt.program import PrintOp, kernel_of
 from ..passes.manager import blaming, run_passes, verifying
 from .interface import parameters_of
@@ -44,9 +42,7 @@ def make_binary(
     name = kernel_of(module).symbol
     prints = any(isinstance(op, PrintOp) for op in module.walk())
     if prints and name == "printf":  # the drivers would link its prints to itself
-        raise error_at(
-            kernel_of(module), UnsupportedError, "a kernel that prints cannot be named printf"
-        )
+        kernel_of(module).symbol = name = "printf_kernel"
     steps = lower(module, target, options, emulated)
     next(steps)
     parameters = parameters_of(module)

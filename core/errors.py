@@ -53,6 +53,11 @@ class TritonError(Exception):
 class CompilationError(TritonError):
     """A kernel or an IR file is wrong."""
 
+    @property
+    def error_message(self) -> str:
+        """Triton's name for `message`."""
+        return self.message
+
 
 class UnsupportedError(CompilationError):
     """A kernel is valid, but asks for something that this compiler or the target lacks."""

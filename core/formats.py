@@ -1,6 +1,7 @@
 """Floating-point formats as records, and exact conversion between their bits and float64."""
 
 import math
+import re
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from functools import cache, cached_property
@@ -114,6 +115,11 @@ class FloatFormat:
         if self.specials is Specials.NAN_FOR_MINUS_ZERO:
             negative = negative & (codes != 0)
         return np.where(negative, codes | self.sign_bit, codes).astype(self.storage)
+
+
+def hexadecimal(number: float) -> str:
+    """As C's `%a` shows it."""
+    return re.sub(r"\.?0*p", "p", float(number).hex())
 
 
 @cache

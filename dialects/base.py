@@ -1,5 +1,6 @@
 """What all our ops share: facts that passes ask for, quick construction, and effects."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -135,3 +136,9 @@ def effects_of(op: Operation) -> Effect:
 def is_removable(op: Operation) -> bool:
     """Whether an op may be dropped when nothing uses its results."""
     return bool(op.results or op.regions) and effects_of(op) in (Effect.NONE, Effect.READ)
+
+
+def is_nameable(name: str) -> bool:
+    """Whether a value can have it. xDSL cuts off a `_7` at each copy, and then needs a rest."""
+    is_valid = name.isascii() and bool(SSAValue.is_valid_name(name))
+    return is_valid and not re.fullmatch(r"(_\d+)+", name)

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ..core.dtypes import dtype
+from ..core.formats import hexadecimal
 from ..dialects import tt
 from ..dialects.types import format_of, shape_of
 from .values import Array, Pointers, unsigned, widen
@@ -16,7 +17,9 @@ from .values import Array, Pointers, unsigned, widen
 def _shown(held: Any, value: SSAValue, is_signed: bool, in_hex: bool) -> str:
     x: Array = np.asarray(held.addresses if type(held) is Pointers else held)
     formatter: Any = None
-    if in_hex or type(held) is Pointers:
+    if in_hex and (fmt := format_of(value)):
+        x, formatter = widen(x, fmt), {"float": hexadecimal}
+    elif in_hex or type(held) is Pointers:
         x, formatter = unsigned(x), {"int": f"0x{{:0{2 * x.itemsize}x}}".format}
     elif fmt := format_of(value):
         x, formatter = widen(x, fmt), None if x.ndim else {"float": "{:f}".format}

@@ -34,6 +34,7 @@ from ..core.dtypes import (
     uint64,
     void,
 )
+from ..core.dtypes import parse_type as _parse_type
 from ..core.limits import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
 from . import core as core
 from . import extra, math, target_info
@@ -64,6 +65,7 @@ from .constants import (
     range,
     static_range,
 )
+from .constants import retuple as _retuple
 from .debug import (
     assume,
     debug_barrier,
@@ -138,3 +140,10 @@ __all__ += [  # pyright: ignore[reportUnsupportedDunderAll]
     for name, value in vars().copy().items()
     if name[0] != "_" and type(value) is not type(math)
 ]
+
+
+def str_to_ty(name: object, c: object = None) -> object:
+    """The type that a signature spells, or a tuple of them. `c` is the value of a "constexpr"."""
+    if isinstance(name, tuple):
+        return _retuple(name, [str_to_ty(each, c) for each in name])  # pyright: ignore[reportUnknownArgumentType, reportUnknownVariableType]
+    return constexpr_type(c) if name == "constexpr" else _parse_type(str(name))

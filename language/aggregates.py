@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 from typing import Any, TypeVar
 
-from .constants import plain
-from .context import error
+from .constants import as_field, plain
+from .context import builtin, error
 
 T = TypeVar("T")
 
@@ -16,22 +16,33 @@ def is_aggregate(value: Any) -> bool:
     return hasattr(value.__class__, "__triton_aggregate__")
 
 
-def _fields(cls: type) -> list[str]:
-    names = [name for base in reversed(cls.__mro__) for name in inspect.get_annotations(base)]
-    return list(dict.fromkeys(names))
+def _fields(cls: type) -> dict[str, Any]:
+    """Each with its annotation."""
+    annotations = map(inspect.get_annotations, reversed(cls.__mro__))
+    return {name: annotation for each in annotations for name, annotation in each.items()}
+
+
+def _held(instance: object, fields: dict[str, Any]) -> dict[str, Any]:
+    declared = _fields(type(instance))
+    return {
+        name: as_field(value) if "constexpr" in str(declared.get(name)) else value
+        for name, value in fields.items()
+    }
 
 
 def _initialize(self: Any, *args: Any, **kwargs: Any) -> None:
     cls: type = self.__class__
     names = _fields(cls)
     given = dict(zip(names, args, strict=False))
-    if len(args) > len(names) or kwargs.keys() - (names - given.keys()):
+    if len(args) > len(names) or kwargs.keys() - (names.keys() - given.keys()):
         raise error(f"{cls.__name__} takes one value for each of its fields: {', '.join(names)}")
     given |= kwargs
     for name in names:
         if name not in given and not hasattr(cls, name):
             raise error(f"{cls.__name__} needs a value for its field `{name}`")
-        setattr(self, name, plain(given[name] if name in given else getattr(cls, name)))
+    values = {name: plain(given[name] if name in given else getattr(cls, name)) for name in names}
+    for name, value in _held(self, values).items():
+        setattr(self, name, value)
 
 
 def aggregate(cls: type[T]) -> type[T]:
@@ -50,10 +61,11 @@ def fields_of(instance: object) -> dict[str, Any]:
 
 def with_fields(instance: T, fields: dict[str, Any]) -> T:
     copy = object.__new__(type(instance))
-    vars(copy).update(vars(instance) | fields)
+    vars(copy).update(vars(instance) | _held(instance, fields))
     return copy
 
 
+@builtin
 def aggregate_replace(instance: Any, **changes: Any) -> Any:
     """A copy of an aggregate, with some fields changed."""
     if not is_aggregate(instance):

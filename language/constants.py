@@ -59,6 +59,29 @@ for _function in (bool, int, float, hash, len, iter):
     setattr(constexpr, f"__{_function.__name__}__", _forward(_function, wrap=False))
 
 
+class _Field:
+    """A number or text that also has the `value` of a `constexpr`, and stays of its own type."""
+
+    @property
+    def value(self) -> Any:
+        return cast(Any, self).__getnewargs__()[0]
+
+
+class _IntField(_Field, int): ...
+
+
+class _FloatField(_Field, float): ...
+
+
+class _StrField(_Field, str): ...
+
+
+def as_field(value: Any) -> Any:
+    """What an aggregate holds in a field that is annotated `constexpr`."""
+    kinds: dict[type, type] = {int: _IntField, float: _FloatField, str: _StrField}
+    return kinds[value.__class__](value) if value.__class__ in kinds else value
+
+
 @dataclass(frozen=True)
 class constexpr_type:
     """The `.type` of a constant."""
@@ -84,6 +107,8 @@ def plain(value: Any) -> Any:
     """A value as a kernel holds it: without `constexpr`, and with tuples for lists."""
     if isinstance(value, constexpr):
         value = value.value
+    if isinstance(value, _Field):
+        return value.value
     if isinstance(value, tuple | list):
         return retuple(value, map(plain, cast(Iterable[Any], value)))
     return cast(Any, value).item() if isinstance(value, np.generic) else value

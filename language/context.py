@@ -5,7 +5,9 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..core.errors import CompilationError, UnsupportedError
 
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from ..dialects.builder import Builder
     from .frontend.translation import Translation
 
+F = TypeVar("F", bound=Callable[..., Any])
 ACTIVE: ContextVar[Translation | None] = ContextVar("translation", default=None)
 _WARNED: dict[Any, Any] = {}
 
@@ -25,6 +28,32 @@ def translation() -> Translation:
 
 def builder() -> Builder:
     return translation().builder
+
+
+def builtin(function: F) -> F:
+    """Lets it take the `_semantic` or `_builder` that a library's own builtins pass on."""
+
+    @wraps(function)
+    def call(
+        *args: Any,
+        _semantic: Any = None,
+        _builder: Any = None,
+        _generator: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        return function(*args, **kwargs)
+
+    vars(call)["_definition"] = function
+    return cast(F, call)
+
+
+def definition_of(function: Any) -> Any:
+    """A builtin as it was written, so that wrong arguments fail at the call. Else `function`."""
+    if isinstance(function, MethodType):
+        return MethodType(definition_of(function.__func__), function.__self__)
+    return (
+        vars(function).get("_definition", function) if type(function) is FunctionType else function
+    )
 
 
 def error(message: str, *notes: str) -> CompilationError:

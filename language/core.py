@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
 
 from ..core.dtypes import get_int_dtype
 from ..core.libdevice import find_function
@@ -23,13 +25,33 @@ __all__ = [
 ]
 # fmt: on
 
-F = TypeVar("F")
 CONSTEXPR_0 = constexpr(0)
 
 
-def builtin(fn: F) -> F:
-    """Any Python function may be called on tensors, so this has nothing to do."""
-    return fn
+class _Semantic:
+    """The methods of Triton's `_semantic` that take what their namesakes in `tl` take."""
+
+    _NAMES = """to_tensor cast add sub mul minimum maximum clamp where arange full expand_dims
+        permute join split program_id num_programs"""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name not in self._NAMES.split():
+            raise unsupported(f"`_semantic.{name}` is not supported", "call the functions of tl")
+        return __getattr__(name)
+
+
+def builtin(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Any Python function may be called on tensors. This gives it a `_semantic` if it takes one."""
+    names = inspect.signature(fn).parameters
+    given = {name: _Semantic() for name in ("_semantic", "_builder", "_generator") if name in names}
+
+    @wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return fn(*args, **given | kwargs)
+
+    return call if given else fn
 
 
 extern = builtin

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core import dtypes
 from . import ir
-from .context import builder, error, needs, refused, translation
+from .context import builder, builtin, error, needs, refused, translation
 from .operators import compare
 from .shapes import item
 from .tensors import (
@@ -45,6 +45,7 @@ def _hint(name: str, input: Any, values: Any) -> Any:
     return tensor(op.results[0], x.dtype)
 
 
+@builtin
 def multiple_of(input: Any, values: Any) -> Any:
     """Promises that each run of consecutive values starts at a multiple of `values`.
 
@@ -53,32 +54,38 @@ def multiple_of(input: Any, values: Any) -> Any:
     return _hint("tt.divisibility", input, values)
 
 
+@builtin
 def max_contiguous(input: Any, values: Any) -> Any:
     """Promises that the values are consecutive within each group of this many."""
     return _hint("tt.contiguity", input, values)
 
 
+@builtin
 def max_constancy(input: Any, values: Any) -> Any:
     """Promises that the values are equal within each group of this many."""
     return _hint("tt.constancy", input, values)
 
 
+@builtin
 def assume(cond: Any) -> None:
     """Promises that a scalar condition holds."""
     if known(cond := item(truth(cond))) is not True:
         builder().insert(ir.tt.AssumeOp(cond.handle))
 
 
+@builtin
 def debug_barrier() -> None:
     """Waits for all warps of the program, and makes their stores visible to each other."""
     builder().insert(ir.tt.BarrierOp())
 
 
+@builtin
 def static_assert(cond: Any, msg: Any = "") -> None:
     if not static(cond, "a condition"):
         raise error(f"static assertion failed: {msg}" if msg else "static assertion failed")
 
 
+@builtin
 def static_print(
     *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
 ) -> None:
@@ -86,6 +93,7 @@ def static_print(
     print(*values, sep=str(sep), end=str(end), file=file, flush=bool(flush))
 
 
+@builtin
 def device_assert(cond: Any, msg: Any = "", mask: Any = None) -> None:
     """Fails the launch if an element that the mask selects is false, when asserts are live."""
     cond = cond if isinstance(cond, tensor) else bool(cond)
@@ -95,6 +103,7 @@ def device_assert(cond: Any, msg: Any = "", mask: Any = None) -> None:
             builder().insert(ir.tt.AssertOp(holds.handle, str(static(msg, "a message"))))
 
 
+@builtin
 def expect_zero(x: Any, mask: Any) -> Any:
     """Gives `x`, and asserts that it is zero where the mask is true."""
     if translation().debug:
@@ -116,12 +125,15 @@ def _print(label: str, values: list[Any], hex: Any) -> None:
         if isinstance(value, tensor) and is_block_pointer(value):
             raise needs("numbers or plain pointers", "got a block pointer")
     tensors = list(map(to_tensor, values))
+    tensors = [x.to(dtypes.float16) if x.dtype == dtypes.float8e4b15 else x for x in tensors]
     # The IR's prefix carries the spacing that stands around it in the output.
-    prefix = f" {label.strip().removesuffix(':')}: " if tensors else f" {label.lstrip()}"
+    named = f" {label.strip().removesuffix(':')}".rstrip()
+    prefix = f"{named}: " if tensors else f" {label.lstrip()}"
     signed = [each.dtype.is_int_signed() for each in tensors]
     builder().insert(ir.tt.PrintOp(prefix, [each.handle for each in tensors], signed, bool(hex)))
 
 
+@builtin
 def device_print(prefix: Any = "", *args: Any, hex: Any = False) -> None:
     """Prints once for each program. The items of a tuple each get their own label."""
     words = [each for each in (prefix, *args) if isinstance(each, str | dtypes.dtype | None)]

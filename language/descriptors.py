@@ -10,7 +10,7 @@ from typing import cast as narrowed
 from ..core import dtypes
 from ..core.dtypes import tensor_descriptor_type
 from . import ir
-from .context import builder, needs
+from .context import builder, builtin, needs
 from .memory import (
     addressable,
     checked_base,
@@ -52,17 +52,20 @@ class tensor_descriptor:
     def __repr__(self) -> str:
         return str(self.type)
 
+    @builtin
     def load(self, offsets: Any) -> tensor:
         block = self.type.block_type
         op = ir.tt.DescriptorLoadOp(self._handle.handle, self._offsets(offsets), ir_type(block))
         return cast(emit(op, block), self.dtype)
 
+    @builtin
     def store(self, offsets: Any, value: Any) -> None:
         value = self._written(value, self.block_shape)
         builder().insert(
             ir.tt.DescriptorStoreOp(self._handle.handle, value, self._offsets(offsets))
         )
 
+    @builtin
     def gather(self, x_offsets: Any, y_offset: Any) -> tensor:
         """Loads the given rows, each as wide as the block, from column `y_offset` on."""
         rows, column, shape = self._rows(x_offsets, y_offset)
@@ -70,11 +73,13 @@ class tensor_descriptor:
         op = ir.tt.DescriptorGatherOp(self._handle.handle, rows, column, ir_type(block))
         return cast(emit(op, block), self.dtype)
 
+    @builtin
     def scatter(self, value: Any, x_offsets: Any, y_offset: Any) -> None:
         rows, column, shape = self._rows(x_offsets, y_offset)
         value = self._written(value, shape)
         builder().insert(ir.tt.DescriptorScatterOp(self._handle.handle, rows, column, value))
 
+    @builtin
     def _atomic(self, kind: str, offsets: Any, value: Any) -> None:
         floats = kind in ("add", "min", "max")
         integer = self.dtype.is_int() and self.dtype.int_bitwidth >= 32
@@ -110,6 +115,7 @@ class tensor_descriptor:
         return rows.to(dtypes.int32).handle, column.handle, shape
 
 
+@builtin
 def make_tensor_descriptor(
     base: Any, shape: Any, strides: Any, block_shape: Any, padding_option: Any = "zero"
 ) -> tensor_descriptor:
@@ -147,9 +153,11 @@ def _checked(desc: Any) -> tensor_descriptor:
     return desc
 
 
+@builtin
 def load_tensor_descriptor(desc: Any, offsets: Any) -> tensor:
     return _checked(desc).load(offsets)
 
 
+@builtin
 def store_tensor_descriptor(desc: Any, offsets: Any, value: Any) -> None:
     _checked(desc).store(offsets, value)

@@ -10,7 +10,7 @@ from ..core import dtypes
 from ..core.dtypes import dtype
 from ..core.formats import SCALED_FORMATS
 from . import ir
-from .context import needs, one_of
+from .context import builtin, callee, needs, one_of, warn
 from .reads import setting
 from .shapes import reshape, zeros
 from .tensors import Shape, cast, checked_dtype, describe, emit, static, tensor, to_tensor
@@ -53,6 +53,7 @@ def _precision(input_precision: Any, allow_tf32: Any) -> str:
     return one_of(str(input_precision).lower(), _PRECISIONS, "input_precision")
 
 
+@builtin
 def dot(
     input: Any,
     other: Any,
@@ -65,6 +66,8 @@ def dot(
     """`input @ other + acc`. Sums are in f32, i32 or f64, unless `acc` or `out_dtype` asks for
     the 16-bit type of the operands."""
     a, b = _matrices(input, other)
+    if dtypes.float8e4b15 in (a.dtype, b.dtype) and a.dtype.is_fp8() and b.dtype.is_fp8():
+        a, b = cast(a, dtypes.float16), cast(b, dtypes.float16)
     if a.shape[-1] != b.shape[-2]:
         raise needs("as many columns on the left as rows on the right", f"got {a} and {b}")
     in_bytes = {a.dtype, b.dtype} <= {dtypes.int8, dtypes.uint8}
@@ -131,6 +134,7 @@ def _scale(scale: Any, side: str, rows: Shape, k: int) -> Any:
     return _batched(scale)
 
 
+@builtin
 def dot_scaled(
     lhs: Any,
     lhs_scale: Any,
@@ -162,6 +166,7 @@ def dot_scaled(
         raise needs("an `out_dtype` of fp32", f"got {out_dtype}")
     if acc is not None and to_tensor(acc).dtype != dtypes.float32:
         raise needs("`acc` in fp32", f"got {describe(acc)}")
+    scales = [each for each in (lhs_scale, rhs_scale) if isinstance(each, tensor)]
     batch = a.shape[:-2]
     c = _accumulator(acc, (*batch, m, n), dtypes.float32)
     op = ir.tt.DotScaledOp(
@@ -171,4 +176,8 @@ def dot_scaled(
         packs,
         bool(static(fast_math)),
     )
+    if len(groups := {k // scale.shape[-1] for scale in scales}) > 1:
+        warn(
+            f"the scales of {callee()} are for groups of {min(groups)} and of {max(groups)} values"
+        )
     return reshape(emit(op, dtypes.float32), c.shape)

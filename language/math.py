@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core import dtypes
-from .context import builder, needs
+from .context import builder, builtin, needs
 from .extra import libdevice
 from .operators import quotient_operands
 from .tensors import apply, cast, describe, method, promote, static, tensor
@@ -55,11 +55,13 @@ def sigmoid(x: Any) -> tensor:
     return in_f32(lambda wide: 1 / (1 + exp(-wide)), x)
 
 
+@builtin
 def fma(x: Any, y: Any, z: Any) -> tensor:
     x, y, z = promote(x, y, z)
     return apply("fma", x, y, z) if x.dtype.is_floating() else x * y + z
 
 
+@builtin
 def fdiv(x: Any, y: Any, ieee_rounding: Any = False, approx: Any = False) -> tensor:
     """`x / y`, correctly rounded if `ieee_rounding`."""
     if static(ieee_rounding) and static(approx):
@@ -70,10 +72,12 @@ def fdiv(x: Any, y: Any, ieee_rounding: Any = False, approx: Any = False) -> ten
     return tensor(builder().binary(name, x.handle, y.handle), x.dtype)
 
 
+@builtin
 def div_rn(x: Any, y: Any) -> tensor:
     return fdiv(x, y, ieee_rounding=True)
 
 
+@builtin
 def umulhi(x: Any, y: Any) -> tensor:
     """The high half of the unsigned product."""
     x, y = promote(x, y)

@@ -9,7 +9,7 @@ from ..core import dtypes
 from ..core.dtypes import block_type, dtype, pointer_type
 from . import ir
 from .constants import must_use_result
-from .context import builder, error, needs, one_of
+from .context import builder, builtin, error, needs, one_of
 from .shapes import item
 from .tensors import (
     Shape,
@@ -84,6 +84,8 @@ def _set_policies(op: Any, cache_modifier: Any, modifiers: str, eviction_policy:
 def checked_padding(option: Any, element: dtype) -> str:
     if one_of(option, ir.tt.PADDINGS, "padding_option") == "nan" and not element.is_floating():
         raise needs("floats to pad with NaN", f"the elements are {element}")
+    if option == "nan" and element == dtypes.float8e4b15:
+        raise needs("floats that have a NaN to pad with", f"the elements are {element}")
     return option
 
 
@@ -103,6 +105,7 @@ def _checked_axes(pointer: tensor, axes: Any, *masks: Any) -> tuple[int, ...]:
     return tuple(sorted({checked_axis(axis, len(_block_shape(pointer))) for axis in axes}))
 
 
+@builtin
 def load(
     pointer: Any,
     mask: Any = None,
@@ -185,6 +188,7 @@ def checked_block(block_shape: Any) -> Shape:
     return block
 
 
+@builtin
 def make_block_ptr(
     base: Any, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any
 ) -> tensor:

@@ -10,7 +10,7 @@ from ..core import dtypes
 from . import ir
 from .aggregates import is_aggregate
 from .constants import PropagateNan
-from .context import builder, needs
+from .context import builder, builtin, callee, needs, warn
 from .tensors import (
     broadcast_all,
     cast,
@@ -59,6 +59,7 @@ def _offset(pointer: tensor, offset: Any, backward: bool = False) -> tensor:
     return emit(ir.tt.AddPtrOp(pointer.handle, offset.handle), pointer.dtype)
 
 
+@builtin
 def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     if _is_pointer(x) or _is_pointer(y):
         return _offset(x, y) if _is_pointer(x) else _offset(y, x)
@@ -66,6 +67,7 @@ def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     return _binary(x, y, "addi", "addi", "addf")
 
 
+@builtin
 def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     if _is_pointer(x):
         return _offset(x, y, backward=True)
@@ -73,6 +75,7 @@ def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     return _binary(x, y, "subi", "subi", "subf")
 
 
+@builtin
 def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
     x, y = promote(x, y)
     return _binary(x, y, "muli", "muli", "mulf")
@@ -162,8 +165,8 @@ def _install(name: str, function: Operator) -> None:
     def reflected(y: tensor, x: Any) -> Any:
         return function(x, y)
 
-    setattr(tensor, f"__{name}__", forward)
-    setattr(tensor, f"__r{name}__", reflected)
+    setattr(tensor, f"__{name}__", builtin(forward))
+    setattr(tensor, f"__r{name}__", builtin(reflected))
 
 
 _OPERATORS: dict[str, Operator] = {
@@ -198,10 +201,13 @@ def logical_or(x: Any, other: Any) -> tensor:
     return truth(x) | truth(other)
 
 
+@builtin
 def where(condition: Any, x: Any, y: Any) -> tensor:
     """Chooses by element. Both sides are computed."""
     shape = common_shape(condition, x, y)
-    if not (_is_pointer(x) and _is_pointer(y) and x.dtype == y.dtype):
+    if isinstance(condition, tensor) and not condition.dtype.is_bool():
+        warn(f"the condition of {callee()} is {condition.dtype}, not boolean: compare it with 0")
+    if not (isinstance(x, tensor) and isinstance(y, tensor) and x.dtype == y.dtype):
         x, y = promote(x, y)
     chosen = converted(condition, dtypes.int1, shape)
     x, y = (converted(each, x.dtype, shape) for each in (x, y))
@@ -223,16 +229,19 @@ def _extreme(stem: str, x: Any, y: Any, propagate_nan: Any) -> tensor:
     return _binary(x, y, f"{stem}si", f"{stem}ui", floating)
 
 
+@builtin
 def minimum(x: Any, y: Any, propagate_nan: Any = PropagateNan.NONE) -> tensor:
     """A NaN loses to a number, unless it is to be propagated."""
     return _extreme("min", x, y, propagate_nan)
 
 
+@builtin
 def maximum(x: Any, y: Any, propagate_nan: Any = PropagateNan.NONE) -> tensor:
     """A NaN loses to a number, unless it is to be propagated."""
     return _extreme("max", x, y, propagate_nan)
 
 
+@builtin
 def clamp(x: Any, min: Any, max: Any, propagate_nan: Any = PropagateNan.NONE) -> tensor:
     x, low, high = promote(x, min, max)
     if not x.dtype.is_floating():

@@ -6,7 +6,7 @@ from math import tau
 from typing import Any
 
 from ..core import dtypes, limits
-from .context import needs
+from .context import builtin, needs
 from .math import cos, log, sin, sqrt, umulhi
 from .operators import maximum
 from .tensors import broadcast_all, cast, describe, integer, promote, tensor, to_tensor
@@ -38,6 +38,7 @@ def _word_width(value: Any) -> int:
     return width
 
 
+@builtin
 def philox_impl(
     c0: Any, c1: Any, c2: Any, c3: Any, k0: Any, k1: Any, n_rounds: Any = N_ROUNDS_DEFAULT
 ) -> tuple[tensor, ...]:
@@ -66,6 +67,7 @@ def _halves(value: tensor) -> tuple[tensor, tensor]:
     return cast(value, dtypes.uint32), cast(high, dtypes.uint32)
 
 
+@builtin
 def philox(
     seed: Any, c0: Any, c1: Any, c2: Any, c3: Any, n_rounds: Any = N_ROUNDS_DEFAULT
 ) -> tuple[tensor, ...]:
@@ -75,6 +77,7 @@ def philox(
     return philox_impl(c0, c1, c2, c3, low, high, n_rounds)
 
 
+@builtin
 def randint4x(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tuple[tensor, ...]:
     """Four uint32 for each offset."""
     if (offset := to_tensor(offset)).dtype.is_floating():
@@ -82,10 +85,12 @@ def randint4x(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tuple
     return philox(seed, *_halves(_integers(offset, "offsets")), 0, 0, n_rounds)
 
 
+@builtin
 def randint(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tensor:
     return randint4x(seed, offset, n_rounds)[0]
 
 
+@builtin
 def uint_to_uniform_float(x: Any) -> tensor:
     """Random bits as an f32 in [0, 1)."""
     width = _word_width(x)
@@ -93,15 +98,18 @@ def uint_to_uniform_float(x: Any) -> tensor:
     return (signed ^ (signed >> width - 1)) * _SCALES[width]
 
 
+@builtin
 def rand(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tensor:
     """Uniform in [0, 1)."""
     return uint_to_uniform_float(randint(seed, offset, n_rounds))
 
 
+@builtin
 def rand4x(seed: Any, offsets: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tuple[tensor, ...]:
     return tuple(map(uint_to_uniform_float, randint4x(seed, offsets, n_rounds)))
 
 
+@builtin
 def pair_uniform_to_normal(u1: Any, u2: Any) -> tuple[tensor, tensor]:
     """The Box-Muller transform."""
     u1, u2 = promote(u1, u2)
@@ -109,11 +117,13 @@ def pair_uniform_to_normal(u1: Any, u2: Any) -> tuple[tensor, tensor]:
     return radius * cos(angle), radius * sin(angle)
 
 
+@builtin
 def randn(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tensor:
     """Normal, with mean 0 and variance 1."""
     return pair_uniform_to_normal(*rand4x(seed, offset, n_rounds)[:2])[0]
 
 
+@builtin
 def randn4x(seed: Any, offset: Any, n_rounds: Any = N_ROUNDS_DEFAULT) -> tuple[tensor, ...]:
     uniform = rand4x(seed, offset, n_rounds)
     return pair_uniform_to_normal(*uniform[:2]) + pair_uniform_to_normal(*uniform[2:])

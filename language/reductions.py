@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes
 from . import ir
-from .context import builder, needs, translation
+from .context import builder, builtin, needs, translation
 from .math import exp, fdiv, in_f32
 from .memory import checked_mask, handles
 from .operators import compare, maximum, minimum, where
@@ -108,6 +108,7 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
     return tuple(results) if isinstance(input, tuple | list) else results[0]
 
 
+@builtin
 def map_elementwise(scalar_fn: Any, *args: Any, pack: Any = 1) -> Any:
     """Calls a function, which may branch and loop, on `pack` elements of each tile at a time."""
     sources, pack = broadcast_all(*args), integer(pack, "a `pack`")

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core import dtypes
 from . import ir
-from .context import builder, needs, unsupported
+from .context import builder, builtin, needs, unsupported
 from .operators import minimum
 from .tensors import (
     broadcast_all,
@@ -37,14 +37,17 @@ def _grid_axis(axis: Any) -> int:
     return axis
 
 
+@builtin
 def program_id(axis: Any) -> tensor:
     return emit(ir.tt.ProgramIdOp(_grid_axis(axis)), dtypes.int32)
 
 
+@builtin
 def num_programs(axis: Any) -> tensor:
     return emit(ir.tt.NumProgramsOp(_grid_axis(axis)), dtypes.int32)
 
 
+@builtin
 def arange(start: Any, end: Any = None, step: Any = 1, *, length: Any = None) -> tensor:
     """The integers from `start` up to `end`. With a `length` in place of `end`, `start` and `step`
     may be run-time values."""
@@ -79,16 +82,19 @@ def arange(start: Any, end: Any = None, step: Any = 1, *, length: Any = None) ->
     return start + positions * step
 
 
+@builtin
 def full(shape: Any, value: Any, dtype: Any) -> tensor:
     if isinstance(value, tensor):
         value = item(value)
     return converted(value, checked_dtype(dtype), checked_shape(shape))
 
 
+@builtin
 def zeros(shape: Any, dtype: Any) -> tensor:
     return full(shape, 0, dtype)
 
 
+@builtin
 def zeros_like(input: Any) -> tensor:
     x = to_tensor(input)
     return zeros(x.shape, x.dtype)
@@ -99,6 +105,7 @@ def _spread(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return items(arguments[0]) if len(arguments) == 1 else arguments
 
 
+@builtin
 def broadcast(input: Any, other: Any) -> tuple[tensor, ...]:
     return tuple(broadcast_all(input, other))
 
@@ -178,6 +185,10 @@ def __getitem__(x: tensor, index: Any) -> tensor:
                 else "tl.gather, tl.split, or tl.where under tl.sum picks elements of a tile",
             )
     spare = len(x.shape) - sum(isinstance(key, slice) for key in keys)
+    while spare < 0 and keys and (not x.shape or isinstance(keys[-1], slice)):
+        # As in Triton, a `:` too many is ignored if no None is placed by it.
+        del keys[max(n for n, key in enumerate(keys) if isinstance(key, slice))]
+        spare += 1
     if spare < 0 or keys.count(...) > 1:
         raise needs(f"at most {len(x.shape)} `:` and one `...` for {x}", "got more")
     if ... in keys:
@@ -211,6 +222,7 @@ def trans(input: Any, *dims: Any) -> tensor:
 setattr(tensor, "T", property(trans))  # noqa: B010
 
 
+@builtin
 def join(a: Any, b: Any) -> tensor:
     """Stacks two tiles along a new last dimension."""
     a, b = operand(a), operand(b)
@@ -234,12 +246,14 @@ def split(a: Any) -> tuple[tensor, ...]:
     )
 
 
+@builtin
 def interleave(a: Any, b: Any) -> tensor:
     """Alternates the elements of two tiles along the last dimension."""
     pairs = join(a, b)
     return reshape(pairs, *pairs.shape[:-2], prod(pairs.shape[-2:]))
 
 
+@builtin
 def cat(input: Any, other: Any, can_reorder: bool = False, dim: Any = 0) -> tensor:
     """Concatenates two tiles of one shape, always in order."""
     x, y = to_tensor(input), to_tensor(other)
@@ -266,6 +280,7 @@ def gather(src: Any, index: Any, axis: Any) -> tensor:
     return emit(ir.tt.GatherOp(x.handle, index.handle, axis), x.dtype)
 
 
+@builtin
 def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> tuple[tensor, tensor]:
     """Renumbers a row-major grid so that it runs down the columns of each `size_g` rows."""
     j, size_i, size_j, size_g = map(operand, (j, size_i, size_j, size_g))

@@ -6,7 +6,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes
-from .context import builder, needs
+from .context import builder, builtin, needs
 from .operators import compare, maximum, minimum, where
 from .reductions import reduce
 from .shapes import arange, expand_dims, gather, reshape
@@ -150,11 +150,13 @@ def sort(x: Any, dim: Any = None, descending: Any = False) -> tensor:
     return _sorted(x, dim, descending)
 
 
+@builtin
 def topk(x: Any, k: Any, dim: Any = None, descending: Any = True) -> tensor:
     """The first `k` of what `sort` gives."""
     return _sorted(x, dim, descending, integer(k, "a `k`"))
 
 
+@builtin
 def bitonic_merge(x: Any, dim: Any = None, descending: Any = False) -> tensor:
     """Sorts values that first rise and then fall, or are a rotation of such values."""
     return _sorted(x, dim, descending, is_bitonic=True)

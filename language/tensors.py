@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core import dtypes, formats, limits
 from ..core.dtypes import block_type, dtype, pointer_type, tensor_descriptor_type
-from . import ir
+from . import fp8e4b15, ir
 from .constants import plain
-from .context import builder, error, needs, one_of, unsupported
+from .context import builder, builtin, error, needs, one_of, unsupported
 
 if TYPE_CHECKING:
     from xdsl.ir import Attribute, SSAValue
@@ -39,6 +39,7 @@ class tensor:
     def numel(self) -> int:
         return math.prod(self.shape)
 
+    @builtin
     def to(self, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any = False) -> tensor:
         return cast(self, dtype, fp_downcast_rounding, bitcast)
 
@@ -75,7 +76,7 @@ class tensor:
 
 def method(function: F) -> F:
     """Makes a builtin a method of tensors too."""
-    setattr(tensor, function.__name__, function)
+    setattr(tensor, function.__name__, function := builtin(function))
     return function
 
 
@@ -105,8 +106,8 @@ def ir_type(source: dtype) -> Attribute:
 
                 element = IntegerType(block.element_ty.int_bitwidth, Signedness.UNSIGNED)
             return types.DescriptorType(types.tensor(block.shape, element))
-        case _ if source.is_int():
-            return types.integer(source.int_bitwidth)
+        case _ if source.is_int() or source == dtypes.float8e4b15:
+            return types.integer(source.primitive_bitwidth)
         case _ if source.format is not None and source.format in types.FLOAT_TYPES:
             return types.FLOAT_TYPES[source.format]
         case _:
@@ -211,11 +212,15 @@ def constant(number: Number, target: dtype, shape: Shape = ()) -> tensor:
     elif target.is_int() and isinstance(number, float):
         low, high = target.get_int_min_value(), target.get_int_max_value()
         number = 0 if math.isnan(number) else int(min(max(number, low), high))
+    elif target == dtypes.float8e4b15 and target.format:
+        size = math.copysign(min(fp8e4b15.LARGEST, abs(number)), number)
+        number = int(target.format.encode(size))
     elif not target.is_int() and not target.is_floating():
         return broadcast_one(cast(to_tensor(number), target), shape)
     return tensor(builder().constant(number, ir.types.tensor(shape, ir_type(target))), target)
 
 
+@builtin
 def to_tensor(x: Any) -> tensor:
     x = operand(x)
     return x if isinstance(x, tensor) else constant(x, dtype_of(x))
@@ -251,8 +256,13 @@ def cast(input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any 
         if not (source.is_floating() and target.is_floating() and narrows):
             wanted = "a cast to a narrower float for `fp_downcast_rounding`"
             raise needs(wanted, f"this one is from {source} to {target}")
-        if fp_downcast_rounding == "rtz":
-            return emit(ir.tt.FpToFpOp(x.handle, element, "rtz"), target)
+    if source == dtypes.float8e4b15:
+        return cast(tensor(fp8e4b15.to_f16(x.handle), dtypes.float16), target)
+    if target == dtypes.float8e4b15:
+        wide = x if source == dtypes.float64 else cast(x, dtypes.float32)
+        return tensor(fp8e4b15.from_float(wide.handle, fp_downcast_rounding == "rtz"), target)
+    if fp_downcast_rounding == "rtz":
+        return emit(ir.tt.FpToFpOp(x.handle, element, "rtz"), target)
     if source.is_floating() and target.is_floating():
         return tensor(b.convert(x.handle, element), target)
     if source.is_floating() and source.primitive_bitwidth < 32:
@@ -308,7 +318,8 @@ def common_dtype(values: Sequence[tensor | Number]) -> dtype:
         raise needs("numbers", f"got {' and '.join(map(describe, values))}")
     kind = max((each.kind().value for each in types), default=-1)
     numbers = [dtype_of(value) for value in values if not isinstance(value, tensor)]
-    return reduce(_wider, types + [each for each in numbers if each.kind().value > kind])
+    common = reduce(_wider, types + [each for each in numbers if each.kind().value > kind])
+    return dtypes.float16 if common == dtypes.float8e4b15 else common
 
 
 def promote(*values: Any, to: dtype | None = None) -> list[tensor]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.formats import hexadecimal
 from .instructions import unknown
 from .threads import Array
 from .zebin import DATA_ADDRESS
@@ -58,6 +59,8 @@ def take_text(buffer: Array, constants: bytes) -> str:
         if (kind := take("<I")) not in _TYPES:
             raise unknown("vectors as arguments of printf") if kind else _Unwritten
         value = take(_TYPES[kind].upper() if letter in "uxXo" else _TYPES[kind])
+        if letter == "a":
+            return hexadecimal(value)
         return f"%{flags}{letter}" % (string(value) if kind == _STRING else value)
 
     lines: list[str] = []

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import ForwardDeclaredValue
 
+from ..base import is_nameable
 from ..scanner import SUFFIX
 from ..types import i32
 from .attribute_reader import AttributeReader
@@ -77,7 +78,7 @@ class RegionReader(AttributeReader):
         if name in self._values:
             self.fail(f"{name} is defined twice", position)
         self._values[name] = values
-        if not name[1:].removeprefix("arg").isdigit():
+        if is_nameable(name[1:]) and not name[1:].removeprefix("arg").isdigit():
             for value in values:
                 # The public setter would cut a suffix such as _0 off the name.
                 value._name = name[1:]  # pyright: ignore[reportPrivateUsage]

@@ -259,6 +259,7 @@ class PrintOp(Op):
     prefix = str_prop()
     hex = flag_prop()
     signed = ints_prop()
+    shape = ints_prop()  # of the tile
     irdl_options = SEGMENTS
 
     def __init__(
@@ -268,10 +269,12 @@ class PrintOp(Op):
         values: Sequence[SSAValue],
         signed: Sequence[int],
         hex: bool,
+        shape: tuple[int, ...],
     ) -> None:
-        self._init([indices, values], prefix=prefix, signed=tuple(signed), hex=hex)
+        self._init([indices, values], prefix=prefix, signed=tuple(signed), hex=hex, shape=shape)
 
     def verify_(self) -> None:
         need(len(self.signed) >= len(self.values), "a sign for each value")
+        need(len(self.shape) == len(self.indices), "a size for each index")
         for value in self.values:
             need(not shape_of(value), "scalars", value)

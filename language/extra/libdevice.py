@@ -11,7 +11,7 @@ from typing import Any
 from ...core import dtypes
 from ...core.libdevice import FUNCTIONS, Function, overloads
 from .. import ir
-from ..context import needs, refused
+from ..context import builtin, needs, refused
 from ..tensors import (
     apply,
     common_dtype,
@@ -26,9 +26,7 @@ from ..tensors import (
     truth,
 )
 
-_ABSENT = re.compile(
-    r"(add|sub|mul|div|rcp|sqrt|fma)_r[duz]|[jy][01n]|cyl_bessel_i[01]|rcp64h|rsqrt_rn"
-)
+_ABSENT = re.compile(r"(add|sub|mul|div|rcp|sqrt|fma)_r[duz]|[jy]n|rcp64h|rsqrt_rn")
 
 
 def _distance(value: Any, kind: str) -> float:
@@ -78,7 +76,7 @@ def _overloaded(name: str) -> Callable[..., tensor]:
         return result.to(given) if is_narrow and result.dtype.is_floating() else result
 
     function.__name__ = function.__qualname__ = name
-    return function
+    return builtin(function)
 
 
 __all__ = sorted({function.name for function in FUNCTIONS})  # pyright: ignore[reportUnsupportedDunderAll]

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 from ...core import dtypes
 from ...core.options import Options
 from ...dialects import tt
+from ...dialects.base import is_nameable
 from ..constants import plain, retuple
 from ..context import error, suggest
 from ..descriptors import host_descriptor
@@ -134,7 +135,7 @@ class _Parameters:
     def _argument(self, kind: dtypes.dtype, attrs: Mapping[str, Any], name: Any = None) -> tensor:
         block = self.translation.builder.block
         argument = block.insert_arg(ir_type(kind), len(block.args))
-        argument.name_hint = name if name and name.isascii() else None
+        argument.name_hint = name if name and is_nameable(name) else None
         numbers = {key: value for key, value in attrs.items() if isinstance(value, int)}
         self.hints.append({key: IntegerAttr(value, i32) for key, value in numbers.items()})
         return tensor(argument, kind)

@@ -16,7 +16,7 @@ from ...core import limits
 from ...core.errors import Span
 from .. import constants
 from ..constants import constexpr, plain
-from ..context import error, needs, suggest, translation, unsupported
+from ..context import callee, error, needs, suggest, translation, unsupported, warn
 from ..debug import device_print, static_assert
 from ..dependencies import MISSING
 from ..extra import libdevice
@@ -34,7 +34,7 @@ from ..tensors import (
     to_tensor,
     truth,
 )
-from .scopes import Scope, Unavailable, at_run_time, lookup
+from .scopes import Scope, Unavailable, lookup
 
 if TYPE_CHECKING:
     from .translation import Translation
@@ -97,6 +97,8 @@ def _extreme(of_constants: Any, of_tensors: Any) -> Callable[..., Any]:
         if any(isinstance(value, tensor) for value in values):
             propagate_nan = options.get("propagate_nan", constants.PropagateNan.NONE)
             return reduce(lambda x, y: of_tensors(x, y, propagate_nan), values)
+        if any(value != value for value in values if isinstance(value, float)):
+            warn(f"{callee()} of constants follows Python, where a NaN wins only if it comes first")
         return translation().call(of_constants, [values], options)
 
     return choose
@@ -334,10 +336,6 @@ class Evaluator:
             elif call(bool, [value], name=name) == is_or:
                 return value
         return value if found is None else found
-
-    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
-        self.bind(node.target, value := at_run_time(self.evaluate(node.value)))
-        return value
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
         return "".join(map(self.evaluate, node.values))

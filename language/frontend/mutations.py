@@ -138,6 +138,7 @@ def _reach(roots: Iterable[Any], skipped: Container[int] = ()) -> _Snapshot:
 
 
 def _is_same(old: Any, new: Any) -> bool:
+    old, new = (plain(each) if isinstance(each, _ATOMS) else each for each in (old, new))
     kind: type = old.__class__
     return old is new or (kind is new.__class__ and kind in (*_ATOMS, frozenset) and old == new)
 

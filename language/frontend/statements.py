@@ -2,11 +2,12 @@
 
 What is left to run is kept as an agenda of iterators. A constant `if` or a static loop adds to it.
 When one side of a run-time `if` returns, the rest of the agenda runs inside the other side, which
-keeps control flow structured.
+keeps control flow structured. After many such returns the sides are closed, and the rest goes on
+under a new `if`, which keeps it shallow.
 """
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -14,14 +15,30 @@ from .. import constants
 from ..constants import constexpr, retuple
 from ..context import error, unsupported
 from ..debug import device_assert
+from ..operators import compare, where
 from ..tensors import describe, items, known, tensor
 from .branches import RESULT, RETURNED, Branch
 from .expressions import Evaluator
 from .loops import build_for, build_while
 from .scopes import Mismatch, Unavailable, at_run_time, lookup
 
-Agenda = list[Iterator[ast.stmt]]
+_MAX_NESTED_RETURNS = _MAX_NESTED_ARMS = 16
+_Bodies = list[tuple[int, list[ast.stmt]]]
 _END = ast.Pass()  # follows the last statement of every function
+
+
+class Agenda(list[Iterator[ast.stmt]]):
+    depth = 0  # of the sides in which it has gone on
+
+
+def _arms(node: ast.If) -> list[ast.If]:
+    """An `if` and its `elif`s, as far as their tests assign nothing."""
+    arms = [node]
+    while len(rest := arms[-1].orelse) == 1 and isinstance(following := rest[0], ast.If):
+        if any(isinstance(each, ast.NamedExpr) for each in ast.walk(following.test)):
+            break
+        arms.append(following)
+    return arms
 
 
 def _at_compile_time(value: Any) -> Any:
@@ -42,15 +59,21 @@ class Function(Evaluator):
     def run(self, arguments: Mapping[str, Any]) -> Any:
         copies = self.translation.copies
         self.scopes[0] |= {**arguments, RETURNED: False}
-        self._follow([chain(self.kernel.tree.body, [_END])])
+        self._complete(chain(self.kernel.tree.body, [_END]))
         self.translation.copies = copies
         result = self.scopes[0].get(RESULT)
         if isinstance(result, Unavailable):
             raise error(f"the result of `{self.kernel.__name__}` {result.message}", result.note)
         return at_run_time(result) if self._result_is_chosen else result
 
-    def _follow(self, agenda: Agenda) -> None:
+    def _complete(self, statements: Iterable[ast.stmt]) -> None:
+        agenda = Agenda([iter(statements)])
         while agenda:
+            agenda.depth = 0
+            self._follow(agenda)
+
+    def _follow(self, agenda: Agenda) -> None:
+        while agenda and agenda.depth < _MAX_NESTED_RETURNS:
             returned = lookup(self.scopes, RETURNED)
             if returned is True:
                 agenda.clear()
@@ -72,13 +95,14 @@ class Function(Evaluator):
     def _finish(self, branch: Branch, agenda: Agenda) -> None:
         open_sides = [side for side in branch.sides if not side.returned]
         if len(open_sides) == 1:
+            agenda.depth += 1
             with open_sides[0].entered(self.scopes):
                 self._follow(agenda)
         branch.finish()
 
     def _block(self, statements: Iterable[ast.stmt]) -> None:
         copies = self.translation.copies
-        self._follow([iter(statements)])
+        self._complete(statements)
         self.translation.copies = copies
 
     def visit_If(self, node: ast.If) -> None:
@@ -88,12 +112,44 @@ class Function(Evaluator):
                 self._result_is_chosen = True
             agenda.append(iter(node.body if condition else node.orelse))
             return
+        if len(arms := _arms(node)) > _MAX_NESTED_ARMS:
+            self._finish(self._dispatch(*self._select(condition, arms)), agenda)
+            return
         branch = Branch(condition, self.scopes)
         for side, statements in zip(branch.sides, (node.body, node.orelse), strict=True):
             with side.entered(self.scopes):
                 self._block(statements)
             self._result_is_chosen |= RESULT in side.scope
         self._finish(branch, agenda)
+
+    def _select(self, first: tensor, arms: Sequence[ast.If]) -> tuple[tensor, _Bodies]:
+        """The number of the arm to take, from tests that follow each other instead of nesting."""
+        bodies, chosen, otherwise = [arms[0].body], where(first, 0, len(arms)), arms[-1].orelse
+        for arm in arms[1:]:
+            branch = Branch(compare("eq", chosen, len(arms)), self.scopes)
+            with branch.sides[0].entered(self.scopes):
+                condition = self.condition(arm.test)
+                is_static = not isinstance(condition, tensor)
+                found = chosen if is_static else where(condition, len(bodies), chosen)
+            chosen = branch.merge(found, chosen)
+            branch.finish()
+            if condition is True:
+                otherwise = arm.body
+                break
+            bodies += [] if is_static else [arm.body]
+        return chosen, list(enumerate([*bodies, otherwise]))
+
+    def _dispatch(self, chosen: tensor, bodies: _Bodies) -> Branch:
+        """A balanced tree of branches. The last body is also for any greater number."""
+        halves = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
+        branch = Branch(chosen < halves[1][0][0], self.scopes)
+        for side, half in zip(branch.sides, halves, strict=True):
+            with side.entered(self.scopes):
+                if len(half) == 1:
+                    self._block(half[0][1])
+                else:
+                    self._dispatch(chosen, half).finish()
+        return branch
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         if not isinstance(condition := known(test := self.truth_of(node.test)), tensor):
@@ -159,11 +215,15 @@ class Function(Evaluator):
         self._block(statements)
         self._loop_depth -= 1
 
-    def _assign(self, target: ast.expr, value: Any) -> None:
-        def stored(name: str, part: Any) -> Any:
-            return _at_compile_time(part) if name in self._declared_constant else at_run_time(part)
+    def _stored(self, name: str, value: Any) -> Any:
+        return _at_compile_time(value) if name in self._declared_constant else at_run_time(value)
 
-        self.bind(target, value, stored)
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        self.bind(target, value, self._stored)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.bind(node.target, value := self._stored(node.target.id, self.evaluate(node.value)))
+        return value
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.evaluate(node.value)

@@ -16,20 +16,23 @@ from ...core import limits
 from ...core.errors import CompilationError, InternalError, TritonError
 from ...dialects.builder import Builder, OpT
 from ..constants import plain
-from ..context import ACTIVE, error, suggest, unsupported
+from ..context import ACTIVE, definition_of, error, suggest, unsupported
 from ..kernel import KernelFunction
 from ..reads import Reads
 from ..tensors import describe, tensor
 from .debugging import add_breakpoint, enters_debugger
 from .mutations import Objects
+from .sizes import LeastSizes
 
 if TYPE_CHECKING:
     from .debugging import Interpreted
     from .statements import Function
 
 _LANGUAGE = __name__.partition(".frontend")[0]
-_CALLERS = (__name__, Reads.__module__)
+_CALLERS = (__name__, Reads.__module__, f"{_LANGUAGE}.core")  # the last wraps libraries' builtins
 _SHOWN_CALLS = 8
+#: After each so many statements, the syntax is searched for signs of too many more.
+_FORECAST_INTERVAL = 512
 
 
 def _has_ended(block: Block | None) -> bool:
@@ -69,6 +72,7 @@ class Translation:
         self.copies = 1  # how often the static loops around us repeat the present statement
         self.steps = self._recursive_calls = 0
         self.hinted: dict[SSAValue, SSAValue] = {}  # a value, and its copy that carries a hint
+        self._least_sizes = LeastSizes()
         self.objects = Objects(self._variables)
 
     def _variables(self) -> list[Any]:
@@ -149,6 +153,9 @@ class Translation:
 
     def count_step(self, foreseen: int = 0) -> None:
         self.steps += 1
+        if self.steps % _FORECAST_INTERVAL == 0:
+            least = max(self._least_sizes[function.kernel] for function in self.functions)
+            foreseen = max(foreseen, least - self.steps)
         if self.steps + foreseen > limits.MAX_KERNEL_STATEMENTS:
             raise error(
                 f"the kernel grows past {limits.MAX_KERNEL_STATEMENTS} statements",
@@ -176,6 +183,8 @@ class Translation:
         elif enters_debugger(function):
             result = add_breakpoint(function, args, kwargs or {})
         else:
+            is_passed_on = any(key.startswith("_") for key in kwargs or ())
+            function = function if is_passed_on else definition_of(function)
             result = plain(self._run(function, args, kwargs or {}))
         self.callee = outer
         return result

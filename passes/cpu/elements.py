@@ -126,6 +126,6 @@ def lower_print(op: tt.PrintOp, tiles: Tiles, inline: Inline) -> None:
         by_dim = bits_by_dimension(model)
         indices = [b.resize(emit_index(b, at[dim.start : dim.stop]), i32) for dim in by_dim]
         values = [tiles.at(value, at) for value in op.values]
-        b.insert(xe.PrintOp(op.prefix, indices, values, op.signed, op.hex))
+        b.insert(xe.PrintOp(op.prefix, indices, values, op.signed, op.hex, shape_of(model)))
 
     tiles.each_element(model, line)

@@ -6,9 +6,9 @@ from xdsl.ir import SSAValue
 
 from ...dialects import spirv, tt, xe
 from ...dialects.builder import Builder
-from ...dialects.types import bits_of, f32, i32, is_float, is_integer
+from ...dialects.types import bits_of, f32, i32, is_float
 from ..rewriting import Replacement, Rules
-from .bits import as_integer, is_nan
+from .bits import is_nan
 
 RULES = Rules()
 #: A NUL would end the format, and GPU drivers read escapes in it. These go in as arguments.
@@ -20,7 +20,7 @@ def format_line(op: xe.PrintOp, b: Builder) -> Replacement:
     line = "pid (%d, %d, %d)"
     arguments = [b.value(tt.ProgramIdOp(axis)) for axis in range(3)]
     if op.values:
-        line += f" idx ({', '.join(['%d'] * len(op.indices))})"
+        line += f" idx ({', '.join(f'%{len(str(size - 1))}d' for size in op.shape)})"
         arguments += op.indices
     line += "".join("%c" if c in _UNSAFE else c for c in op.prefix.replace("%", "%%"))
     arguments += [b.constant(ord(c)) for c in op.prefix if c in _UNSAFE]
@@ -35,12 +35,13 @@ def format_line(op: xe.PrintOp, b: Builder) -> Replacement:
 
 def _field(b: Builder, value: SSAValue, signed: bool, hexadecimal: bool) -> tuple[str, SSAValue]:
     width = bits_of(value)
-    if is_float(value) and not hexadecimal:
+    if is_float(value):
         wide = value if width == 64 else b.convert(value, f32)
-        return "%f", b.select(is_nan(b, wide), math.nan, wide)  # never "-nan"
-    bits = value if is_integer(value) else as_integer(b, value)
+        return "%a" if hexadecimal else "%f", b.select(
+            is_nan(b, wide), math.nan, wide
+        )  # never "-nan"
     signed = signed and width > 1 and not hexadecimal
-    length, argument = ("l", bits) if width == 64 else ("", b.resize(bits, i32, signed))
+    length, argument = ("l", value) if width == 64 else ("", b.resize(value, i32, signed))
     if hexadecimal:
         return f"0x%0{max(width // 4, 1)}{length}x", argument
     return f"%{length}{'d' if signed else 'u'}", argument

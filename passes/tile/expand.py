@@ -1,20 +1,34 @@
 """Ops that no back end needs to know, written with those that both do."""
 
+from collections.abc import Sequence
 from math import prod
+from typing import cast
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...core.errors import UnsupportedError
-from ...dialects import cf, tt, ttig, xe
+from ...dialects import cf, scf, tt, ttig, xe
 from ...dialects.base import Op
 from ...dialects.builder import Builder, Values
 from ...dialects.locations import error_at
+from ...dialects.module import target_of
 from ...dialects.traits import Effect
-from ...dialects.types import bits_of, encoding_of, integer, is_tensor, shape_of
+from ...dialects.types import (
+    bits_of,
+    element_of,
+    encoding_of,
+    i1,
+    i64,
+    integer,
+    is_tensor,
+    shape_of,
+    with_element,
+)
 from ..analysis.constant_tiles import constant_tile
+from ..iter_args import carry
 from ..manager import TilePass
-from ..rewriting import Replacement, Rules
+from ..rewriting import Replacement, Rules, replace
 from ..tiles import all_of, inherit_hints, to_layout, zero_of
 
 expand = Rules()
@@ -41,23 +55,86 @@ def gather_by_xor(op: tt.GatherOp, b: Builder) -> Replacement:
     return b.value(xe.PermuteXorOp(op.source, mask * prod(shape[op.axis + 1 :])))
 
 
+def _has_arrived(op: tt.AtomicPollOp, waiting: SSAValue | None, b: Builder) -> SSAValue:
+    bits = integer(bits_of(op.expected))
+    seen = b.value(tt.AtomicLoadOp(op.pointer, waiting, op.sem, op.scope))
+    return b.compare("eq", b.cast("bitcast", seen, bits), b.cast("bitcast", op.expected, bits))
+
+
+def _poll_for(op: tt.AtomicPollOp, timeout: SSAValue, b: Builder) -> SSAValue:
+    """A kernel has no clock, so it makes more tries than can fit in the timeout."""
+    nanoseconds = b.binary("minui", b.resize(timeout, i64, is_signed=False), 1 << 59)
+    # A GPU's try goes past the first-level cache, which takes over 32 ns. A CPU's may take a cycle.
+    retries = b.shr(b.add(nanoseconds, 31), 5) if target_of(op).is_gpu else b.shl(nanoseconds, 3)
+
+    def attempt(done: SSAValue, left: SSAValue) -> tuple[SSAValue, Values]:
+        done = b.or_(done, _has_arrived(op, b.not_(done), b))
+        again = b.and_(b.not_(all_of(done, b)), b.compare("ne", left, 0))
+        return again, [done, b.sub(left, 1)]
+
+    return b.repeat([b.constant(0, op.result.type), retries], attempt)[0]
+
+
 @expand.rule
 def poll(op: tt.AtomicPollOp, b: Builder) -> Replacement:
     """Loads the elements that have not had their value yet, until there are none."""
     if op.timeout is not None:
-        message = "atomic_poll with a timeout is not supported: a kernel has no clock to read"
-        raise error_at(op, UnsupportedError, message, "count tries in a loop over tl.atomic_load")
-    bits = integer(bits_of(op.expected))
+        return _poll_for(op, op.timeout, b)
 
     def attempt(*done: SSAValue) -> tuple[SSAValue, Values]:
-        waiting = b.not_(done[0]) if done else None
-        seen = b.value(tt.AtomicLoadOp(op.pointer, waiting, op.sem, op.scope))
-        equal = b.compare("eq", b.cast("bitcast", seen, bits), b.cast("bitcast", op.expected, bits))
+        equal = _has_arrived(op, b.not_(done[0]) if done else None, b)
         iter_args = [b.or_(earlier, equal) for earlier in done]
         return b.not_(all_of(iter_args[0], b) if done else equal), iter_args
 
     b.repeat([b.constant(0, op.result.type)] if is_tensor(op.result) else [], attempt)
     return b.constant(1, op.result.type)
+
+
+def _with_verdicts(block: Block, checks: Sequence[tt.AssertOp], holds: Values) -> Values:
+    """Takes a block's asserts out, and gives for each whether it still holds at the end."""
+    holds = list(holds)
+    for inner in list(block.ops):
+        if isinstance(inner, tt.AssertOp):
+            n = checks.index(inner)
+            holds[n] = (b := Builder.before(inner)).and_(holds[n], all_of(inner.condition, b))
+            replace(inner)
+        elif any(isinstance(each, tt.AssertOp) for each in inner.walk()):
+            if not isinstance(inner, scf.IfOp | scf.ForOp | scf.WhileOp):
+                raise error_at(inner, UnsupportedError, f"{inner.name} cannot have an assert here")
+            holds = list(
+                carry(inner, holds, lambda body, flags: _with_verdicts(body, checks, flags))
+            )
+    return holds
+
+
+@expand.rule
+def assert_afterwards(op: tt.CombiningOp | tt.MapElementwiseOp, b: Builder) -> Replacement:
+    """Lanes also call such an op's function on values whose result they drop. So each assert in it
+    becomes one more tile, which is dropped or kept with the others, and is asserted at the end."""
+    if not (checks := [inner for inner in op.walk() if isinstance(inner, tt.AssertOp)]):
+        return None
+    block, count = op.regions[0].detach_block(0), len(op.sources)
+    inside, end = Builder(block, block.first_op, op.location), cast(Operation, block.last_op)
+    if isinstance(op, tt.MapElementwiseOp):
+        holds = _with_verdicts(block, checks, [inside.constant(1, i1)] * len(checks))
+        end.operands = [*end.operands, *(flag for flag in holds for _ in range(op.pack))]
+        elements = [*map(element_of, op.results), *[i1] * len(checks)]
+        made = tt.MapElementwiseOp(op.sources, elements, block, op.pack)
+    else:
+        earlier = [block.insert_arg(i1, count + n) for n in range(len(checks))]
+        both = [inside.and_(flag, block.insert_arg(i1, len(block.args))) for flag in earlier]
+        holds = _with_verdicts(block, checks, both)
+        end.operands = [*end.operands, *holds]
+        sources = [*op.sources, *[b.constant(1, with_element(op.sources[0], i1))] * len(checks)]
+        if isinstance(op, tt.ScanOp):
+            made = tt.ScanOp(sources, op.axis, block, op.reverse)
+        else:
+            made = tt.ReduceOp(sources, op.axis, block)
+    results = b.insert(made).results
+    for check, verdict in zip(checks, results[len(op.results) :], strict=True):
+        b.location = check.location
+        b.insert(tt.AssertOp(verdict, check.message))
+    return results[: len(op.results)]
 
 
 @expand.rule

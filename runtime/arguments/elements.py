@@ -24,7 +24,7 @@ def argument_named(name: str) -> Generator[None]:
         raise LaunchError(f"argument {name!r} {error}") from None
 
 
-FORMATS = {fmt.triton: fmt for fmt in formats.FORMATS if fmt.mlir}
+FORMATS = {fmt.triton: fmt for fmt in formats.FORMATS if fmt.triton}
 _WIDTHS = (8, 16, 32, 64)
 _LIBRARY_NAMES = {
     "i1": "bool",
@@ -67,6 +67,8 @@ def numpy_dtype(element: str) -> np.dtype[Any]:
     name = _LIBRARY_NAMES[element]
     if hasattr(np, name):
         return np.dtype(name)
+    if not FORMATS[element].mlir:  # no library has it either
+        return FORMATS[element].storage
     import ml_dtypes  # slow to import
 
     return np.dtype(getattr(ml_dtypes, name))

@@ -121,5 +121,8 @@ def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:
     return value
 
 
+_BYTES = ("i1", "fp8e4b15")  # the IR points to i8 for them
+
+
 def _signless(element: str) -> str:
-    return "i64" if element[0] == "*" else "i8" if element == "i1" else element.replace("u", "i")
+    return "i64" if element[0] == "*" else "i8" if element in _BYTES else element.replace("u", "i")

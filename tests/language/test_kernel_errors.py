@@ -31,6 +31,8 @@ WRONG = [
     ("x = 1 + («a + b»)", "`+` needs shapes that broadcast", "[16, 64] and [64, 16]"),
     ("«packed + 256»", "a number that uint8 holds"),
     ("«i // i.to(tl.uint32)»", "both signed or both unsigned"),
+    ("«i[:, :, None]»", "at most 1 `:`"),
+    ("«i.reshape(8, 8, size=2)»", "has no parameter `size`"),
     ("«a @ b»", "tl.dot"),
     ("«-p»", "needs numbers, but got a run-time pointer"),
     ("«n in 4»", "not iterable"),
@@ -106,8 +108,7 @@ WRONG = [
 UNSUPPORTED = [
     ("«tl.inline_asm_elementwise('mov.b32 $0, $1;', '=r,r', [i], tl.int32, True, 1)»", "inline"),
     ("«tl.extra.cuda.gdc_wait()»", "tl.extra.cuda.gdc_wait is not supported"),
-    ("«libdevice.j0(a)»", "libdevice.j0 is not supported"),
-    ("«a.to(tl.float8e4b15)»", "tl.float8e4b15"),
+    ("«libdevice.jn(2, a)»", "libdevice.jn is not supported"),
     ("«p[0]»", "tl.load"),
     ("«i[3]»", "tl.gather"),
     ("«i[:]» = 0", "only names"),
@@ -128,6 +129,7 @@ def test_an_error_blames_the_right_words(case):
     assert span.line == 3 + body.split("«")[0].count("\n")
     for each in words:
         assert each in str(caught.value)
+    assert caught.value.error_message == caught.value.message
 
 
 @triton.jit
@@ -211,6 +213,31 @@ def test_runaway_unrolling_is_refused_after_a_few_iterations(capsys):
     assert len(capsys.readouterr().out.split()) < 20
 
 
+def identity(x):
+    return x
+
+
+def doubled(inner):
+    @triton.jit
+    def outer(x):
+        tl.static_print("called")
+        if x > 0:
+            return inner(x) + inner(x + 1)
+        else:
+            return inner(x - 1) - inner(x)
+
+    return outer
+
+
+def test_calls_that_double_are_refused_after_a_few(capsys):
+    kernel = triton.jit(identity)
+    for _ in range(18):
+        kernel = doubled(kernel)
+    with pytest.raises(triton.CompilationError, match="grows past 131072 statements"):
+        build_module(kernel, {"x": "i32"})
+    assert len(capsys.readouterr().out.split()) < 512
+
+
 def test_a_body_is_translated_once_however_deep_the_loops(capsys):
     nest = "".join(f"{' ' * depth}for _ in range(n):\n" for depth in range(16))
     verify(build(f"{nest}{' ' * 16}i += 1; tl.static_print('once')\ntl.store(p + i, 0)"))
@@ -245,6 +272,7 @@ BUILTINS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:the condition of")
 @pytest.mark.parametrize("name", BUILTINS)
 def test_any_arguments_give_valid_ir_or_a_user_error(name):
     function, random = getattr(tl, name), Random(name)
@@ -255,6 +283,7 @@ def test_any_arguments_give_valid_ir_or_a_user_error(name):
         i, a = tl.arange(0, 16), tl.zeros((16, 16), tl.float16)
         block = tl.make_block_ptr(p, (n,), (1,), (0,), (16,), (0,))
         tensors = [p, p + i, n, i, i < n, a, a.to(tl.uint8), a.to(tl.float8e5), block]
+        tensors.append(a.to(tl.float8e4b15))
         others = [None, 0, 1, -1, 16, 2**70, 0.5, True, "e5m2", (), (16,), (n,), (i, i), tl.add]
         pool = [
             *tensors * 2,

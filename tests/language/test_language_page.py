@@ -72,6 +72,13 @@ def test_what_is_refused(row):
     build(f"if a.dtype == tl.int8:\n    {row[0]}")
 
 
+@pytest.mark.parametrize("row", table("What gets a warning"), ids=lambda row: row[0])
+def test_what_gets_a_warning(row):
+    with pytest.warns(UserWarning) as caught:
+        verify(build(row[0]))
+    assert [(each.filename, each.lineno) for each in caught] == [("<kernel>", 3)]
+
+
 def test_what_is_ignored():
     plain = "for k in tl.range(n{}): tl.dot(a, b{}), tl.add(i, n{})\nwhile {}: n -= 1"
     hints = (

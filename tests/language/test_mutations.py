@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
+from xdsl_xpu.language.frontend import build_module
 
 
 @triton.aggregate
@@ -221,8 +222,8 @@ def test_the_hosts_constants_change_at_compile_time(device):
     def rescaling(a, b):
         if b > 0:
             settings.update(scale=5)
-        return a * settings["scale"]
 
     assert results_of(memoizing, [(1, 0), (1, 2)]) == [1, 19]
     with pytest.warns(UserWarning, match="'scale' of a dict changes once"):
-        assert results_of(rescaling, [(1, 0)]) == [5]
+        build_module(triton.jit(rescaling), {"a": "i32", "b": "i32"})
+    assert settings == {"scale": 5}

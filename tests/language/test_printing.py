@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -92,11 +93,53 @@ def test_asserts_cost_nothing_unless_they_are_asked_for(device):
     assert out.all() and "tt.assert" not in compiled.asm["ttir"]
 
 
-@pytest.mark.devices("cpu", "simulate:pvc")
-def test_a_kernel_that_prints_cannot_have_the_builtins_name(device):
+def test_a_kernel_that_prints_may_have_the_builtins_name(device, capfd):
     @triton.jit
     def printf(x):
         tl.device_print("x", x)
 
-    with pytest.raises(triton.UnsupportedError, match="cannot be named printf"):
-        printf[1,](2)
+    printf[1,](2)
+    assert output_of(capfd) == ["pid (0, 0, 0) x: 2"]
+
+
+def test_indices_are_padded_and_floats_in_hex_are_cs(device, capfd):
+    @triton.jit
+    def kernel(x):
+        tl.device_print("", tl.full((2, 16), x, tl.float16), hex=True)
+
+    kernel[(1,)](-2.5)
+    lines = output_of(capfd)
+    if device == "interpret":
+        assert " ".join(lines).count("-0x1.4p+1") == 32
+    else:
+        assert len(lines) == 32 and "pid (0, 0, 0) idx (1,  3): -0x1.4p+1" in lines
+
+
+@triton.jit
+def add_below(left, right, limit):
+    if right > 0:
+        tl.device_assert(left + right <= limit, "the sum overflows")
+    return left + right
+
+
+@pytest.mark.parametrize("user", ["reduce", "scan", "map"])
+def test_an_assert_in_a_function_of_elements(device, user):
+    """The limit is the exact total, so a call on values that are dropped would fail too."""
+
+    @triton.jit(debug=True)
+    def kernel(out, limit, USER: tl.constexpr):
+        i, add = tl.arange(0, 128), partial(add_below, limit=limit)
+        if USER == "reduce":
+            tl.store(out + i, tl.reduce(i, 0, add))
+        elif USER == "scan":
+            tl.store(out + i, tl.associative_scan(i, 0, add))
+        else:
+            tl.store(out + i, tl.map_elementwise(add, i * 63, i))
+
+    kernel[(1,)](out := np.zeros(128, np.int32), 8128, user)
+    triton.synchronize()
+    assert out[-1] == 8128
+    with pytest.raises(triton.KernelAssertionError, match="the sum overflows") as caught:
+        kernel[(1,)](out, 8112, user)
+        triton.synchronize()
+    assert "tl.device_assert" in caught.value.spans[0].excerpt()[0]

@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import linecache
+import runpy
 import types
 from typing import NamedTuple
 
@@ -119,6 +120,23 @@ def test_early_return_from_a_kernel_with_pointers(device):
     x, out = np.arange(1, 9, dtype=np.int32), np.zeros((6, 4), np.int32)
     kernel[(6,)](x, out, 4)
     np.testing.assert_array_equal(out, [x[:4], x[1:5], [0] * 4, x[3:7], [0] * 4, [0] * 4])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "if key == {k}: return total + {k} ** 2\n    total += 1",
+        "elif {k} % 7 != 3 and key <= {k}:\n     if key == 20: return 0\n     total = {k} * key",
+    ],
+    ids=["returns", "elifs"],
+)
+def test_a_generated_table_of_many_rows(device, row, tmp_path):
+    count = 200 if device == "interpret" else 24
+    rows = ["total = key", "if key < 0: total = 5", *(row.format(k=k) for k in range(count))]
+    (path := tmp_path / "table.py").write_text(
+        "\n    ".join(["def f(key):", *rows, "return total"])
+    )
+    check_against_python(runpy.run_path(path)["f"], [(key,) for key in range(-1, count + 2)])
 
 
 def test_a_zero_step_at_run_time_makes_no_iteration(device):
@@ -496,3 +514,29 @@ def test_tritons_rarer_spellings(device):
 
     kernel[(1,)](out := np.zeros(3, np.int32), 3)
     np.testing.assert_array_equal(out, [-4, -3, 1])
+
+
+@tl.core.builtin
+def ramp(start, length, *, _semantic):
+    first = _semantic.to_tensor(start).to(tl.int32, _semantic=_semantic)
+    return tl.arange(0, length, _semantic=_semantic).__add__(first, _semantic=_semantic)
+
+
+def test_spellings_of_libraries_and_generators(device):
+    @triton.jit
+    def kernel(out, _7):
+        WIDTH: tl.constexpr
+        if (WIDTH := 4) > 0:
+            tl.static_assert(WIDTH.type == tl.constexpr_type(4))
+        tl.static_assert(_7[:, None].shape == _7[None, :].shape == (1,))
+        tl.store(out + ramp(0, WIDTH), ramp(10, WIDTH)[:, :] + _7[:, None])
+
+    kernel[(1,)](out := np.zeros(4, np.int32), 42)
+    np.testing.assert_array_equal(out, [52, 53, 54, 55])
+
+
+def test_types_and_constant_fields_on_the_host():
+    assert tl.str_to_ty(("*bf16", "i32"), None) == (tl.pointer_type(tl.bfloat16), tl.int32)
+    state = Running(None, None, 16)
+    assert state.LIMIT.value == 16 and isinstance(state.LIMIT, int) and f"{state.LIMIT}" == "16"
+    assert tl.aggregate_replace(state, LIMIT="wide").LIMIT.value == "wide"

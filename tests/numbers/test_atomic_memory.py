@@ -231,15 +231,16 @@ def test_descriptor_extremes_follow_the_type(device, dtype):
     assert most.tobytes() == ascending[np.maximum(stored, given)].tobytes()
 
 
-@pytest.mark.devices("cpu", "simulate:pvc")
-def test_a_poll_with_a_timeout_is_refused_at_the_call(device):
+def test_a_poll_with_a_timeout_tells_which_flags_came(device):
     @triton.jit
-    def kernel(x):
-        tl.atomic_poll(x, 0, timeout_ns=1000)
+    def kernel(flags, out, long):
+        i = tl.arange(0, 4)
+        tl.store(out + i, tl.atomic_poll(flags + i, 9, timeout_ns=1000))
+        tl.store(out + 4, tl.atomic_poll(flags, 9, timeout_ns=0))
+        tl.store(out + 5, tl.atomic_poll(flags + 1, 9, timeout_ns=long))
 
-    with pytest.raises(UnsupportedError, match="no clock") as caught:
-        kernel[(1,)](np.zeros(1, np.int32))
-    assert "tl.atomic_poll" in caught.value.spans[0].excerpt()[0]
+    kernel[(1,)](np.int32([0, 9, 9, 1]), out := np.full(6, -1, np.int32), 2**63)
+    assert out.tolist() == [0, 1, 1, 0, 0, 1]
 
 
 @pytest.mark.devices("interpret")

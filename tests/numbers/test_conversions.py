@@ -158,3 +158,27 @@ def test_a_scalar_argument_is_rounded_to_bf16(device):
     out = np.zeros(1, BF16)
     kernel[(1,)](out, 1 + 3 * 2**-8)
     assert out[0] == 1.015625
+
+
+def test_float8e4b15(device):
+    """It is e4m3 with a bias that is greater by 8, and without NaN."""
+
+    @triton.jit
+    def kernel(codes, wide, x, nearest, cut):
+        i = tl.arange(0, 256)
+        tl.store(wide + i, tl.load(codes + i, i != 3, -0.5).to(tl.float32))
+        tl.store(nearest + i, tl.load(x + i))
+        tl.store(cut + i, tl.load(x + i).to(tl.float8e4b15, "rtz"))
+
+    codes = np.arange(256, dtype=np.uint8)
+    values = codes.view(ml_dtypes.float8_e4m3fn).astype(np.float32) / 256
+    values[[0x7F, 0xFF]] = 1.875, -1.875
+    ties = (values[:126] + values[1:127]) / 2
+    x = np.hstack([ties, -np.nextafter(ties, 9), np.float32([1.9, -np.inf, -0.0, 1e-30])])
+    wide, nearest, cut = np.zeros(256, np.float32), np.zeros_like(codes), np.zeros_like(codes)
+    given, *results = (triton.reinterpret(each, tl.float8e4b15) for each in (codes, nearest, cut))
+    kernel[(1,)](given, wide, x, *results)
+    np.testing.assert_array_equal(wide, np.where(codes == 3, -0.5, values))
+    rounded = (x.clip(-1.75, 1.75) * 256).astype(ml_dtypes.float8_e4m3fn)
+    np.testing.assert_array_equal(nearest, rounded.view(np.uint8))
+    np.testing.assert_array_equal(cut, [*codes[:126], *codes[128:254], 0x7E, 0xFE, 0x80, 0])

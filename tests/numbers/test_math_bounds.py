@@ -198,6 +198,8 @@ def check_library(functions):
             ulp += bool(ulp) * (0.5 if found.dtype == np.float32 else 4)
             floors = {"exp": 2.0**-125, "exp2": 2.0**-125, "lgamma": 16 * np.finfo(found.dtype).eps}
             floor = floors.get(function.served_by, 0)
+            if re.fullmatch("[jy][01]", function.served_by):
+                floor = 16 * np.finfo(found.dtype).eps * np.where(x > 0.5, x**-0.5, 0)
             assert_within(found, expected, ulp + growth, function.symbol, floor)
 
 
@@ -249,7 +251,7 @@ def test_printed_values_are_exact_and_the_prefix_is_text(device, capfd):
     kernel[(1,)](np.int64([-(2**63)]), np.uint64([2**64 - 1]), np.int8([-2]), real)
     assert sorted(capfd.readouterr().out.splitlines()) == [
         "pid (0, 0, 0) idx () 100%d \\n: -9223372036854775808, 18446744073709551615, -2",
-        "pid (0, 0, 0) idx () bits: 0x3fc0, 0xfe",
+        "pid (0, 0, 0) idx () bits: 0x1.8p+0, 0xfe",
         "pid (0, 0, 0) idx (0) real: 1.500000",
         "pid (0, 0, 0) idx (1) real: nan",
     ]

@@ -64,6 +64,6 @@ def _(op: tt.PrintOp, lanes: Lanes) -> None:
     def line(register: SSAValue) -> None:
         items = [b.value(xe.ExtractOp(c, register)) if shape_of(c) else c for c in columns]
         rank = len(layout.shape)
-        b.insert(xe.PrintOp(op.prefix, items[:rank], items[rank:], op.signed, op.hex))
+        b.insert(xe.PrintOp(op.prefix, items[:rank], items[rank:], op.signed, op.hex, layout.shape))
 
     b.branch(lanes.is_owner(layout), lambda: b.loop(0, layout.length, 1, [], line))

@@ -16,7 +16,7 @@ tt.func public @concatenate(%out: !tt.ptr<i32>) {
 }
 
 // CHECK-LABEL: @reverse
-// CHECK: "xe.permute_xor"(%i) <{mask = 7
+// CHECK: xe.permute_xor %i {mask = 7
 tt.func public @reverse(%out: !tt.ptr<i32>) {
   %i = tt.make_range {start = 0 : i32, end = 8 : i32} : tensor<8xi32>
   %last = arith.constant dense<7> : tensor<8xi32>
