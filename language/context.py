@@ -43,7 +43,6 @@ def builtin(function: F) -> F:
     ) -> Any:
         return function(*args, **kwargs)
 
-    vars(call)["_definition"] = function
     return cast(F, call)
 
 
@@ -51,9 +50,8 @@ def definition_of(function: Any) -> Any:
     """A builtin as it was written, so that wrong arguments fail at the call. Else `function`."""
     if isinstance(function, MethodType):
         return MethodType(definition_of(function.__func__), function.__self__)
-    return (
-        vars(function).get("_definition", function) if type(function) is FunctionType else function
-    )
+    is_ours = type(function) is FunctionType and function.__globals__ is globals()
+    return vars(function).get("__wrapped__", function) if is_ours else function
 
 
 def error(message: str, *notes: str) -> CompilationError:
