@@ -64,8 +64,8 @@ from .constants import (
     must_use_result,
     range,
     static_range,
+    tuple_type,
 )
-from .constants import retuple as _retuple
 from .debug import (
     assume,
     debug_barrier,
@@ -143,7 +143,7 @@ __all__ += [  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def str_to_ty(name: object, c: object = None) -> object:
-    """The type that a signature spells, or a tuple of them. `c` is the value of a "constexpr"."""
+    """The type that a signature spells. `c` is the value of a "constexpr"."""
     if isinstance(name, tuple):
-        return _retuple(name, [str_to_ty(each, c) for each in name])  # pyright: ignore[reportUnknownArgumentType, reportUnknownVariableType]
+        return tuple_type([str_to_ty(each, c) for each in name], getattr(name, "_fields", None))  # pyright: ignore[reportUnknownArgumentType, reportUnknownVariableType]
     return constexpr_type(c) if name == "constexpr" else _parse_type(str(name))

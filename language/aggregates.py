@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
 from typing import Any, TypeVar
 
-from .constants import as_field, plain
+from .constants import marked, plain
 from .context import builtin, error
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ def _fields(cls: type) -> dict[str, Any]:
 def _held(instance: object, fields: dict[str, Any]) -> dict[str, Any]:
     declared = _fields(type(instance))
     return {
-        name: as_field(value) if "constexpr" in str(declared.get(name)) else value
+        name: marked(value) if re.search("constexpr|tuple", str(declared.get(name))) else value
         for name, value in fields.items()
     }
 

@@ -59,26 +59,35 @@ for _function in (bool, int, float, hash, len, iter):
     setattr(constexpr, f"__{_function.__name__}__", _forward(_function, wrap=False))
 
 
-class _Field:
-    """A number or text that also has the `value` of a `constexpr`, and stays of its own type."""
+class _Marked:
+    """Passes for a `constexpr`. To inherit from it would make PyTorch take a number for a list."""
+
+    @property
+    def __class__(self) -> type:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return constexpr
 
     @property
     def value(self) -> Any:
         return cast(Any, self).__getnewargs__()[0]
 
-
-class _IntField(_Field, int): ...
-
-
-class _FloatField(_Field, float): ...
+    def __reduce__(self) -> Any:
+        return marked, (self.value,)
 
 
-class _StrField(_Field, str): ...
+class _Int(_Marked, int): ...
 
 
-def as_field(value: Any) -> Any:
-    """What an aggregate holds in a field that is annotated `constexpr`."""
-    kinds: dict[type, type] = {int: _IntField, float: _FloatField, str: _StrField}
+class _Float(_Marked, float): ...
+
+
+class _Str(_Marked, str): ...
+
+
+def marked(value: Any) -> Any:
+    """Makes each int, float or string a `constexpr` that is still of its own type too."""
+    if isinstance(value, tuple):
+        return retuple(value, map(marked, cast(tuple[Any, ...], value)))
+    kinds: dict[type, type] = {int: _Int, float: _Float, str: _Str}
     return kinds[value.__class__](value) if value.__class__ in kinds else value
 
 
@@ -87,6 +96,25 @@ class constexpr_type:
     """The `.type` of a constant."""
 
     value: Any
+
+
+class tuple_type:
+    """The `.type` of a tuple."""
+
+    def __init__(self, types: Iterable[Any], fields: Iterable[str] | None = None) -> None:
+        self.types, self.fields = list(types), fields and list(fields)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple_type) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.types))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.types)
+
+    def __getitem__(self, index: int) -> Any:
+        return self.types[index]
 
 
 class const:
@@ -107,8 +135,6 @@ def plain(value: Any) -> Any:
     """A value as a kernel holds it: without `constexpr`, and with tuples for lists."""
     if isinstance(value, constexpr):
         value = value.value
-    if isinstance(value, _Field):
-        return value.value
     if isinstance(value, tuple | list):
         return retuple(value, map(plain, cast(Iterable[Any], value)))
     return cast(Any, value).item() if isinstance(value, np.generic) else value

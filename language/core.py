@@ -11,7 +11,7 @@ from typing import Any
 from ..core.dtypes import get_int_dtype
 from ..core.libdevice import find_function
 from .aggregates import aggregate as _aggregate
-from .constants import constexpr
+from .constants import constexpr, marked
 from .constants import plain as _unwrap_if_constexpr
 from .context import needs, unsupported
 from .extra.libdevice import call_function
@@ -43,15 +43,16 @@ class _Semantic:
 
 
 def builtin(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Any Python function may be called on tensors. This gives it a `_semantic` if it takes one."""
+    """Any Python function may be called on tensors. This one gets its constants as `constexpr`,
+    and a `_semantic` if it takes one."""
     names = inspect.signature(fn).parameters
     given = {name: _Semantic() for name in ("_semantic", "_builder", "_generator") if name in names}
 
     @wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return fn(*args, **given | kwargs)
+        return fn(*marked(args), **given | {name: marked(each) for name, each in kwargs.items()})
 
-    return call if given else fn
+    return call
 
 
 extern = builtin

@@ -219,6 +219,8 @@ class Reads:
             return "?"
         if cls in SCALARS or issubclass(cls, np.generic | dtype | PropagateNan):
             return f"{cls.__name__} {value!r}"
+        if cls is slice:
+            return f"slice{self._describe((value.start, value.stop, value.step), outside)}"
         if issubclass(cls, constexpr):
             if outside:
                 self.watch.name(value.__dict__, "value")

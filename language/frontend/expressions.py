@@ -269,7 +269,7 @@ class Evaluator:
         if name == "value" or (name == "values" and isinstance(owner, tuple)):
             return cast(Any, owner)  # as if it were wrapped in `constexpr` or `tl.tuple`
         if name == "type" and not isinstance(owner, ModuleType):
-            return constants.constexpr_type(owner)
+            return _type_of(owner)
         if isinstance(owner, Number) and hasattr(scalar := to_tensor(owner), name):
             return getattr(scalar, name)
         shown = f"`{ast.unparse(node.value)}`" if isinstance(owner, ModuleType) else describe(owner)
@@ -368,6 +368,13 @@ class Evaluator:
         call = self.translation.call
         given = call(dict, [mapping])
         return {name: call(operator.getitem, [given, name]) for name in call(tuple, [given])}
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        fields = getattr(cast(Any, value), "_fields", None)
+        return constants.tuple_type(map(_type_of, items(value)), fields)
+    return value.type if isinstance(value, tensor) else constants.constexpr_type(value)
 
 
 def _attribute_notes(owner: Any, name: str) -> list[str]:

@@ -59,7 +59,7 @@ class Place:
             return f"an object of type {kind}"
         if isinstance(self.holder, (dict, *_SEQUENCES)):
             return f"the item {self.key!r} of a {kind}"
-        return f"the field `{self.key}` of {kind}"
+        return f"the field `{self.key}` of {getattr(self.holder, '__name__', kind)}"
 
     def read(self) -> Any:
         return _contents(self.holder).get(self.key, MISSING)
@@ -70,6 +70,8 @@ class Place:
             holder.__globals__[self.key] = value
         elif isinstance(self.holder, (dict, *_SEQUENCES)):
             holder[self.key] = value
+        elif isinstance(self.holder, type):
+            setattr(holder, self.key, value)
         else:
             object.__setattr__(holder, self.key, value)
 
@@ -99,7 +101,10 @@ def _contents(holder: Any) -> dict[Any, Any]:
     if kind is CellType:
         with suppress(ValueError):
             return {"cell_contents": holder.cell_contents}
-    if issubclass(kind, type | ModuleType):
+    if issubclass(kind, type):
+        members = () if _is_foreign(holder) else vars(holder).items()
+        return {name: each for name, each in members if name[:2] != "__" and not callable(each)}
+    if issubclass(kind, ModuleType):
         return {}
     if _is_foreign(kind) and kind is not SimpleNamespace:
         return {_STATE: operator.length_hint(holder)} if issubclass(kind, Iterator) else {}

@@ -46,6 +46,10 @@ class Slotted:
         self.value = value
 
 
+class Shared:
+    value = None
+
+
 def counter(total):
     def step(amount):
         nonlocal total
@@ -82,8 +86,10 @@ def fields(a, b):
 
 def containers(a, b):
     ledger, slotted, step = Ledger(a, b), Slotted(a), counter(b)
+    setattr(Shared, "value", a)  # noqa: B010
     for k in range(b + 2):
-        ledger.shift(k)
+        setattr(Shared, "value", Shared.value + k)  # noqa: B010
+        ledger.shift(Shared.value)
         ledger.inner.add(step(k))
         setattr(slotted, "value", slotted.value * 2 + 1)  # noqa: B010
         if k == a:

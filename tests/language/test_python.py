@@ -519,7 +519,7 @@ def test_tritons_rarer_spellings(device):
 @tl.core.builtin
 def ramp(start, length, *, _semantic):
     first = _semantic.to_tensor(start).to(tl.int32, _semantic=_semantic)
-    return tl.arange(0, length, _semantic=_semantic).__add__(first, _semantic=_semantic)
+    return tl.arange(0, length.value, _semantic=_semantic).__add__(first, _semantic=_semantic)
 
 
 def test_spellings_of_libraries_and_generators(device):
@@ -528,15 +528,19 @@ def test_spellings_of_libraries_and_generators(device):
         WIDTH: tl.constexpr
         if (WIDTH := 4) > 0:
             tl.static_assert(WIDTH.type == tl.constexpr_type(4))
+        tl.static_assert((_7, 4).type == tl.tuple_type([tl.int32, WIDTH.type]))
         tl.static_assert(_7[:, None].shape == _7[None, :].shape == (1,))
-        tl.store(out + ramp(0, WIDTH), ramp(10, WIDTH)[:, :] + _7[:, None])
+        tl.store(out + ramp(0, WIDTH), ramp(10, WIDTH)[slice(None), :] + _7[:, None])
 
     kernel[(1,)](out := np.zeros(4, np.int32), 42)
     np.testing.assert_array_equal(out, [52, 53, 54, 55])
 
 
 def test_types_and_constant_fields_on_the_host():
-    assert tl.str_to_ty(("*bf16", "i32"), None) == (tl.pointer_type(tl.bfloat16), tl.int32)
+    assert tl.str_to_ty(("*bf16", "i32"), None) == tl.tuple_type(
+        [tl.pointer_type(tl.bfloat16), tl.int32]
+    )
     state = Running(None, None, 16)
+    assert isinstance(state.LIMIT, tl.constexpr) and np.zeros(state.LIMIT).size == 16
     assert state.LIMIT.value == 16 and isinstance(state.LIMIT, int) and f"{state.LIMIT}" == "16"
     assert tl.aggregate_replace(state, LIMIT="wide").LIMIT.value == "wide"
