@@ -68,7 +68,7 @@ class tensor:
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __mod__ = _binary
         __truediv__ = __rtruediv__ = __floordiv__ = __lshift__ = __rshift__ = _binary
-        __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = _binary
+        __rlshift__ = __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = _binary
 
         def __neg__(self) -> tensor: ...
         def __invert__(self) -> tensor: ...

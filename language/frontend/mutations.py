@@ -12,14 +12,7 @@ from collections import deque
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from types import (
-    CellType,
-    FunctionType,
-    MemberDescriptorType,
-    MethodType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -28,7 +21,7 @@ from ...core.errors import CompilationError
 from ..aggregates import is_aggregate
 from ..constants import constexpr, plain
 from ..context import error, warn
-from ..dependencies import MISSING
+from ..dependencies import MISSING, fields_of
 from ..tensors import items, tensor
 from .scopes import LoopCarried, map_tensors
 
@@ -90,7 +83,7 @@ def _contents(holder: Any) -> dict[Any, Any]:
     if issubclass(kind, dict):
         return dict(holder)
     if issubclass(kind, _SEQUENCES):
-        return dict(enumerate(holder))
+        return dict(enumerate(cast(Iterable[Any], holder)))
     if issubclass(kind, set):
         return {_STATE: frozenset(holder)}
     if kind is np.ndarray:
@@ -102,19 +95,13 @@ def _contents(holder: Any) -> dict[Any, Any]:
         with suppress(ValueError):
             return {"cell_contents": holder.cell_contents}
     if issubclass(kind, type):
-        members = () if _is_foreign(holder) else vars(holder).items()
+        members = () if _is_foreign(holder) else vars(cast(type, holder)).items()
         return {name: each for name, each in members if name[:2] != "__" and not callable(each)}
     if issubclass(kind, ModuleType):
         return {}
     if _is_foreign(kind) and kind is not SimpleNamespace:
         return {_STATE: operator.length_hint(holder)} if issubclass(kind, Iterator) else {}
-    found = dict(vars(holder)) if kind.__dictoffset__ else {}
-    for base in kind.__mro__[:-1]:
-        for name, slot in vars(base).items():
-            if isinstance(slot, MemberDescriptorType):
-                with suppress(AttributeError):
-                    found[name] = slot.__get__(holder)
-    return found
+    return fields_of(holder)
 
 
 def _reach(roots: Iterable[Any], skipped: Container[int] = ()) -> _Snapshot:
@@ -158,7 +145,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         for each in items(value):
             yield from _leaves(each)
     else:
-        yield cast(Any, value)
+        yield value
 
 
 def cannot_change(place: Place, how: str, where: str) -> CompilationError:

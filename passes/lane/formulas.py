@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -36,22 +36,22 @@ class Functions:
 
     b: Builder
 
-    _BUILD: ClassVar[dict[str, Callable[..., SSAValue]]] = {
-        "abs": lambda b, x: b.math("absf", x),
-        "copysign": lambda b, x, y: b.math("copysign", x, y),
-        "cos": lambda b, x: b.math("cos", x),
-        "divide": lambda b, x, y: b.binary("precise_divf", x, y),
-        "equal": lambda b, x, y: b.compare("oeq", x, y),
-        "exp": lambda b, x: call(b, "exp", x),  # a GPU's `math.exp` loses digits as x grows
-        "less": lambda b, x, y: b.compare("olt", x, y),
-        "log": lambda b, x: b.math("log", x),
-        "sin": lambda b, x: b.math("sin", x),
-        "sqrt": lambda b, x: b.math("sqrt", x),
-        "where": Builder.select,
-    }
-
     def __getattr__(self, name: str) -> Callable[..., Floats]:
-        def build(*arguments: Any) -> Floats:
-            return Floats(self.b, self._BUILD[name](self.b, *map(_operand, arguments)))
+        def build(*arguments: Floats | float) -> Floats:
+            return Floats(self.b, _build(self.b, name, *map(_operand, arguments)))
 
         return build
+
+
+def _build(b: Builder, name: str, *operands: Any) -> SSAValue:
+    match name:
+        case "divide":
+            return b.binary("precise_divf", *operands)
+        case "equal" | "less":
+            return b.compare("oeq" if name == "equal" else "olt", *operands)
+        case "exp":  # a GPU's `math.exp` loses digits as x grows
+            return call(b, name, *operands)
+        case "where":
+            return b.select(*operands)
+        case _:
+            return b.math("absf" if name == "abs" else name, *operands)
