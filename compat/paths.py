@@ -12,10 +12,11 @@ from ..runtime.arguments.descriptors import TensorDescriptor
 from ..runtime.arguments.readers import MockTensor, TensorWrapper, reinterpret
 from ..runtime.async_compile import AsyncCompileMode, FutureKernel
 from ..runtime.autotuner import Config
-from ..runtime.backends import BaseBackend, GPUTarget, make_backend
+from ..runtime.backends import BaseBackend, GPUTarget, make_backend, min_dot_size
 from ..runtime.driver import Backend, Driver, backends
 from ..runtime.hooks import JitFunctionInfo, serialize_specialization_data
 from ..runtime.kernel import CompiledKernel, compile
+from ..runtime.testing import summarize
 from ..runtime.tuning.search import AutotunerError
 from . import gluon, ragged
 
@@ -51,7 +52,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "backends.compiler": _named(BaseBackend, GPUTarget),
     "backends.driver": {"DriverBase": Driver},
     "backends.intel": {},
-    "backends.intel.compiler": {"XPUBackend": BaseBackend},
+    "backends.intel.compiler": {"XPUBackend": BaseBackend, **_named(min_dot_size)},
     "backends.intel.driver": {"XPUDriver": Driver},
     "compiler": _COMPILER,
     "compiler.compiler": {**_COMPILER, **_named(GPUTarget), "triton_key": compiler_digest},
@@ -70,6 +71,7 @@ MODULES: dict[str, dict[str, Any]] = {
         **_named(MockTensor, TensorWrapper, reinterpret, language.constexpr_function),
         **_named(JitFunctionInfo, serialize_specialization_data),
     },
+    "testing": {"_summarize_statistics": summarize},
     "tools": {},
     "tools.mxfp": {name: getattr(mxfp, name) for name in mxfp.__all__},
     "tools.tensor_descriptor": _named(TensorDescriptor),

@@ -245,8 +245,9 @@ class Autotuner(_Wrapper):
         kept = max(1, int(kept * len(self.configs) if isinstance(kept, float) else kept))
         if (model := self.perf_model) and len(configs) > kept:
             named = (self.nargs or {}) | kwargs
-            return sorted(configs, key=lambda config: model(**named | config.all_kwargs()))[:kept]
-        return configs
+            configs = sorted(configs, key=lambda each: model(**named | each.all_kwargs()))[:kept]
+        # Here, so that it also holds for subclasses that have a search of their own.
+        return configs[:1] if os.environ.get("XPU_AUTOTUNE") == "first" else configs
 
     def _tune(self, key: tuple[Any, ...], args: Sequence[Any], kwargs: Arguments) -> Config:
         with self._tuning:
@@ -256,7 +257,7 @@ class Autotuner(_Wrapper):
             try:
                 configs = self.prune_configs(kwargs)
                 search = partial(self._search, key, configs, args, kwargs)
-                if len(configs) == 1 or os.environ.get("XPU_AUTOTUNE") == "first":
+                if len(configs) == 1:
                     self.cache[key] = configs[0]
                 elif self.cache_results or knobs.autotuning.cache:
                     self.check_disk_cache(key, configs, search)

@@ -1,6 +1,6 @@
 """`triton.backends.compiler`: how libraries name a target, and what they ask about its compiler."""
 
-from collections.abc import ItemsView, KeysView, Mapping, ValuesView
+from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,6 +128,15 @@ class BaseBackend:
     def parse_options(self, options: Mapping[str, Any]) -> Options:
         """Takes a launch's keywords, of which those that are no options are left out."""
         return parse_options({name: options[name] for name in options.keys() & OPTION_NAMES})
+
+
+def min_dot_size(properties: Any) -> Callable[[Any, Any], tuple[int, int, int]]:
+    """For a GPU's properties or its target: the M, N and K of one DPAS, given the operands' dtypes.
+
+    Smaller dots are right too, but leave part of the instruction unused.
+    """
+    lanes = min(getattr(properties, "arch", properties)["sub_group_sizes"])
+    return lambda lhs, rhs: (8, lanes, 256 // lhs.scalar.primitive_bitwidth)
 
 
 def make_backend(target: GPUTarget) -> BaseBackend:

@@ -8,7 +8,19 @@ from typing import Any
 from .backends import Arch, BaseBackend, GPUTarget
 from .devices.physical import Gpu
 from .devices.registry import get_device
-from .testing import do_bench
+from .testing import Event, do_bench
+
+
+class _HostInterface:
+    """`torch.cpu`, but waiting for our launches, and with events that tell the time."""
+
+    Event = Event
+
+    def synchronize(self, device: Any = None) -> None:
+        get_device().synchronize()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("torch").cpu, name)
 
 
 class Driver:
@@ -45,7 +57,17 @@ class Driver:
         return torch.device("cpu")
 
     def get_device_interface(self) -> Any:
-        return getattr(import_module("torch"), self.get_active_torch_device().type)
+        is_host = self.get_active_torch_device().type == "cpu"
+        return _HostInterface() if is_host else import_module("torch").xpu
+
+    def get_empty_cache_for_benchmark(self) -> Any:
+        """A tensor that pushes a kernel's data out of the caches when `clear_cache` fills it."""
+        torch, mebibytes = import_module("torch"), 256 if get_device().is_gpu else 32
+        device = self.get_active_torch_device()
+        return torch.empty(mebibytes << 20, dtype=torch.int8, device=device)
+
+    def clear_cache(self, cache: Any) -> None:
+        cache.zero_()
 
     def get_benchmarker(self) -> Any:
         return do_bench

@@ -27,6 +27,26 @@ def _wait() -> None:
         torch.xpu.synchronize()
 
 
+class Event:
+    """A moment at which all earlier launches had ended. It is used as `torch.xpu.Event` is."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self._seconds: float | None = None
+
+    def record(self, stream: Any = None) -> None:
+        _wait()
+        self._seconds = time.perf_counter()
+
+    def synchronize(self) -> None:
+        """`record` has waited."""
+
+    def elapsed_time(self, end_event: "Event") -> float:
+        """In milliseconds."""
+        if self._seconds is None or end_event._seconds is None:
+            raise ValueError("both events must be recorded before elapsed_time")
+        return (end_event._seconds - self._seconds) * 1e3
+
+
 def do_bench(
     fn: Callable[[], object],
     warmup: float = 25,
@@ -57,7 +77,10 @@ def do_bench(
 
     repeat(0)  # compiles
     repeat(warmup)
-    times = repeat(rep)
+    return summarize(repeat(rep), quantiles, return_mode)
+
+
+def summarize(times: Any, quantiles: Sequence[float] | None, return_mode: str) -> Any:
     if quantiles is not None:
         found = np.quantile(times, quantiles).tolist()
         return found[0] if len(found) == 1 else found

@@ -1,5 +1,7 @@
 """What libraries need of Triton's surface, tried without any of them."""
 
+import time
+
 import numpy as np
 import pytest
 import xdsl_xpu as triton
@@ -13,7 +15,7 @@ from xdsl_xpu.compat.ragged import (
     store_ragged,
 )
 from xdsl_xpu.language import target_info
-from xdsl_xpu.runtime.driver import GPUTarget
+from xdsl_xpu.runtime.driver import GPUTarget, active
 
 
 def test_imports_as_libraries_spell_them(tmp_path):
@@ -25,7 +27,13 @@ def test_imports_as_libraries_spell_them(tmp_path):
         from triton.experimental.gluon import language as gl
         from triton.experimental.gluon.language.nvidia.hopper import tma
         from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+        from triton.backends.intel.compiler import min_dot_size
+        from triton.testing import _summarize_statistics
         from triton.tools.ragged_tma import load_ragged
+
+        assert min_dot_size({"sub_group_sizes": [16, 32]})(tl.float16, tl.float16) == (8, 16, 16)
+        assert min_dot_size({"sub_group_sizes": [8, 16]})(tl.int8, tl.int8) == (8, 8, 32)
+        assert _summarize_statistics([1, 9, 2], None, "median") == 2
 
         assert gl.constexpr is tl.constexpr and gl.float16 is tl.float16
         LAYOUT = gl.constexpr(gl.BlockedLayout([1], [32], [4], [0]))
@@ -128,3 +136,31 @@ def test_intels_names(device, monkeypatch):
     assert out[8] == 1 and target_info.is_xpu_cri()
     asks[(1,)](out, num_warps=8)
     assert out.tolist() == [256] * 8 + [1]
+
+
+@pytest.mark.devices("cpu")
+def test_a_tuner_can_time_through_the_driver(device, monkeypatch):
+    pytest.importorskip("torch")
+    cache = active.get_empty_cache_for_benchmark().fill_(1)
+    active.clear_cache(cache)
+    assert cache.count_nonzero() == 0
+
+    now = [0.0]  # on a clock that only waiting for the device moves, by a second
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(triton.get_device(), "synchronize", lambda: now.append(now.pop() + 1))
+    interface = active.get_device_interface()
+    start, end = interface.Event(enable_timing=True), interface.Event(enable_timing=True)
+    start.record()
+    with pytest.raises(ValueError, match="must be recorded"):
+        start.elapsed_time(end)
+    interface.synchronize()
+    end.record()
+    assert start.elapsed_time(end) == 2000 and interface.device_count() == 1
+
+
+def test_a_tuners_subclass_can_be_held_to_the_first_config(monkeypatch):
+    configs = [triton.Config({"HOW": how}) for how in "ab"]
+    tuner = triton.autotune(configs, [])(may_use_gluon)
+    assert tuner.prune_configs({}) == configs
+    monkeypatch.setenv("XPU_AUTOTUNE", "first")
+    assert tuner.prune_configs({}) == configs[:1]
