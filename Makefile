@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(WITH_TOOLS) $(BIN)/pytest
 
-.PHONY: demo test test-all test-driver test-external fuzz lint gpu-report clean
+.PHONY: demo test test-all test-driver test-external sweep-external fuzz lint gpu-report clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/matmul.py
@@ -26,9 +26,13 @@ test-driver: $(VENV)/.test
 	$(WITH_TOOLS) $(BIN)/python tests/driver/xe_driver.py $(or $(DRIVER),bmg) \
 		-m pytest -q -n $(JOBS) --device gpu $(ARGS)
 
-# Kernels of Liger, fla and SGLang. They go in a folder of their own, without their dependencies.
+# Libraries that are written in Triton. They go in a folder of their own, without their dependencies.
 test-external: $(VENV)/.test $(VENV)/external/.installed
 	export PYTHONPATH="$(abspath $(VENV))/external"; $(PYTEST) -q tests/external $(ARGS)
+
+# Compiles all kernels of the library that ARGS names, such as vllm, for pvc.
+sweep-external: $(VENV)/.test $(VENV)/external/.installed
+	export PYTHONPATH="$(abspath $(VENV))/external"; $(WITH_TOOLS) $(BIN)/python tests/external/sweep.py $(ARGS)
 
 # Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
 fuzz: $(VENV)/.test

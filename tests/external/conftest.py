@@ -1,10 +1,12 @@
 """Other people's kernels, unchanged. `make test-external` installs them and runs this folder."""
 
 import os
+from unittest.mock import patch
 
 import pytest
 import torch
 import xdsl_xpu
+from stand_ins import standing_in_for_cuda
 from xdsl_xpu.compiler.compilation import Compilation
 
 os.environ["XPU_AUTOTUNE"] = "first"
@@ -21,6 +23,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(scope="module")
+def cuda_stand_ins():
+    with standing_in_for_cuda():
+        yield
+
+
 @pytest.fixture(scope="session", autouse=True)
 def launched():
     """The source and the options of each distinct kernel that has been launched so far."""
@@ -30,6 +38,5 @@ def launched():
         found[source.hash(), repr(options)] = source, options
         create(self, source, target, options, emulated)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Compilation, "__init__", noting)
+    with patch.object(Compilation, "__init__", noting):
         yield found.values()

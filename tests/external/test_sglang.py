@@ -9,7 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
-from comparing import TOLERANCE, assert_near, on_devices
+from comparing import TOLERANCE, assert_near, assert_rounded, attention, on_devices, starts
 
 pytestmark = on_devices
 DEPTH, SLOTS, HEADS = 64, 256, 4
@@ -31,19 +31,6 @@ def load():
     for name in ("srt.utils", "srt.utils.patch_torch", "kernels.jit", "kernels.jit.utils"):
         sys.modules[f"sglang.{name}"] = Mock(**answers)
     return lambda name: import_module(f"sglang.kernels.ops.{name}")
-
-
-def starts(lengths):
-    return torch.tensor([0, *lengths]).cumsum(0).int()
-
-
-def attention(q, k, v, cap):
-    """Causal, with the queries as the last tokens. Each is [token, head, depth]."""
-    k, v = (x.double().repeat_interleave(HEADS // x.shape[1], 1) for x in (k, v))
-    scores = torch.einsum("qhd,khd->hqk", q.double(), k) * SCALE
-    scores = cap * (scores / cap).tanh() if cap else scores
-    seen = torch.ones(len(q), len(k), dtype=torch.bool).tril(len(k) - len(q))
-    return torch.einsum("hqk,khd->qhd", scores.masked_fill(~seen, -torch.inf).softmax(-1), v)
 
 
 CASES = pytest.mark.parametrize(
@@ -102,7 +89,4 @@ def test_fp8_group_quantization(load, by_column):
     groups = x.float().unflatten(1, (3, 128))
     expected = groups.abs().amax(-1, keepdim=True) / 448
     torch.testing.assert_close(scales, expected[..., 0], rtol=3e-7, atol=0)
-    # Division may be off in its last bits, which decides ties.
-    ratios = (groups / expected).flatten(1)
-    near = [(ratios * nudge).to(values.dtype).float() for nudge in (1 - 1e-6, 1 + 1e-6)]
-    assert ((values.float() == near[0]) | (values.float() == near[1])).all()
+    assert_rounded(values, (groups / expected).flatten(1))
