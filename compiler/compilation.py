@@ -1,11 +1,14 @@
 """One source, compiled for one target. Nothing is made until it is asked for."""
 
+import copy
+import itertools
 import threading
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ..core import knobs
 from ..core.collecting import not_collecting
+from ..core.conditions import ANY_LAUNCH, LaunchFacts, agree
 from ..core.options import Options
 from ..core.targets import Target
 from ..language.watch import Watch
@@ -30,12 +33,21 @@ class Compilation:
         self.options, self.emulated = options, emulated
         self._fixed = TracedSource(source) if isinstance(source, ASTSource) else source
         self.source: Source = getattr(source, "original", source)  # as the program gave it
+        self.launch: LaunchFacts | None = None  # the one that it is compiled for
         self.retarget(target)
 
     def retarget(self, target: Target) -> None:
         self.target = target
         self.asm = StageTexts(self)
         self._binary: Binary | None = None
+
+    def for_launch(self, launch: LaunchFacts | None) -> "Compilation":
+        """The same source, without the code that such a launch has no use for."""
+        self.unchanged_source()  # a kernel that was loaded as a binary refuses here
+        other = copy.copy(self)
+        other.launch = launch
+        other.retarget(self.target)
+        return other
 
     def unchanged_source(self) -> Source:
         """For what is made late, which would otherwise describe another kernel."""
@@ -70,22 +82,37 @@ class Compilation:
     @property
     def key(self) -> str:
         """Differs between any two compilations that give different binaries."""
-        choices = repr((self.target.spec, self.options, self.emulated))
+        if self.launch in (None, ANY_LAUNCH):
+            return self._entry(self.launch)
+        return self._entry(self.binary.metadata.conditions)
+
+    def _entry(self, which: object) -> str:
+        choices = repr((self.target.spec, self.options, self.emulated, which))
         return cache.digest(cache.compiler_digest(), self.source_hash(), choices)
 
     def _load_or_make(self) -> Binary:
-        key = self.key
-        if not knobs.compilation.always_compile and (stored := cache.load(key)):
-            return Binary.from_bytes(stored)
-        with cache.making(key), not_collecting():
-            if stored := cache.load(key):  # by the process that we waited for
-                return Binary.from_bytes(stored)
-            from .driver import make_binary
+        """The binaries for launches are numbered as they are made, and their conditions decide."""
+        launch = None if self.launch == ANY_LAUNCH else self.launch
 
-            module = self.make_module()
-            binary = make_binary(module, self.target, self.options, self.emulated)
-            cache.store(key, binary.to_bytes())
-        return binary
+        def stored(key: str) -> Binary | None:
+            data = None if knobs.compilation.always_compile else cache.load(key)
+            return Binary.from_bytes(data) if data else None
+
+        for number in itertools.count():
+            if (binary := stored(key := self._entry(number) if launch else self.key)) is None:
+                with cache.making(key), not_collecting():
+                    if (binary := stored(key)) is None:  # by the process that we waited for
+                        cache.store(key, (binary := self._make()).to_bytes())
+                        return binary
+            if not launch or agree(binary.metadata.conditions, launch):
+                return binary
+        raise AssertionError("the numbers do not end")
+
+    def _make(self) -> Binary:
+        from .driver import make_binary
+
+        module = self.make_module()
+        return make_binary(module, self.target, self.options, self.emulated, self.launch)
 
 
 class StageTexts(Mapping[str, str]):
@@ -116,7 +143,7 @@ class StageTexts(Mapping[str, str]):
             if name not in self._texts:
                 of = self._compilation
                 module = of.make_module()
-                for stage in lower(module, of.target, of.options, of.emulated):
+                for stage in lower(module, of.target, of.options, of.emulated, launch=of.launch):
                     if stage == name:
                         break
                 self._texts[name] = print_module(module)

@@ -1,13 +1,16 @@
 """Runs the pipeline. Importing this loads every pass, which a cache hit avoids."""
 
+import json
 from collections.abc import Generator
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 
+from ..core.conditions import LaunchFacts
 from ..core.options import Options
 from ..core.targets import Target
 from ..dialects import module as settings
 from ..dialects.tt.program import PrintOp, kernel_of
+from ..passes.analysis.launch import conditions_of
 from ..passes.manager import blaming, run_passes, verifying
 from .interface import parameters_of
 from .metadata import Binary, Metadata
@@ -24,16 +27,31 @@ def run_stage(module: ModuleOp, stage: Stage, verify: bool = False) -> None:
 
 
 def lower(
-    module: ModuleOp, target: Target, options: Options, emulated: bool = False, verify: bool = False
+    module: ModuleOp,
+    target: Target,
+    options: Options,
+    emulated: bool = False,
+    verify: bool = False,
+    launch: LaunchFacts | None = None,
 ) -> Generator[str]:
-    """Takes the module through the stages, in place, and gives each one's name when it is done."""
+    """Takes the module through the stages, in place, and gives each one's name when it is done.
+
+    Only planning sees the launch, so that the text of the stages before is right for any other.
+    """
     for stage in stages(target, options, emulated):
+        if launch is not None and stage.name == "planned":
+            module.attributes[settings.LAUNCH] = StringAttr(json.dumps(launch))
         run_stage(module, stage, verify)
+        module.attributes.pop(settings.LAUNCH, None)
         yield stage.name
 
 
 def make_binary(
-    module: ModuleOp, target: Target, options: Options, emulated: bool = False
+    module: ModuleOp,
+    target: Target,
+    options: Options,
+    emulated: bool = False,
+    launch: LaunchFacts | None = None,
 ) -> Binary:
     """Uses the module up."""
     from ..passes.spirv import failures_of
@@ -43,7 +61,7 @@ def make_binary(
     prints = any(isinstance(op, PrintOp) for op in module.walk())
     if prints and name == "printf":  # the drivers would link its prints to itself
         kernel_of(module).symbol = name = "printf_kernel"
-    steps = lower(module, target, options, emulated)
+    steps = lower(module, target, options, emulated, launch=launch)
     next(steps)
     parameters = parameters_of(module)
     for _ in steps:
@@ -62,6 +80,6 @@ def make_binary(
         prints=prints,
         status_buffer=failures is not None,
         failures=failures or (),
-        assumes_disjoint=bool(settings.setting(module, settings.ASSUMES_DISJOINT)),
+        conditions=conditions_of(module),
     )
     return Binary(spirv, metadata)

@@ -30,7 +30,7 @@ class Origin(NamedTuple):
 
 def with_line_table(of: Compilation) -> tuple[bytes, list[Origin]]:
     module, origins = of.make_module(), list[Origin]()
-    for stage in driver.lower(module, of.target, of.options):
+    for stage in driver.lower(module, of.target, of.options, launch=of.launch):
         if stage == "planned":
             origins = _number_locations(module)
     return _ScopedWriter(module).binary(), origins

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import astuple
 from typing import NamedTuple
 
+from ..core.conditions import Condition, conditions_from
 from ..core.errors import KernelAssertionError, Span
 
 Failure = tuple[str, tuple[Span, ...]]
@@ -30,8 +31,13 @@ class Metadata(NamedTuple):
     #: index in `failures` plus one there, then its x, y and z.
     status_buffer: bool = False
     failures: tuple[Failure, ...] = ()
-    #: Whether it is right only if no array that it writes overlaps another argument.
-    assumes_disjoint: bool = False
+    #: What the compiler knew of the launch. It is right only for launches that these allow.
+    conditions: tuple[Condition, ...] = ()
+
+    @property
+    def assumes_disjoint(self) -> bool:
+        """Whether it is right only if an array that it writes overlaps no other argument."""
+        return any(steps[0][0] == "overlap" and not verdict for steps, verdict in self.conditions)
 
     def failure_in(self, status: Iterable[int] | None) -> KernelAssertionError | None:
         """The assertion that a launch's status buffer records."""
@@ -57,4 +63,5 @@ class Binary(NamedTuple):
         fields["failures"] = tuple(
             (message, tuple(Span(*span) for span in spans)) for message, spans in fields["failures"]
         )
+        fields["conditions"] = conditions_from(fields["conditions"])
         return Binary(spirv, Metadata(**fields))

@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from ..core.conditions import LaunchFacts
 from ..core.errors import Span
 from ..core.options import Options
 from ..core.targets import Target, find_target
@@ -121,7 +122,10 @@ def _listing(module: ModuleOp) -> list[Line]:
 
 
 def report_of(
-    source: Source, target: Target | str = "pvc", options: Mapping[str, Any] | Options | None = None
+    source: Source,
+    target: Target | str = "pvc",
+    options: Mapping[str, Any] | Options | None = None,
+    launch: LaunchFacts | None = None,
 ) -> Report:
     """Compiles `source` afresh, and has ocloc build it if that is on PATH."""
     target = find_target(target) if isinstance(target, str) else target
@@ -129,7 +133,7 @@ def report_of(
     module = source.make_module(chosen.debug, chosen.num_warps)
     name, stages = kernel_of(module).symbol, dict[str, list[Line]]()
     remarks: set[Remark] = set()
-    for stage in driver.lower(module, target, chosen):
+    for stage in driver.lower(module, target, chosen, launch=launch):
         stages[stage] = _listing(module)
         if stage == ("planned" if target.is_gpu else "xe"):
             remarks.update(_remarks(module, sources))

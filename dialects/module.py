@@ -13,8 +13,8 @@ SHARED = "ttg.shared"  # bytes of local memory
 REGISTERS = "xe.registers"  # 128 or 256; absent if the driver chooses
 NO_FP_FUSION = "xe.no-fp-fusion"
 EMULATED = "xe.emulated"
-MAY_OVERLAP = "xe.may-overlap"  # two of the kernel's parameters may point into one array
-ASSUMES_DISJOINT = "xe.assumes-disjoint"  # a barrier was left out that they would then need
+LAUNCH = "xe.launch"  # the JSON of a `LaunchFacts`, while accesses are planned for that launch
+CONDITIONS = "xe.conditions"  # the JSON of each `Condition` that the code was compiled under
 
 
 def module_of(op: Operation) -> Operation:

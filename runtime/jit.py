@@ -22,7 +22,7 @@ from .arguments.elements import BadArgument, element_named
 from .arguments.readers import MockTensor, untraced
 from .async_compile import active_mode
 from .backends import make_backend
-from .devices.base import Launcher, check_grid
+from .devices.base import Grid, Launcher, check_grid
 from .devices.registry import current_choice, device_for
 from .hooks import call_jit_hook, read_specialization_data
 from .kernel import CompiledKernel, for_user
@@ -73,10 +73,22 @@ class _Specialized(CompiledKernel):
     def __init__(self, launcher: Launcher) -> None:
         super().__init__(launcher.compilation)
         self.launcher, self.is_stale = launcher, launcher.compilation.watch.changed
+        self.variants = _Variants({launcher: self})
 
-    @cached_property
-    def overlapping(self) -> CompiledKernel:
-        return CompiledKernel(self.launcher.overlapping.compilation)
+
+class _Variants(dict[Launcher, CompiledKernel]):
+    """What a launch returns, for each launcher that may run it."""
+
+    def __missing__(self, launcher: Launcher) -> CompiledKernel:
+        return self.setdefault(launcher, CompiledKernel(launcher.compilation))
+
+
+def _grid_to_compile_for(grid: Any) -> Grid:
+    """`warmup` needs none. Its kernel is right for any grid all the same."""
+    try:
+        return check_grid(grid)
+    except LaunchError:
+        return 1, 1, 1
 
 
 class _Settings:
@@ -129,6 +141,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self.used_global_vals: dict[Any, Any] = {}  # Triton's record, which PyTorch clears
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._compiled: dict[Any, _Specialized] = {}
+        self._preloaded: set[str] = set()  # the hashes of sources whose whole kernel is to run
 
     update_wrapper(__init__, KernelFunction.__init__)  # libraries read the settings' names there
 
@@ -173,10 +186,9 @@ class JITFunction(KernelFunction, KernelInterface):
                 if mode := active_mode.get():
                     return mode.submit(partial(self.run, *args, grid=grid, warmup=True, **kwargs))
                 values = self._with_mocks(values)
-            else:
-                if callable(grid):
-                    grid = grid(dict(zip(self.arg_names, values), **options))  # noqa: B905
-                grid = check_grid(grid)
+            if callable(grid):
+                grid = grid(dict(zip(self.arg_names, values), **options))  # noqa: B905
+            grid = _grid_to_compile_for(grid) if warmup else check_grid(grid)
             try:
                 keys = binder.keys_of(values, passed)
             except BadArgument as error:
@@ -185,14 +197,14 @@ class JITFunction(KernelFunction, KernelInterface):
             compiled = self._compiled.get(key)
             if compiled is None or compiled.is_stale():
                 with COMPILING:
-                    compiled = self._specialize(key, values, passed, options, warmup)
+                    compiled = self._specialize(key, values, grid, passed, options, warmup)
                 if compiled is None:
                     return None
             launcher = compiled.launcher
-            chosen = launcher.for_arguments(passed) if warmup else launcher.launch(grid, passed)
+            chosen = launcher.for_launch(grid, passed) if warmup else launcher.launch(grid, passed)
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
-        return compiled if chosen is launcher else compiled.overlapping
+        return compiled.variants[chosen]
 
     def _with_mocks(self, values: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(
@@ -217,6 +229,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self,
         key: tuple[Any, ...],
         values: Sequence[Any],
+        grid: Grid,
         passed: Sequence[Any],
         given: Mapping[str, Any],
         warmup: bool,
@@ -234,13 +247,16 @@ class JITFunction(KernelFunction, KernelInterface):
         if call_jit_hook(knobs.runtime.jit_cache_hook, *about):
             return None
         (launcher := device.launcher(compilation, found.names)).translate()
+        launcher.specializes = (
+            not self._preloaded or compilation.source_hash() not in self._preloaded
+        )
         if len(self._compiled) >= _MOST_SPECIALIZATIONS:
             del self._compiled[next(iter(self._compiled))]
         compiled = self._compiled[key] = _Specialized(launcher)
         if "device_caches" in vars(self):
             _ = self.device_caches[about[2]]
         if knobs.runtime.jit_post_compile_hook:
-            launcher.prepare()
+            launcher.for_launch(grid, passed)
             call_jit_hook(knobs.runtime.jit_post_compile_hook, *about)
         return compiled
 
@@ -267,7 +283,9 @@ class JITFunction(KernelFunction, KernelInterface):
         name, *rest, options = read_specialization_data(specialization_data)
         if name != f"{self.__module__}.{self.__qualname__}":
             raise LaunchError(f"the specialization is of {name}, not of {self.__qualname__}")
-        return compile_source(ASTSource(self, *rest), options=options)
+        kernel = compile_source(ASTSource(self, *rest), options=options)
+        self._preloaded.add(kernel._compilation.source_hash())  # pyright: ignore[reportPrivateUsage]
+        return kernel
 
 
 @overload

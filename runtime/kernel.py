@@ -104,7 +104,7 @@ class CompiledKernel:
         from ..compiler.report import report_of
 
         of = self._compilation
-        return report_of(of.unchanged_source(), of.target, of.options)
+        return report_of(of.unchanged_source(), of.target, of.options, of.launch)
 
     def launch_metadata(self, grid: Sequence[int], stream: Any, *arguments: Any) -> None:
         """What a caller hands to `run` for the launch hooks. Here the launch describes itself."""

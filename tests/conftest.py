@@ -107,8 +107,8 @@ def ocloc():
 def also_for_the_real_gpu(lower):
     """Verifies each pass and each GPU binary. Where emulation forks, also builds the real one."""
 
-    def checked(module, target, options, emulated=False):
-        for stage in lower(module, target, options, emulated, verify=True):
+    def checked(module, target, options, emulated=False, launch=None):
+        for stage in lower(module, target, options, emulated, verify=True, launch=launch):
             if emulated and stage == "xe":
                 *_, last = driver.stages(target, options)
                 driver.run_stage(real := module.clone(), last, verify=True)

@@ -3,6 +3,7 @@
 from ..tile import Cse, Licm
 from .barriers import AllocateLocalMemory, OrderAccesses
 from .coalesce import Coalesce
+from .decide import DecideAtLaunch
 from .distribute import Distribute
 from .full_tiles import VersionFullTiles
 from .plan_accesses import PlanAccesses
@@ -27,6 +28,7 @@ PLANNING = (
     OrderAccesses(),
     PlanAccesses(),
     ScaleAfterReducing(),
+    DecideAtLaunch(),
     Licm(),
     Prefetch(),
     Cse(),

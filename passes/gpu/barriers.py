@@ -2,28 +2,24 @@
 
 from collections.abc import Callable, Hashable
 from functools import cache
+from itertools import product
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 
+from ...core.conditions import ANY_LAUNCH, Condition, overlap_of
 from ...core.errors import OutOfResources
 from ...dialects import scf, tt, xe
 from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
 from ...dialects.locations import error_at
-from ...dialects.module import (
-    ASSUMES_DISJOINT,
-    MAY_OVERLAP,
-    SHARED,
-    set_setting,
-    setting,
-    target_of,
-)
+from ...dialects.module import SHARED, set_setting, target_of
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor, pointee_of
+from ..analysis.launch import launch_of, record
 from ..analysis.underlying_objects import underlying_objects
 from ..manager import LayoutPass
 from ..rewriting import blocks_of
@@ -81,10 +77,15 @@ class OrderAccesses(LayoutPass):
                 _barrier_beside(inner)
             if isinstance(inner, tt.AtomicOp) and inner.acquires:
                 _barrier_beside(inner, after=True)
-        objects, may_overlap = cache(underlying_objects), setting(op, MAY_OVERLAP)
+        objects, launch, asked = cache(underlying_objects), launch_of(op), set[Condition]()
 
-        def conflict(first: MemoryOp, second: MemoryOp) -> bool | None:
-            """None if they conflict only where two parameters overlap."""
+        def overlap(one: int, other: int) -> bool:
+            """Without a launch they are taken to be apart, which is a condition like any other."""
+            found = launch is not None and (min(one, other), max(one, other)) in launch.overlaps
+            asked.add(overlap_of(one, other, found))
+            return found
+
+        def conflict(first: MemoryOp, second: MemoryOp) -> bool:
             if Effect.WRITE not in effects_of(first) | effects_of(second) or first is second:
                 return False
             if all(isinstance(x, tt.AtomicOp) and x.sem == "relaxed" for x in (first, second)):
@@ -97,26 +98,26 @@ class OrderAccesses(LayoutPass):
             ):
                 return False  # each element stays with one lane
             one, other = objects(pointer), objects(second.pointer)
-            if may_overlap or one is None or other is None or one & other:
+            if launch == ANY_LAUNCH or one is None or other is None or one & other:
                 return True
             # A product may be made in place even by a binary that is launched without us.
-            if _is_shared_operand(first) and pointee_of(pointer) == pointee_of(second.pointer):
+            is_alike = pointee_of(pointer) == pointee_of(second.pointer)
+            if launch is None and is_alike and _is_shared_operand(first):
                 return True
-            return None
+            return True in {overlap(*pair) for pair in product(one, other)}
 
         def step(inner: Operation, pending: frozenset[MemoryOp]) -> frozenset[MemoryOp]:
             if isinstance(inner, tt.BarrierOp):
                 return frozenset()
             if not isinstance(inner, MemoryOp):
                 return pending
-            if True in (found := {conflict(earlier, inner) for earlier in pending}):
+            if True in {conflict(earlier, inner) for earlier in pending}:
                 _barrier_beside(inner)
                 return frozenset([inner])
-            if None in found:
-                set_setting(op, ASSUMES_DISJOINT, 1)
             return pending | {inner}
 
         _dataflow(op, frozenset[MemoryOp](), step)
+        record(op, *sorted(asked))
 
 
 class AllocateLocalMemory(LayoutPass):

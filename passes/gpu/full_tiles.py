@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects import scf, tt
+from ...dialects import arith, scf, tt
 from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import layout_of
@@ -14,6 +14,7 @@ from ...dialects.traits import Effect
 from ..analysis.accesses import bounds_of
 from ..analysis.guards import Emitter, can_test, varying_inside
 from ..analysis.indices import IndexAnalysis
+from ..analysis.launch import residual
 from ..analysis.polynomials import Opaque, Poly
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
@@ -103,7 +104,11 @@ class VersionFullTiles(LayoutPass):
             if plan is None or end is None:
                 continue
             moved, accesses, guard = plan
-            version(moved, guard, Builder.before(end))
+            guard = residual(guard, b := Builder.before(end), only_hinted=True)
+            if (holds := arith.constant_bits(guard)) is None:
+                version(moved, guard, b)
+            elif not holds:
+                continue
             for access in accesses:
                 if isinstance(access, tt.LoadOp):
                     whole: Plain = tt.LoadOp(access.pointer)

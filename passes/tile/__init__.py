@@ -2,7 +2,7 @@
 
 from .blocks import LowerBlocks
 from .calls import Inline
-from .canonicalize import Canonicalize
+from .canonicalize import Canonicalize, fold_masks
 from .dots import LegalizeDots, engine_of
 from .expand import Expand
 from .fp8_bias import DeferFp8Bias
@@ -10,7 +10,7 @@ from .induction import CarryOffsets
 from .local import PromoteBuffers
 from .redundancy import Cse, Dce, Licm
 
-__all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm", "engine_of"]
+__all__ = ["CLEAN_UP", "PIPELINE", "Canonicalize", "Cse", "Dce", "Licm", "engine_of", "fold_masks"]
 
 #: These come first, and need no target.
 CLEAN_UP = (Inline(), Canonicalize(), Licm(), Cse())

@@ -259,6 +259,18 @@ def short_loop(op: scf.ForOp, b: Builder) -> Replacement:
     return None
 
 
+#: Those that carry a constant mask to its users, and keep layouts as they are.
+fold_masks = Rules()
+for _rule in (identities, decided_select, load_with_known_mask, store_with_known_mask):
+    fold_masks.rule(_rule)
+
+
+@fold_masks.rule
+def rearrange_constant(op: tt.RearrangeOp, b: Builder) -> Replacement:
+    bits = constant_bits(op.source)
+    return None if bits is None else b.from_bits(bits, op.result.type)
+
+
 def _only_value(op: Operation, carried: CarriedValue) -> SSAValue | None:
     """The value from outside `op` that `carried` always has, if there is one."""
     slots, values = carried

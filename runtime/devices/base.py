@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Parameter
-from ...compiler.overlap import OverlappingSource
 from ...compiler.source import Source
+from ...core.conditions import ANY_LAUNCH, Condition, LaunchFacts, agree, allow
 from ...core.errors import LaunchError
 from ...core.knobs import runtime as _HOOKS
 from ...core.options import Options
@@ -22,9 +22,12 @@ from ..arguments.views import View, aligned_bytes, views_among
 from ..hooks import LaunchMetadata
 from .observers import OBSERVERS, RECORDERS, Launch, Timing, is_searching
 from .torch_profiler import RECORDING, profiler_module
+from .variants import Choices, facts_of
 
 Grid = tuple[int, int, int]
 MAX_PROGRAMS = (1 << 31) - 1  # along one axis, since tl.program_id is an int32
+#: Launches get so many binaries of their own. Any that suit none of them share the whole kernel.
+_MOST_VARIANTS = 6
 
 
 class Device(ABC):
@@ -56,6 +59,10 @@ class Device(ABC):
         if self.queue is None:
             return (memory := aligned_bytes(size)), memory.ctypes.data
         return (memory := sycl.allocate(self.queue, size)), sycl.address_of(memory)
+
+    def stages(self, view: View) -> bool:
+        """Whether a GPU's kernel gets a copy of this array, at another address."""
+        return view.queue is None
 
     def compile(self, source: Source, options: Options) -> Compilation:
         """Nothing is made until the result is asked for its binary."""
@@ -91,7 +98,11 @@ class Launcher(ABC):
         self.parameters: Sequence[Parameter] = ()
         self.written: Sequence[int] = ()
         self._prepared = False
-        self._disjoint: Sequence[tuple[int, int]] = ()  # the arguments that must not overlap
+        #: Whether a launch may get a binary of its own. If not, this one runs where it is right.
+        self.specializes = False
+        self.conditions: Sequence[Condition] = ()
+        self._variants: list[Launcher] = []
+        self._choices = Choices(device) if device.target.is_gpu else None
 
     @cached_property
     def ir_text(self) -> str:
@@ -113,9 +124,8 @@ class Launcher(ABC):
                 self.name, self.parameters = self._load()
                 self.written = [i for i, given in enumerate(self.parameters) if given.written]
                 self.names = self.names or [f"arg{i}" for i in range(len(self.parameters))]
-                if self.device.target.is_gpu and self.compilation.binary.metadata.assumes_disjoint:
-                    arrays = [i for i, given in enumerate(self.parameters) if given.type[0] == "*"]
-                    self._disjoint = [(w, i) for w in self.written for i in arrays if i != w]
+                if self._choices:
+                    self.conditions = self.compilation.binary.metadata.conditions
                 self._prepared = True
                 self._tell(_HOOKS.kernel_load_end_hook)
 
@@ -124,32 +134,61 @@ class Launcher(ABC):
             name = self.name or getattr(self.compilation.source, "name", "")
             hook(None, None, name, {}, "" if self.device.interprets else self.compilation.key)
 
-    @cached_property
-    def overlapping(self) -> Launcher:
-        """The same kernel, with the barriers that overlapping arguments need."""
-        of = self.compilation
-        compilation = self.device.compile(OverlappingSource(of.unchanged_source()), of.options)
-        return self.device.launcher(compilation, self.names)
+    def _sibling(self, launch: LaunchFacts | None) -> Launcher:
+        return self.device.launcher(self.compilation.for_launch(launch), self.names)
 
-    def for_arguments(self, arguments: Sequence[Any]) -> Launcher:
+    @cached_property
+    def fallback(self) -> Launcher:
+        """For launches that the conditions refuse: the whole kernel, then one with all barriers."""
+        if self.compilation.launch == ANY_LAUNCH:
+            raise LaunchError(f"{self.name} was planned for other arguments: compile its ttgir")
+        return self._sibling(ANY_LAUNCH if self.compilation.launch is None else None)
+
+    def for_launch(self, grid: Grid, arguments: Sequence[Any]) -> Launcher:
         """The prepared launcher that is right for them."""
-        if not self._prepared:
-            self.prepare()
-        for written, other in self._disjoint:
-            (start, stop), (low, high) = arguments[written].span, arguments[other].span
-            if low < stop and start < high:
-                return self.overlapping.for_arguments(arguments)
-        return self
+        if (choices := self._choices) is None:
+            if not self._prepared:
+                self.prepare()
+            return self
+        if chosen := choices.known.get(choices.key(grid, arguments)):
+            return chosen
+        if 0 in grid and self._variants:  # nothing will run
+            return self._variants[0]
+        chosen = self.for_facts(facts_of(self.device, grid, arguments))
+        return choices.remember(grid, arguments, chosen)
+
+    def for_facts(self, launch: LaunchFacts) -> Launcher:
+        if self._choices and self.specializes and (variant := self._variant(launch)):
+            self._choices.add(variant)
+            return variant
+        chosen = self
+        while True:
+            chosen.prepare()
+            if self._choices:
+                self._choices.add(chosen)
+            if allow(chosen.conditions, launch):
+                return chosen
+            chosen = chosen.fallback
+
+    def _variant(self, launch: LaunchFacts) -> Launcher | None:
+        for number in range(_MOST_VARIANTS):
+            if number == len(self._variants):
+                with COMPILING:
+                    if number == len(self._variants):  # or another thread was first
+                        (variant := self._sibling(launch)).prepare()
+                        self._variants.append(variant)
+                        return variant
+            if agree(self._variants[number].conditions, launch):
+                return self._variants[number]
+        return None
 
     def launch(self, grid: Grid, arguments: Sequence[Any]) -> Launcher:
         """Gives the launcher that ran."""
         if (observers := OBSERVERS.get()) and observers.captured is not None:
             observers.captured.append(Launch(self, grid, arguments))
             return self
-        if not self._prepared:
-            self.prepare()
-        if self._disjoint and (chosen := self.for_arguments(arguments)) is not self:
-            return chosen.launch(grid, arguments)
+        if self._choices or not self._prepared:
+            self = self.for_launch(grid, arguments)
         for position in self.written:
             view: View = arguments[position]
             if view.readonly:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Metadata, Parameter
+from ...core.conditions import ANY_LAUNCH
 from ...core.errors import KernelAssertionError, LaunchError
 from ...core.targets import Target
 from .. import sycl
@@ -200,7 +201,7 @@ class _BinaryLauncher(Launcher):
     def _sliced(self) -> "_BinaryLauncher":
         of = self.compilation
         source = slices.SlicedSource(of.unchanged_source())
-        sliced = self.device.compile(source, of.options)
+        sliced = self.device.compile(source, of.options).for_launch(ANY_LAUNCH)
         launcher = _BinaryLauncher(self._hardware, sliced, self.names)
         launcher.prepare()
         return launcher

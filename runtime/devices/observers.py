@@ -8,6 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from ...core.conditions import LaunchFacts
+from .variants import facts_of
+
 if TYPE_CHECKING:
     from .base import Grid, Launcher
     from .launch_report import LaunchReport
@@ -20,6 +23,9 @@ class Launch:
     launcher: Launcher
     grid: Grid
     arguments: Sequence[Any]  # a View or a number for each parameter
+
+    def facts(self) -> LaunchFacts:
+        return facts_of(self.launcher.device, self.grid, self.arguments)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ...core.targets import Target
 from ...core.toolchain import require_tool
 from ..arguments.elements import scalar_packer
 from ..arguments.staging import on_host, staged_misalignment
-from ..arguments.views import blocks_of, host_bytes, views_among
+from ..arguments.views import View, blocks_of, host_bytes, views_among
 from .base import Device, Grid, Launcher
 from .launch_report import LaunchReport
 from .observers import Timing
@@ -52,6 +52,13 @@ class Simulator(Device):
         memory, address = super().allocate(size)
         self.allocations[address] = memory
         return memory, address
+
+    def stages(self, view: View) -> bool:
+        memories = (reference() for reference in self.allocations.valuerefs())
+        return not any(
+            each is not None and 0 <= view.address - each.ctypes.data < each.size
+            for each in memories
+        )
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _SimulatedLauncher(self, compilation, names)

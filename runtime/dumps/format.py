@@ -16,6 +16,7 @@ import numpy as np
 
 from ...compiler.options import parse_options
 from ...compiler.source import IRSource
+from ...core.conditions import ANY_LAUNCH, allow
 from ...core.errors import LaunchError, TritonError
 from ...core.limits import ALIGNMENT
 from ...core.options import Options
@@ -69,6 +70,16 @@ if _parent := os.environ.get("XPU_DUMP_DIR"):
     Launcher.dump = partial(write_dump, parent=_parent)
 
 
+def _whole_binary(launch: Launch) -> bytes:
+    """With every guard and fallback, so that it stays right if the dump is edited."""
+    of = launch.launcher.compilation
+    whole = (of if of.launch is None else of.for_launch(None)).binary
+    conditions = whole.metadata.conditions
+    if conditions and not allow(conditions, launch.facts()):
+        return of.for_launch(ANY_LAUNCH).binary.spirv
+    return whole.spirv
+
+
 def _write(launch: Launch, folder: Path) -> None:
     launcher = launch.launcher
     snapshot = Snapshot.take(launch.arguments, launcher.device.target.is_gpu)
@@ -79,7 +90,7 @@ def _write(launch: Launch, folder: Path) -> None:
         np.save(folder / file, memory.data, allow_pickle=False)
         memories.append({"file": file, "misalignment": memory.misalignment})
     if not launcher.device.interprets:
-        (folder / BINARY_FILE).write_bytes(launcher.compilation.binary.spirv)
+        (folder / BINARY_FILE).write_bytes(_whole_binary(launch))
         checked.append(BINARY_FILE)
     arguments: list[dict[str, Any]] = []
     for name, given, value in zip(

@@ -9,10 +9,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from ...compiler.metadata import Binary, Metadata, Parameter
+from ...core.conditions import overlap_of
 from ...core.errors import Span, TritonError
 from .values import Json
 
@@ -128,6 +130,13 @@ def _read_binary(stored: Json) -> Binary:
     fields["failures"] = tuple(
         (message, tuple(Span(*span) for span in spans)) for message, spans in fields["failures"]
     )
+    if fields.pop("assumes_disjoint"):
+        arrays = [(n, each) for n, each in enumerate(fields["parameters"]) if each.type[0] == "*"]
+        fields["conditions"] = tuple(
+            overlap_of(m, n, False)
+            for (m, one), (n, other) in combinations(arrays, 2)
+            if one.written or other.written
+        )
     spirv, metadata = base64.b64decode(stored["spirv"], validate=True), Metadata(**fields)
     if not spirv.startswith(_SPIRV_MAGIC):
         raise ValueError(f"the binary of {metadata.name} is not SPIR-V")

@@ -193,7 +193,7 @@ class SavedKernel:
                     other.metadata.target == binary.metadata.target
                     and not other.metadata.assumes_disjoint
                 ):
-                    launcher.overlapping = device.launcher(_Precompiled(other), names)
+                    launcher.fallback = device.launcher(_Precompiled(other), names)
             self._launchers[device, binary] = launcher
         return launcher
 

@@ -11,8 +11,8 @@ from typing import Any, cast
 
 from ...compiler.compilation import Compilation
 from ...compiler.metadata import Binary
-from ...compiler.overlap import OverlappingSource
 from ...compiler.source import ArgumentPath, ASTSource
+from ...core.conditions import ANY_LAUNCH
 from ...core.errors import TritonError
 from ...core.targets import Target, find_target
 from ..devices.observers import CHOICES, RECORDERS, Launch
@@ -137,13 +137,14 @@ def _variant(launched: Launched, targets: Sequence[Target]) -> Variant:
 
 
 def _binaries(of: Compilation, target: Target) -> list[Binary]:
-    """A launch's own, and the one for overlapping arrays if that is another."""
-    source = of.unchanged_source()
-    source = source.whole if isinstance(source, OverlappingSource) else source
+    """The whole kernel, and the one for overlapping arrays if that is another."""
+    whole = Compilation(of.unchanged_source(), target, of.options)
     try:
-        found = [Compilation(source, target, of.options).binary]
-        if found[0].metadata.assumes_disjoint:
-            found.append(Compilation(OverlappingSource(source), target, of.options).binary)
+        found = [whole.binary]
+        if found[0].metadata.conditions:
+            found.append(whole.for_launch(ANY_LAUNCH).binary)
+        if found[-1].metadata.conditions:
+            raise KernelFileError("IR that was planned for one launch cannot be saved")
     except TritonError as error:
         error.notes += (f"while saving {getattr(of.source, 'name', 'it')} for {target.spec}",)
         raise

@@ -85,8 +85,8 @@ def _check_isolation(launches: Sequence[Launch]) -> None:
             raise NotIsolated("it makes pointers from integers, which mean nothing there")
         for position, view in views_among(launch.arguments):
             if launcher.device.is_gpu and view.queue is not None and view.nbytes:
-                launcher.prepare()
-                (written if position in launcher.written else read).append(view)
+                chosen = launcher.for_launch(launch.grid, launch.arguments)
+                (written if position in chosen.written else read).append(view)
     copied = blocks_of(enumerate(written))
     for start, stop in (view.span for view in read):
         if not any(block.start <= start and stop <= block.stop for block in copied):
@@ -101,7 +101,10 @@ def _job(launches: Sequence[Launch], snapshot: FileSnapshot | None = None) -> Jo
         of = launcher.compilation
         key = None if launcher.device.interprets else of.source_hash()  # it makes no binary
         source = IRSource(launcher.ir_text, key=key)
-        steps.append(Step(launcher.device.name, source, of.options, launch.grid, launcher.names))
+        facts = launch.facts() if launcher.specializes and of.target.is_gpu else None
+        steps.append(
+            Step(launcher.device.name, source, of.options, launch.grid, launcher.names, facts)
+        )
     return Job(steps, snapshot, str(cache.folder().absolute()))
 
 

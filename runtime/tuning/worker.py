@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...compiler.source import IRSource
+from ...core.conditions import LaunchFacts
 from ...core.errors import InternalError, TritonError
 from ...core.options import Options
 from ..arguments.snapshots import FileSnapshot
@@ -33,6 +34,7 @@ class Step(NamedTuple):
     options: Options
     grid: Grid
     names: Sequence[str]
+    facts: LaunchFacts | None = None  # of the launch, if it gets a binary of its own
 
 
 class Job(NamedTuple):
@@ -45,7 +47,7 @@ def try_out(job: Job, answer: Callable[[Any], None]) -> float:
     os.environ["XPU_CACHE_DIR"] = job.cache_folder
     launchers = [
         (device := get_device(step.device)).launcher(
-            device.compile(step.source, step.options), step.names
+            device.compile(step.source, step.options).for_launch(step.facts), step.names
         )
         for step in job.steps
     ]

@@ -1,11 +1,11 @@
 // RUN: xpu-opt %s --split-input-file --order-accesses | filecheck %s
 
-// Told that its arguments may overlap, a copy must finish reading before it writes.
+// In a launch whose arguments overlap, a copy must finish reading before it writes.
 // CHECK-LABEL: @told
 // CHECK: tt.load %p
 // CHECK-NEXT: ttg.barrier
 // CHECK-NEXT: tt.store %q
-module attributes {"xe.may-overlap" = 1 : i32} {
+module attributes {"xe.launch" = "[[1,1,1],[0,0],[[0,1]]]"} {
   tt.func public @told(%p: !tt.ptr<i32>, %q: !tt.ptr<i32>) {
     %x = tt.load %p : !tt.ptr<i32>
     tt.store %q, %x : !tt.ptr<i32>
@@ -16,7 +16,7 @@ module attributes {"xe.may-overlap" = 1 : i32} {
 // -----
 
 // Otherwise the module says that it has left a barrier out.
-// CHECK: xe.assumes-disjoint
+// CHECK: xe.conditions = {{.*}}overlap{{.*}},1,0,1]],false]]
 // CHECK: tt.load %p
 // CHECK-NEXT: tt.store %q
 tt.func public @not_told(%p: !tt.ptr<i32>, %q: !tt.ptr<i32>) {
