@@ -16,7 +16,7 @@ def meaning(name, bits, x, y):
     """As MLIR's `arith` defines it. None where the result is not defined."""
     if name.endswith("ui") or name[0] == "u":
         x, y = x % (1 << bits), y % (1 << bits)
-    if compare := len(name) <= 3 and getattr(operator, name[-2:]):
+    if compare := name[-1] != "i" and getattr(operator, name[-2:]):
         return -compare(x, y)
     if (name[:3] in ("div", "rem") and not y) or (name[:2] == "sh" and not 0 <= y < bits):
         return None

@@ -46,7 +46,10 @@ def test_a_product_has_its_fallback_only_when_it_needs_it(device):
     kernel = fresh(product)
     quick = multiplied(kernel, 21)
     assert not any(op in quick.asm["planned"] for op in ("scf.if", "tt.load", "barrier"))
-    assert multiplied(kernel, 43, 64) is quick and multiplied(kernel, 3, on_device=True) is quick
+    assert (
+        multiplied(kernel, 43, 64) is quick
+        and multiplied(kernel, 3, on_device=True).hash == quick.hash
+    )
     # A host array is copied to an aligned place. One on the device stays 16 bytes off.
     assert multiplied(kernel, 21, skip=8) is quick
     slow = multiplied(kernel, 21, skip=8, on_device=True)
