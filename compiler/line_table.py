@@ -11,12 +11,13 @@ from xdsl.ir import Attribute, Operation
 
 from ..core.errors import Span
 from ..dialects import plan, tt
+from ..dialects.hints import Hint
 from ..dialects.locations import spans_of
 from . import driver
 from .binary import Writer, string_words
 from .compilation import Compilation
 
-BLOCK_IO, UNMASKED, MASKED = "2D block IO", "no mask", "masked"
+BLOCK_IO, UNMASKED, MASKED, FALLBACK = "2D block IO", "no mask", "masked", "fallback"
 # Of the extended instruction set OpenCL.DebugInfo.100.
 _COMPILATION_UNIT, _TYPE_FUNCTION, _FUNCTION, _SCOPE, _SOURCE = 1, 8, 20, 23, 35
 _VERSION, _DWARF_VERSION, _OPENCL_C, _OPTIMIZED_DEFINITION = 0x10000, 4, 3, 0x2008
@@ -25,7 +26,7 @@ _VERSION, _DWARF_VERSION, _OPENCL_C, _OPTIMIZED_DEFINITION = 0x10000, 4, 3, 0x20
 class Origin(NamedTuple):
     spans: tuple[Span, ...]
     access: str = ""  # "load" or "store"
-    form: str = ""  # of that access: BLOCK_IO, UNMASKED or MASKED
+    form: str = ""  # of that access: BLOCK_IO, UNMASKED, MASKED or FALLBACK
 
 
 def with_line_table(of: Compilation) -> tuple[bytes, list[Origin]]:
@@ -40,6 +41,8 @@ def _access(op: Operation) -> tuple[str, ...]:
     kind = "load" if op.results else "store"
     if isinstance(op, plan.LoadOp | plan.StoreOp):
         return kind, BLOCK_IO
+    if Hint.FALLBACK in op.attributes:
+        return kind, FALLBACK
     if isinstance(op, tt.LoadOp | tt.StoreOp):
         return kind, UNMASKED if op.mask is None else MASKED
     return ()

@@ -4,7 +4,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ...dialects import arith, scf, tt
+from ...dialects import arith, plan, scf, tt
 from ...dialects.builder import Builder
 from ...dialects.hints import Hint, remark, remark_of
 from ...dialects.types import is_tensor
@@ -36,9 +36,13 @@ def _decide_guards(root: Operation) -> None:
 
 
 def _explain_fallback(branch: scf.IfOp) -> None:
+    quick = {op.location: op for op in branch.then_region.walk() if remark_of(op)}
     for op in branch.else_region.walk():
-        if isinstance(op, tt.LoadOp | tt.StoreOp) and is_tensor(op.pointer) and not remark_of(op):
-            remark(op, _FAILED)
+        if not isinstance(op, tt.LoadOp | tt.StoreOp) or not (twin := quick.get(op.location)):
+            continue
+        if isinstance(twin, plan.BlockOp):
+            Hint.FALLBACK.set_on(op)
+        remark(op, _FAILED if isinstance(twin, plan.BlockOp) else remark_of(twin) or "")
 
 
 def _decide_masks(module: ModuleOp) -> None:

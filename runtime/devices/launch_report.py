@@ -52,7 +52,7 @@ class LaunchReport:
     @cached_property
     def guarded_accesses(self) -> tuple[GuardedAccess, ...] | None:
         """It takes a second build, for its line table. None if that gave other code."""
-        from ...compiler.line_table import BLOCK_IO, UNMASKED
+        from ...compiler.line_table import BLOCK_IO, FALLBACK, UNMASKED
         from ...compiler.report import user_span
 
         if not (origins := self._origins()):
@@ -64,8 +64,8 @@ class LaunchReport:
                 versions[span, kind][form] += sent.get(address, 0)
         found: list[GuardedAccess] = []
         for (at, kind), forms in versions.items():
-            if BLOCK_IO in forms or len(forms) > 1:
-                quick = forms.pop(path := BLOCK_IO if BLOCK_IO in forms else UNMASKED)
+            if (is_block := BLOCK_IO in forms or FALLBACK in forms) or len(forms) > 1:
+                quick = forms.pop(path := BLOCK_IO if is_block else UNMASKED, 0)
                 place = at.file, at.line, at.column
                 found.append(GuardedAccess(*place, kind, path, quick, forms.total()))
         return tuple(sorted(found))
