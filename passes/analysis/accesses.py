@@ -55,7 +55,7 @@ class Access:
         if self.stride(dim) != self.element_bytes:
             return 1
         tests = [*self.conditions, *(bound.slack for bound in self.bounds)]
-        return min([self.shape[dim], *(_same_sign_run(test, dim) for test in tests)])
+        return min([self.shape[dim], *(same_sign_run(test, dim) for test in tests)])
 
     def widest(self, most_bytes: int) -> int:
         """How many elements one aligned vector of at most so many bytes can take."""
@@ -72,7 +72,7 @@ class Access:
             return None
         if any(isinstance(symbol, Opaque) and symbol.at for symbol in stride.symbols):
             return None
-        if any(_same_sign_run(test, dim) <= distance for test in self.conditions):
+        if any(same_sign_run(test, dim) <= distance for test in self.conditions):
             return None
         return stride * distance
 
@@ -82,7 +82,7 @@ class Access:
         return max((self.address if line is None else line[0]).multiple, self.element_bytes)
 
 
-def _same_sign_run(poly: Poly, dim: int) -> int:
+def same_sign_run(poly: Poly, dim: int) -> int:
     """The length of the aligned groups along `dim` within which `poly >= 0` does not change."""
     # Complementing flips every sign, so a falling polynomial is judged as the rising one.
     for rising in (poly, -poly - 1):
@@ -108,7 +108,7 @@ def access_of(analysis: IndexAnalysis, pointer: SSAValue, mask: SSAValue | None)
 
 def bounds_of(analysis: IndexAnalysis, mask: SSAValue) -> tuple[tuple[Bound, ...], list[Poly]]:
     """The parts of a mask that can fail, and the conditions under which they are the mask."""
-    parts = list(_conjuncts(analysis, mask, _MAX_BOUNDS))
+    parts = list(conjuncts(analysis, mask))
     bounds = dict.fromkeys(Bound(index.poly, limit.poly) for index, limit in parts)
     conditions = [condition for part in parts for form in part for condition in form.conditions]
     if conditions and not analysis.speculative:
@@ -116,15 +116,17 @@ def bounds_of(analysis: IndexAnalysis, mask: SSAValue) -> tuple[tuple[Bound, ...
     return tuple(bound for bound in bounds if bound.slack.interval[0] < 0), conditions
 
 
-def _conjuncts(analysis: IndexAnalysis, mask: SSAValue, budget: int) -> Iterator[Sequence[Form]]:
+def conjuncts(
+    analysis: IndexAnalysis, mask: SSAValue, budget: int = _MAX_BOUNDS
+) -> Iterator[Sequence[Form]]:
     """Pairs of index and limit. The budget ends the search in masks of very many parts."""
     op = mask.owner
     if isinstance(op, tt.RearrangeOp) and (dims := source_dims(op)) is not None:
-        for part in _conjuncts(analysis, op.source, budget):
+        for part in conjuncts(analysis, op.source, budget):
             yield [moved(form, dims) for form in part]
     elif isinstance(op, Operation) and op.name == "arith.andi" and budget:
         for operand in op.operands:
-            yield from _conjuncts(analysis, operand, budget - 1 if budget > 8 else budget // 2)
+            yield from conjuncts(analysis, operand, budget - 1 if budget > 8 else budget // 2)
     elif isinstance(op, arith.CmpIOp) and (part := _comparison(analysis, op)) is not None:
         yield part
     else:

@@ -37,8 +37,9 @@ from .polynomials import (
 )
 
 _MAX_TERMS, _MAX_DEGREE, _MAX_CONDITIONS = 24, 6, 32
-#: Two i64 values in this interval can be subtracted without wrapping.
-_COMPARABLE = signed_interval(63)
+#: Two i64 values in this interval can be subtracted without wrapping, and it leaves a guard the
+#: room to test that over a whole tile and loop.
+_COMPARABLE = signed_interval(59)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class IndexAnalysis:
         self.speculative = speculative
         self._forms: dict[SSAValue, Form] = {}
         self._numbers: dict[SSAValue | Operation, int] = {}
-        self._visit(root)
+        self.visit(root)
 
     def form(self, value: SSAValue) -> Form:
         if value not in self._forms:
@@ -94,6 +95,10 @@ class IndexAnalysis:
         form = self.form(value)
         return 1 if self.speculative and form.conditions else form.poly.multiple
 
+    def interval(self, value: SSAValue) -> Interval:
+        """Holds every element, read as signed, whatever becomes of the conditions."""
+        return _clamped(self.form(value), *signed_interval(bits_of(value)))
+
     def opaque(
         self,
         value: SSAValue,
@@ -113,7 +118,8 @@ class IndexAnalysis:
     def _number(self, item: SSAValue | Operation) -> int:
         return self._numbers.setdefault(item, len(self._numbers))
 
-    def _visit(self, op: Operation) -> None:
+    def visit(self, op: Operation) -> None:
+        """Finds the forms in and of an op, which may have been built since the analysis."""
         if isinstance(op, tt.FuncOp) and op.body.blocks:
             for n, argument in enumerate(op.body.blocks[0].args):
                 if _is_index(argument):
@@ -123,7 +129,7 @@ class IndexAnalysis:
             self._enter_loop(op)
         for block in blocks_of(op):
             for inner in block.ops:
-                self._visit(inner)
+                self.visit(inner)
         if isinstance(op, scf.IfOp):
             for setters, (result,) in scf.carried_values(op):
                 if _is_index(result):
@@ -211,10 +217,14 @@ class IndexAnalysis:
             case arith.BinaryOp():
                 return self._binary(op)
             case arith.SelectOp():
-                multiple = gcd(self.multiple(op.if_true), self.multiple(op.if_false))
-                return self.opaque(result, multiple)
+                return self._select(op)
             case _:
                 return None
+
+    def _select(self, op: arith.SelectOp) -> Form:
+        multiple = gcd(self.multiple(op.if_true), self.multiple(op.if_false))
+        ends = [*self.interval(op.if_true), *self.interval(op.if_false)]
+        return self.opaque(op.result, multiple, (min(ends), max(ends)))
 
     def _cast(self, op: arith.CastOp) -> Form:
         bits = bits_of(op.source)
@@ -253,14 +263,26 @@ class IndexAnalysis:
             if is_exact and (self.speculative or not whole.conditions):
                 return replace(whole, poly=whole.poly.divided(Poly.of(divisor)))
         left, right = self.multiple(op.lhs), self.multiple(op.rhs)
-        if name in ("minsi", "maxsi", "minui", "maxui", "ori", "xori"):
-            return self.opaque(op.result, gcd(left, right))
-        if name == "andi":
-            interval = (0, number) if number is not None and number >= 0 else None
-            return self.opaque(op.result, max(left, right), interval)
-        if name == "remsi" and number is not None and number > 0:
-            return self.opaque(op.result, gcd(left, number), (1 - number, number - 1))
-        return self.opaque(op.result, left // divisor) if divisor and left % divisor == 0 else None
+        if name in ("minsi", "maxsi", "minui", "maxui", "ori", "xori", "remsi", "remui"):
+            multiple = gcd(left, right)
+        elif name == "andi":
+            multiple = max(left, right)
+        else:
+            multiple = left // divisor if divisor and left % divisor == 0 else 1
+        interval = _result_interval(name, self.interval(op.lhs), self.interval(op.rhs), divisor)
+        return self.opaque(op.result, multiple, interval) if multiple > 1 or interval else None
+
+
+def _result_interval(name: str, x: Interval, y: Interval, divisor: int | None) -> Interval | None:
+    """Of a binary op that is no polynomial, given those of its operands."""
+    if name in ("minsi", "maxsi"):
+        pick = min if name == "minsi" else max
+        return pick(x[0], y[0]), pick(x[1], y[1])
+    if name == "andi" and max(x[0], y[0]) >= 0:
+        return 0, min(high for low, high in (x, y) if low >= 0)
+    if name in ("remsi", "remui") and y[0] > 0:
+        return (1 - y[1] if name == "remsi" and x[0] < 0 else 0), y[1] - 1
+    return (x[0] // divisor, x[1] // divisor) if divisor and x[0] >= 0 else None
 
 
 _STEPS: dict[str, Callable[[Poly, Poly], Poly]] = {

@@ -210,3 +210,10 @@ def within(poly: Poly, interval: Interval) -> tuple[Poly, ...]:
     """What must be at least zero for `poly` to lie in the interval, less what is known already."""
     (least, most), (low, high) = poly.interval, interval
     return (poly - low,) * (least < low) + (-poly + high,) * (most > high)
+
+
+def fails_somewhere(condition: Poly) -> bool:
+    """Whether some element of the tile is below zero, whatever the other symbols are."""
+    ranged = {m: n for m, n in condition.terms.items() if len(m) == 1 and type(m[0]) is Coordinate}
+    least = Poly(ranged).interval[0]
+    return not condition.may_wrap and least + (condition - Poly(ranged)).interval[1] < 0

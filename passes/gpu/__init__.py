@@ -5,6 +5,7 @@ from .barriers import AllocateLocalMemory, OrderAccesses
 from .coalesce import Coalesce
 from .decide import DecideAtLaunch
 from .distribute import Distribute
+from .divisions import SimplifyDivisions
 from .full_tiles import VersionFullTiles
 from .plan_accesses import PlanAccesses
 from .prefetch import Prefetch
@@ -17,6 +18,7 @@ from .sink import SinkLocalLoads
 
 #: IR that states layouts keeps them.
 LAYOUTS = (
+    SimplifyDivisions(),
     DeferSums(),
     Coalesce(keep_stated=True),
     SelectDpas(keep_stated=True),

@@ -12,8 +12,9 @@ from ...dialects import tt, ttig
 from ...dialects.encodings import Blocked, BlockedAttr
 from ...dialects.module import lanes_of, warps_of
 from ...dialects.types import Shape, bytes_of, encoding_of, is_tensor, shape_of
-from ..analysis.accesses import Access, access_of
-from ..analysis.indices import IndexAnalysis
+from ..analysis.accesses import Access
+from ..analysis.edges import InteriorAnalysis
+from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from .anchors import anchor, has_layout
 
@@ -60,7 +61,8 @@ def coalesced(op: MemoryOp, access: Access) -> BlockedAttr:
     run = 1
     if fastest is not None and not isinstance(op, tt.AtomicOp):
         run = min(access.alignment(fastest), MESSAGE_BYTES) // access.element_bytes
-    return blocked(op, access.shape, sorted(dims, key=lambda dim: (dim != fastest, -dim)), run)
+    order = sorted(dims, key=lambda dim: (dim != fastest, -dim))
+    return blocked(op, shape_of(op.pointer), order, run)
 
 
 def _along_rows(op: DescriptorOp) -> BlockedAttr:
@@ -80,7 +82,7 @@ class Coalesce(LayoutPass):
     keep_stated: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        analysis = IndexAnalysis(op)
+        runs = Runs(InteriorAnalysis(op))
         wanted: dict[Operation, BlockedAttr] = {}
         for inner in op.walk():
             if isinstance(inner, DescriptorOp) and not self.keep_stated:
@@ -89,6 +91,6 @@ class Coalesce(LayoutPass):
                 continue
             if self.keep_stated and has_layout(inner):
                 continue
-            wanted[inner] = coalesced(inner, access_of(analysis, inner.pointer, None))
+            wanted[inner] = coalesced(inner, runs.access(inner.pointer, None))
         for inner, encoding in wanted.items():
             anchor(inner, [encoding] * len(inner.operands), encoding)

@@ -14,8 +14,10 @@ from ...dialects.hints import Hint, is_in_fallback, remark
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import lanes_of, target_of
 from ...dialects.types import encoding_of, is_tensor, with_encoding
-from ..analysis.accesses import Access, access_of
+from ..analysis.accesses import Access
+from ..analysis.edges import InteriorAnalysis, up_to_edges
 from ..analysis.indices import IndexAnalysis
+from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
 from ..tiles import to_layout
@@ -42,7 +44,7 @@ def _hoist_points(op: Operation) -> list[Operation]:
     return [each for each in around if isinstance(each, scf.ForOp | scf.WhileOp)] + [op]
 
 
-def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
+def _plan(op: Plain, analysis: IndexAnalysis) -> tuple[Operation, _Plan]:
     tile = op.result if isinstance(op, tt.LoadOp) else op.value
     if has_blocked_layout(op):
         raise NoBlockIo("")
@@ -52,6 +54,7 @@ def _plan(op: Plain, access: Access) -> tuple[Operation, _Plan]:
         raise NoBlockIo(f"a warp has {lanes_of(op)} lanes")
     if isinstance(op, tt.LoadOp) and op.volatile:
         raise NoBlockIo("it is volatile")
+    access = up_to_edges(analysis, op)
     axes = axes_of(access)
     stores, encoding = isinstance(op, tt.StoreOp), encoding_of(tile)
     if best_message(tile, axes, stores) is None:
@@ -133,14 +136,13 @@ class PlanAccesses(LayoutPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if any(isinstance(inner, plan.BlockOp) for inner in op.walk()):
             return  # planned before, so the plain accesses that are left include the fallbacks
-        analysis = IndexAnalysis(op)
+        analysis = InteriorAnalysis(op)
         plans: dict[Operation, list[_Plan]] = defaultdict(list)
         reasons: dict[Operation, str] = {}
         for inner in list(op.walk()):
             if isinstance(inner, Plain) and is_tensor(inner.pointer):
-                access = access_of(analysis, inner.pointer, inner.mask)
                 try:
-                    hoist_point, planned = _plan(inner, access)
+                    hoist_point, planned = _plan(inner, analysis)
                     plans[hoist_point].append(planned)
                 except NoBlockIo as reason:
                     reasons[inner] = str(reason)
@@ -150,9 +152,9 @@ class PlanAccesses(LayoutPass):
             if hoist_point in plans:
                 _guard_and_rewrite(hoist_point, plans[hoist_point])
         remove_dead(op)
-        analysis, remat = IndexAnalysis(op, speculative=False), rematerializable_in(op)
+        runs, remat = Runs(IndexAnalysis(op, speculative=False)), rematerializable_in(op)
         rest = [
             inner for inner in op.walk() if isinstance(inner, Plain) and is_tensor(inner.pointer)
         ]
-        for inner, access in [(a, access_of(analysis, a.pointer, a.mask)) for a in rest]:
+        for inner, access in [(a, runs.access(a.pointer, a.mask)) for a in rest]:
             _lane_by_lane(inner, access, remat, reasons.get(inner, ""))

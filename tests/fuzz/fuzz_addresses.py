@@ -203,9 +203,23 @@ class Addresses:
         if self.oddly(0.3):
             name = self.one_of("remsi", "remsi", "divsi", "minsi", "maxsi", "xori", "subi")
             line = b.binary(name, line, self.number(2, 16, "odd", "even").ssa)
+        elif self.oddly(0.2):
+            return self.regrouped(line, start.bound + size)
         elif self.oddly(0.1):
             line = self.tamed(self.value((size,), i32), 40).ssa
         return Value(line, 2 * (start.bound + size + 48))
+
+    def regrouped(self, line, bound):
+        """An index that is cut into a quotient and a remainder, or is clamped at an edge."""
+        b, size = self.b, self.number(4, 8, 16, 24, 64, "even")
+        if self.chance(0.25):
+            return Value(b.select(b.compare("slt", line, size.ssa), line, 0), bound)
+        quotient, rest = (b.binary(name, line, size.ssa) for name in ("divsi", "remsi"))
+        if self.chance(0.25):
+            quotient, rest = b.binary("shrsi", line, 3), b.and_(line, self.one_of(7, 3, 11, -8))
+        if self.chance(0.3):
+            quotient = b.binary("remsi", quotient, self.number(2, "three").ssa)
+        return Value(b.add(rest, b.mul(quotient, self.one_of(0, 8, 16))), 5 * bound + 32)
 
     def limited(self, index):
         b, limit = self.b, self.number("odd", "even", "even", 16, "three", "wide").ssa

@@ -7,8 +7,10 @@ from xdsl_xpu.dialects import scf, tt
 from xdsl_xpu.dialects.types import bits_of, is_integer, is_pointer, is_tensor, pointee_of, shape_of
 from xdsl_xpu.interpreter.values import Pointers, signed
 from xdsl_xpu.passes.analysis.accesses import access_of
+from xdsl_xpu.passes.analysis.edges import InteriorAnalysis
 from xdsl_xpu.passes.analysis.indices import IndexAnalysis
 from xdsl_xpu.passes.analysis.polynomials import Coordinate, Iteration
+from xdsl_xpu.passes.analysis.runs import Runs
 from xdsl_xpu.passes.analysis.underlying_objects import underlying_objects
 
 
@@ -28,6 +30,8 @@ class Claims:
 
     def __init__(self, module):
         self.analyses = [IndexAnalysis(module, speculative) for speculative in (False, True)]
+        self.analyses.append(InteriorAnalysis(module))
+        self.runs = Runs(self.analyses[0])
         self.seen = {}
         self.times = defaultdict(int)
         # An access is checked when the later of its pointer and its mask is known.
@@ -55,6 +59,7 @@ class Claims:
         self.seen[value] = np.asarray(signed(held)).astype(np.int64)
         self.times[value] += 1
         if self.times[value] <= 6:
+            self.check_runs(value)
             for analysis in self.analyses:
                 self.check_value(analysis, value)
                 for op in self.accesses[value]:
@@ -97,6 +102,17 @@ class Claims:
         off = (self.evaluate(form.poly, shape) - actual) << 64 - bits_of(value)
         assert not off[self.where(form.conditions, shape)].any(), f"the form is wrong: {about}"
         assert not (actual % analysis.multiple(value)).any(), f"the multiple is wrong: {about}"
+        low, high = analysis.interval(value)
+        assert low <= actual.min() and actual.max() <= high, f"the interval is wrong: {about}"
+
+    def check_runs(self, value):
+        for dim in range(len(shape_of(value))):
+            length, counts = run = self.runs.of(value, dim)
+            groups = np.moveaxis(self.seen[value], dim, -1).reshape(-1, length)
+            assert (np.diff(groups) == counts).all(), f"{value} has no {run} along {dim}"
+            assert not (counts and (groups[:, 0] % length).any()), (
+                f"{run} of {value} is not aligned"
+            )
 
     def check_access(self, analysis, op):
         access, shape = access_of(analysis, op.pointer, op.mask), shape_of(op.pointer)
@@ -106,7 +122,10 @@ class Claims:
         promised = self.where(access.conditions, shape)
         bounded = self.where([bound.slack for bound in access.bounds], shape)
         assert (bounded == mask)[promised].all(), f"the bounds are not the mask: {about}"
-        if analysis.speculative or (dim := access.contiguous_dim) is None:
+        if analysis.speculative:
+            return
+        access = self.runs.access(op.pointer, op.mask)
+        if (dim := access.contiguous_dim) is None:
             return
         size, width = access.element_bytes, access.widest(64)
         for length in (access.run(dim), width):

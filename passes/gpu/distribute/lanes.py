@@ -16,6 +16,7 @@ from ....dialects.locations import error_at
 from ....dialects.module import lanes_of, warps_of
 from ....dialects.types import Shape, Typed, element_of, i32, is_tensor, length_of, shape_of, vector
 from ...analysis.indices import IndexAnalysis, source_dims
+from ...analysis.runs import Runs
 from ...elementwise import elementwise, lane_element
 from ..constraints import rematerializable_in
 
@@ -35,6 +36,7 @@ class Lanes:
     def __init__(self, func: tt.FuncOp, block: Block) -> None:
         self.b = Builder(block, location=func.location)
         self.analysis = IndexAnalysis(func, speculative=False)
+        self.runs = Runs(self.analysis)
         self.remat = rematerializable_in(func)
         self.values: dict[SSAValue, SSAValue] = {}
         #: A reduction's results as they were before it spread them, which a conversion may prefer.

@@ -36,10 +36,10 @@ def _messages(
 ) -> Iterator[_Message]:
     """Makes messages as wide as is certain to be right, and works out few addresses in full."""
     b, mask = lanes.b, getattr(op, "mask", None)
-    access = access_of(lanes.analysis, op.pointer, mask)
+    access, group = access_of(lanes.analysis, op.pointer, mask), lanes.runs.access(op.pointer, mask)
     run: list[int] = []
-    if (dim := access.contiguous_dim) is not None and not isinstance(op, tt.AtomicOp):
-        for bit in dim_bits(layout.shape, dim)[: access.widest(MESSAGE_BYTES).bit_length() - 1]:
+    if (dim := group.contiguous_dim) is not None and not isinstance(op, tt.AtomicOp):
+        for bit in dim_bits(layout.shape, dim)[: group.widest(MESSAGE_BYTES).bit_length() - 1]:
             if bit not in layout.registers:
                 break
             run.append(bit)

@@ -5,8 +5,8 @@ from xdsl.ir import Block, SSAValue
 
 from ....dialects import arith, scf, tt, ttg, xe
 from ....dialects.builder import Values
-from ....dialects.linear import Layout, span
-from ....dialects.types import element_of, i8, i32, is_tensor, shape_of
+from ....dialects.linear import Layout, dim_bits, span
+from ....dialects.types import bits_of, element_of, i8, i32, is_tensor, shape_of
 from ...analysis.constant_tiles import constant_tile
 from ...analysis.indices import source_dims
 from ...elementwise import elementwise
@@ -32,7 +32,22 @@ def _(op: arith.SelectOp, lanes: Lanes) -> Values:
             return [b.pick(sides, [n + layout.length * (not x) for n, x in enumerate(table[0])])]
         if (table == table[:, :1]).all():
             return [b.select(lanes.part(op.condition, [0]), *sides)]
+    if count := _sharing_a_word(op, lanes):
+        words = (b.repack(side, i32) for side in sides)
+        chosen = b.select(lanes.part(op.condition, layout.offsets[::count]), *words)
+        return [b.repack(chosen, element_of(op.result))]
     return [elementwise(b, op, [lanes[op.condition], *sides])]
+
+
+def _sharing_a_word(op: arith.SelectOp, lanes: Lanes) -> int | None:
+    """How many narrow elements fill a word, if all those of each word have one condition."""
+    layout, count = lanes.layout(op.result), 32 // bits_of(op.result)
+    if count not in (2, 4) or layout.length < count or op.condition not in lanes.remat:
+        return None
+    word = list(layout.registers[: count.bit_length() - 1])
+    dim = layout.dim_of(word[0])
+    is_adjacent = word == dim_bits(layout.shape, dim)[: len(word)]
+    return count if is_adjacent and lanes.runs.of(op.condition, dim).equal >= count else None
 
 
 @lower.register
