@@ -127,5 +127,5 @@ def test_bessel_functions(device, dtype, names):
         with np.errstate(all="ignore"):
             expected = np.array([exact(name[-2], int(name[-1]), n) for n in x.tolist()], dtype)
             height = np.where((abs(x) > 0.5) & (name[-2] != "i"), abs(x) ** -0.5, 0).astype(dtype)
-            is_near = abs(found - expected) <= 16 * np.spacing(np.maximum(abs(expected), height))
+            is_near = abs(found - expected) <= ULP * np.spacing(np.maximum(abs(expected), height))
         np.testing.assert_array_equal(found[~is_near], expected[~is_near], f"{name}({x[~is_near]})")

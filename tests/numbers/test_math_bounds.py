@@ -199,7 +199,7 @@ def check_library(functions):
             floors = {"exp": 2.0**-125, "exp2": 2.0**-125, "lgamma": 16 * np.finfo(found.dtype).eps}
             floor = floors.get(function.served_by, 0)
             if re.fullmatch("[jy][01]", function.served_by):
-                floor = 16 * np.finfo(found.dtype).eps * np.where(x > 0.5, x**-0.5, 0)
+                floor = ulp * np.finfo(found.dtype).eps * np.where(x > 0.5, x**-0.5, 0)
             assert_within(found, expected, ulp + growth, function.symbol, floor)
 
 
