@@ -94,7 +94,9 @@ def _kernel(made, depth):
         result = reading(held, "held")
         parameter = {"argument": ", held: tl.constexpr", "default": ", held: tl.constexpr = ROOT"}
         parameter, argument = parameter.get(way, ""), ", ROOT" * (way == "argument")
-    text = f"def kernel(out{parameter}):\n    tl.store(out, {result} + {made.term()})\n"
+    if made.rng.random() < 0.3:  # more often, new text would hide what else goes stale
+        result += f" + {made.term()}"
+    text = f"def kernel(out{parameter}):\n    tl.store(out, {result})\n"
     if way == "closure":
         body = [f"    {line}" for line in ("@triton.jit", *text.splitlines(), "return kernel")]
         made.define(place, "def make_kernel(held):", *body, "kernel = make_kernel(ROOT)")

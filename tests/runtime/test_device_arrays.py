@@ -154,7 +154,7 @@ def test_a_tensor_on_xpu_runs_on_pytorchs_current_stream(device, monkeypatch):
     memory = sycl.allocate(queue, 64)
     memory.copy_from_host(np.ones(16, np.float32).view(np.uint8))
     stream = SimpleNamespace(sycl_queue=queue.addressof_ref())
-    monkeypatch.setattr(torch.xpu, "current_stream", lambda device: stream)
+    monkeypatch.setattr(torch.xpu, "current_stream", lambda device=None: stream)
 
     class OnXpu(torch.Tensor):
         is_cpu, device = False, torch.device("xpu:0")
@@ -166,6 +166,9 @@ def test_a_tensor_on_xpu_runs_on_pytorchs_current_stream(device, monkeypatch):
     for _ in range(10):
         add[(1,)](x, x, x, 16)
     assert (memory.copy_to_host().view(np.float32)[:16] == 1024).all()
+    monkeypatch.setattr(torch.xpu, "is_initialized", lambda: True)
+    add.warmup(x, x, x, 16)[1, 1, 1](*[x.data_ptr()] * 3, 16)  # and so does its bare address
+    assert (memory.copy_to_host().view(np.float32)[:16] == 2048).all()
     sycl.queue_at.cache_clear()
 
 
