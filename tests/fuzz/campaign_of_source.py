@@ -18,8 +18,8 @@ import fuzz_programs
 import xdsl_xpu
 
 #: How many of each, for each thousand.
-SHARES = {"programs:interpret": 640, "programs:cpu": 100, "programs:simulate:pvc": 40}
-SHARES |= {"edits:interpret": 100, "edits:cpu": 118, "processes:cpu": 2}
+SHARES = {"programs:simulate:pvc": 25, "edits:cpu": 64, "programs:cpu": 70, "processes:cpu": 1}
+SHARES |= {"edits:interpret": 140, "programs:interpret": 700}
 
 
 def cases_of(check, first=0):
