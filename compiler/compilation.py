@@ -3,7 +3,8 @@
 import copy
 import itertools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..core import knobs
@@ -31,6 +32,8 @@ class Compilation:
         self, source: Source, target: Target, options: Options, emulated: bool = False
     ) -> None:
         self.options, self.emulated = options, emulated
+        self._asked = options  # as they were before any spill changed them
+        self._spills: Callable[[Binary], bool] | None = None
         self._fixed = TracedSource(source) if isinstance(source, ASTSource) else source
         self.source: Source = getattr(source, "original", source)  # as the program gave it
         self.launch: LaunchFacts | None = None  # the one that it is compiled for
@@ -45,7 +48,7 @@ class Compilation:
         """The same source, without the code that such a launch has no use for."""
         self.unchanged_source()  # a kernel that was loaded as a binary refuses here
         other = copy.copy(self)
-        other.launch = launch
+        other.launch, other.options = launch, self._asked
         other.retarget(self.target)
         return other
 
@@ -72,22 +75,32 @@ class Compilation:
             return self._fixed.for_interpreter(self.options.num_warps, interpreted)
         return self._fixed.make_module(True, self.options.num_warps)
 
+    def rebuild_if(self, spills: Callable[[Binary], bool]) -> None:
+        """Has the binary made again with 256 registers, if that is open and it spills."""
+        if self.target.is_gpu and not self.emulated and self.options.grf_mode == "default":
+            self._spills = spills
+
     @property
     def binary(self) -> Binary:
         with COMPILING:
             if self._binary is None:
                 self._binary = self._load_or_make()
+            spills, first = self._spills, self._binary
+            if spills and first.metadata.num_warps <= self.target.max_large_warps and spills(first):
+                self.options, self.asm = replace(self.options, grf_mode="256"), StageTexts(self)
+                self._binary = self._load_or_make()
+            self._spills = None
             return self._binary
 
     @property
     def key(self) -> str:
         """Differs between any two compilations that give different binaries."""
         if self.launch in (None, ANY_LAUNCH):
-            return self._entry(self.launch)
-        return self._entry(self.binary.metadata.conditions)
+            return self._entry(self._asked, self.launch)
+        return self._entry(self._asked, self.binary.metadata.conditions)
 
-    def _entry(self, which: object) -> str:
-        choices = repr((self.target.spec, self.options, self.emulated, which))
+    def _entry(self, options: Options, which: object) -> str:
+        choices = repr((self.target.spec, options, self.emulated, which))
         return cache.digest(cache.compiler_digest(), self.source_hash(), choices)
 
     def _load_or_make(self) -> Binary:
@@ -99,7 +112,8 @@ class Compilation:
             return Binary.from_bytes(data) if data else None
 
         for number in itertools.count():
-            if (binary := stored(key := self._entry(number) if launch else self.key)) is None:
+            key = self._entry(self.options, number if launch else self.launch)
+            if (binary := stored(key)) is None:
                 with cache.making(key), not_collecting():
                     if (binary := stored(key)) is None:  # by the process that we waited for
                         cache.store(key, (binary := self._make()).to_bytes())

@@ -72,6 +72,7 @@ def parse_options(given: Mapping[str, Any] | Options | None) -> Options:
         grf_mode=_GRF_MODES[mode],
         debug=bool(chosen.get("debug")) or knobs.runtime.debug,
         enable_fp_fusion=bool(chosen.get("enable_fp_fusion", knobs.language.default_fp_fusion)),
+        choose_warps=bool(chosen.get("choose_warps", "num_warps" not in chosen)),
     )
 
 

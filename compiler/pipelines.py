@@ -19,7 +19,12 @@ class Stage(NamedTuple):
 def stages(target: Target, options: Options, emulated: bool = False) -> Iterator[Stage]:
     registers = int(options.grf_mode) if options.grf_mode.isdigit() else 0
     configure = Configure(
-        target.spec, options.num_warps, options.num_stages, registers, options.enable_fp_fusion
+        target.spec,
+        options.num_warps,
+        options.num_stages,
+        registers,
+        options.enable_fp_fusion,
+        choose_warps=options.choose_warps,
     )
     yield Stage("ttir", tile.CLEAN_UP)
     if target.is_gpu:  # a first call does not wait for the other back end to be imported

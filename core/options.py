@@ -10,3 +10,4 @@ class Options:
     grf_mode: str = "default"  # "128", "256", or "default" to leave it to the compiler
     debug: bool = False  # whether asserts are live
     enable_fp_fusion: bool = True
+    choose_warps: bool = False  # whether the compiler may take another number than `num_warps`

@@ -44,6 +44,11 @@ class Target:
         return replace(self, features=self.features - set(features))
 
     @property
+    def max_large_warps(self) -> int:
+        """The most warps in a program whose threads have 256 registers."""
+        return self.max_work_group // self.lanes // 2
+
+    @property
     def ocloc_device(self) -> str:
         """The name under which ocloc builds for such a GPU."""
         if self.name != "dg2" or not self.has(Feature.F64):

@@ -7,6 +7,7 @@ from ..core.targets import Target, find_target
 
 TARGET = "xe.target"
 NUM_WARPS = "ttg.num-warps"
+CHOOSE_WARPS = "xe.choose-warps"  # their number is not settled, and no tile has a layout
 THREADS_PER_WARP = "ttg.threads-per-warp"
 NUM_STAGES = "xe.num-stages"
 SHARED = "ttg.shared"  # bytes of local memory

@@ -25,6 +25,7 @@ class Configure(Pass):
     registers: int = 0
     fp_fusion: bool = True
     threads_per_warp: int = 0  # the target's own
+    choose_warps: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target)
@@ -36,6 +37,8 @@ class Configure(Pass):
             most = target.max_work_group // lanes
             message = f"num_warps is {warps}, but {target.name} runs at most {most} in a program"
             raise error_at(op.body.block.first_op or op, OutOfResources, message)
+        if self.choose_warps and target.is_gpu and not setting(op, module.NUM_WARPS):
+            set_setting(op, module.CHOOSE_WARPS, 1)
         set_setting(op, module.NUM_WARPS, warps)
         set_setting(op, module.THREADS_PER_WARP, lanes)
         set_setting(op, module.NUM_STAGES, self.num_stages)

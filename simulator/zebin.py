@@ -31,6 +31,12 @@ class Zebin:
                 self.addresses[title] = DATA_ADDRESS + len(self.data)
                 self.data += section.data() + bytes(-section.data_size % 64)
 
+    @property
+    def needs_more_registers(self) -> bool:
+        """Whether it spills, and a thread could have more registers."""
+        facts = self.info["execution_env"]
+        return facts.get("spill_size", 0) > 0 and facts["grf_count"] < 256
+
     @cached_property
     def text(self) -> bytes:
         """The machine code, with the addresses of its data filled in."""

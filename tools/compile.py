@@ -24,7 +24,10 @@ def _parser() -> argparse.ArgumentParser:
     add("-s", "--signature", help="for a .py file, as in '*fp32:16, i32, BLOCK=1024'")
     add("--target", default="pvc", help=f"one of {', '.join(TARGETS)}; default: pvc")
     add(
-        "--num-warps", type=int, metavar="N", help="default: 4; IR that states its warps keeps them"
+        "--num-warps",
+        type=int,
+        metavar="N",
+        help="default: by the tiles; IR that states its warps keeps them",
     )
     add("--num-stages", type=int, metavar="N")
     add("--grf-mode", metavar="MODE", help="128, 256 or default")

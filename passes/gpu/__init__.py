@@ -15,10 +15,12 @@ from .running_sums import DeferSums
 from .scaled_extremes import ScaleAfterReducing
 from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
+from .warps import ChooseWarps
 
 #: IR that states layouts keeps them.
 LAYOUTS = (
     SimplifyDivisions(),
+    ChooseWarps(),
     DeferSums(),
     Coalesce(keep_stated=True),
     SelectDpas(keep_stated=True),

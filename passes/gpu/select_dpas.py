@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,11 +14,12 @@ from ...dialects.encodings import Blocked, BlockedAttr, DotOperand, DotOperandAt
 from ...dialects.hints import remark
 from ...dialects.layouts import layout_for, linear_encoding, whole_k_layout
 from ...dialects.linear import Layout, dim_bits
-from ...dialects.module import lanes_of, warps_of
-from ...dialects.types import Shape, bits_of, encoding_of, shape_of
+from ...dialects.module import lanes_of, target_of, warps_of
+from ...dialects.types import Shape, bits_of, bytes_of, encoding_of, shape_of
 from ..manager import LayoutPass
 from ..tile import engine_of
 from .anchors import anchor, has_layout
+from .liveness import LARGE_BUDGET
 
 #: Rows and 32-bit words of K in one instruction.
 ROWS, DEPTH = 8, 8
@@ -67,12 +69,27 @@ def _cost(operand: SSAValue) -> int:
     return cost
 
 
-def _split(dot: tt.ProductOp, by_rows: bool) -> Shape:
+def _registers(dot: tt.ProductOp, warps: Shape) -> int:
+    """Of a warp's part of the operands."""
+    *batch, rows, columns = (max(n // w, 1) for n, w in zip(shape_of(dot.c), warps, strict=True))
+    inputs = (rows * bytes_of(dot.a) + columns * bytes_of(dot.b)) * shape_of(dot.a)[-1]
+    size = prod(batch) * (inputs + rows * columns * bytes_of(dot.c))
+    return size // target_of(dot).register_bytes
+
+
+def _fitting_split(dot: tt.ProductOp, by_rows: bool) -> Shape:
+    """Weighs A against B as far as the registers allow, which a square share fills least."""
+    a_cost, b_cost = _cost(dot.a), _cost(dot.b)
+    weights = [(max(a_cost >> n, 1), max(b_cost >> n, 1)) for n in range(5)]
+    splits = [_split(dot, by_rows, *costs) for costs in weights]
+    return next((warps for warps in splits if _registers(dot, warps) <= LARGE_BUDGET), splits[0])
+
+
+def _split(dot: tt.ProductOp, by_rows: bool, a_cost: int, b_cost: int) -> Shape:
     """Warps for each dimension, so that each warp fetches as little of A and B as it can."""
     shape, lanes = shape_of(dot.c), lanes_of(dot)
     warps = [1] * len(shape)
     warps[0] = min(warps_of(dot), shape[0]) if len(shape) == 3 else 1
-    a_cost, b_cost = _cost(dot.a), _cost(dot.b)
     for _ in range((warps_of(dot) // warps[0]).bit_length() - 1):
         rows, columns = shape[-2] // warps[-2], shape[-1] // warps[-1]
         if by_rows:
@@ -84,7 +101,7 @@ def _split(dot: tt.ProductOp, by_rows: bool) -> Shape:
 
 
 def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
-    shape, lanes, warps = shape_of(dot.c), lanes_of(dot), _split(dot, by_rows)
+    shape, lanes, warps = shape_of(dot.c), lanes_of(dot), _fitting_split(dot, by_rows)
     share = [max(size // count, 1) for size, count in zip(shape, warps, strict=True)]
     rows = min(share[-2], ROWS)
     cluster = (*[1] * (len(shape) - 2), share[-2] // rows, max(share[-1] // lanes, 1))

@@ -9,7 +9,7 @@ from operator import index
 from typing import Any, ClassVar
 
 from ...compiler.compilation import COMPILING, Compilation
-from ...compiler.metadata import Parameter
+from ...compiler.metadata import Binary, Parameter
 from ...compiler.source import Source
 from ...core.conditions import ANY_LAUNCH, Condition, LaunchFacts, agree, allow
 from ...core.errors import LaunchError
@@ -68,6 +68,10 @@ class Device(ABC):
         """Nothing is made until the result is asked for its binary."""
         return Compilation(source, self.target, options, self.emulated)
 
+    def needs_more_registers(self, binary: Binary) -> bool:
+        """Whether the machine code that this device would run spills, with fewer than 256."""
+        return False
+
     @abstractmethod
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher: ...
 
@@ -94,6 +98,7 @@ class Launcher(ABC):
 
     def __init__(self, device: Device, compilation: Compilation, names: Sequence[str]) -> None:
         self.device, self.compilation, self.names = device, compilation, names
+        compilation.rebuild_if(device.needs_more_registers)
         self.name = ""
         self.parameters: Sequence[Parameter] = ()
         self.written: Sequence[int] = ()

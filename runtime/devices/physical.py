@@ -7,11 +7,13 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from ...compiler import cache
 from ...compiler.compilation import Compilation
+from ...compiler.metadata import Binary
 from ...core.errors import OutOfResources, TritonError, UnsupportedError
 from ...core.targets import Feature, Target, find_target
 from .. import sycl
-from ..sycl.building import BuildFailure, build_kernel, opencl_extensions
+from ..sycl.building import BuildFailure, build_kernel, driver_zebin, opencl_extensions
 from ..sycl.extensions import EXTENSIONS, FLOAT_ATOMICS, refused_by
 from ..sycl.level_zero import Properties, properties_of
 from .hardware import Hardware
@@ -159,6 +161,22 @@ class Gpu(PhysicalDevice):
             "gpu_eu_count": engines,
             "gpu_subslice_count": engines // info.get("gpu_eu_count_per_subslice", 8),
         }
+
+    def needs_more_registers(self, binary: Binary) -> bool:
+        hardware = self.hardware
+        key = cache.digest("spills", hardware.name, hardware.driver_version, binary.spirv)
+        if not (answer := cache.load(key)):
+            from elftools.common.exceptions import ELFError
+
+            from ...simulator.zebin import Zebin
+
+            try:
+                zebin = driver_zebin(binary, self.queue)
+                spills = zebin and Zebin(zebin, binary.metadata.name).needs_more_registers
+            except (BuildFailure, ELFError, LookupError):
+                return False  # `build` finds what the driver refuses, and an old one has no zebin
+            cache.store(key, answer := b"yes" if spills else b"no")
+        return answer == b"yes"
 
     def build(self, compilation: Compilation, queue: Any) -> Any:
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiler.compilation import COMPILING, Compilation
-from ...compiler.metadata import Parameter
+from ...compiler.metadata import Binary, Parameter
 from ...core.errors import Span, TritonError
 from ...core.limits import ALIGNMENT
 from ...core.targets import Target
@@ -59,6 +59,12 @@ class Simulator(Device):
             each is not None and 0 <= view.address - each.ctypes.data < each.size
             for each in memories
         )
+
+    def needs_more_registers(self, binary: Binary) -> bool:
+        from ...compiler.ocloc import zebin_of
+        from ...simulator.zebin import Zebin
+
+        return Zebin(zebin_of(binary.spirv, self.target)).needs_more_registers
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _SimulatedLauncher(self, compilation, names)

@@ -38,6 +38,9 @@ class _Precompiled(Compilation):
     def retarget(self, target: Target) -> None:
         self.target = target
 
+    def rebuild_if(self, spills: Callable[[Binary], bool]) -> None:
+        """There is no source to build from."""
+
     def make_module(self) -> NoReturn:
         self.unchanged_source()
 

@@ -171,7 +171,7 @@ def intel_dump(tmp_path):
     """Laid out as Intel's backend does it, around a kernel of our own."""
     torch = pytest.importorskip("torch")
     signature = dict.fromkeys(["x", "y", "out"], "*fp32") | {"n": "i32"}
-    kernel = xpu.compile(xpu.ASTSource(add, signature), "pvc:no_predicated_io")
+    kernel = xpu.compile(xpu.ASTSource(add, signature), "pvc:no_predicated_io", {"num_warps": 4})
     (tmp_path / "add.spv").write_bytes(kernel.kernel)
     (tmp_path / "add.ttir").write_text(kernel.asm["ttir"])
     tensors = [torch.arange(32.0), torch.ones(32), torch.zeros(32)]
