@@ -15,6 +15,7 @@ from .running_sums import DeferSums
 from .scaled_extremes import ScaleAfterReducing
 from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
+from .transposes import LoadTransposed
 from .warps import ChooseWarps
 
 #: IR that states layouts keeps them.
@@ -22,6 +23,7 @@ LAYOUTS = (
     SimplifyDivisions(),
     ChooseWarps(),
     DeferSums(),
+    LoadTransposed(),
     Coalesce(keep_stated=True),
     SelectDpas(keep_stated=True),
     PropagateLayouts(keep_stated=True),

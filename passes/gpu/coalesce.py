@@ -6,11 +6,13 @@ from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
+from ...core.targets import Feature
 from ...dialects import tt, ttig
 from ...dialects.encodings import Blocked, BlockedAttr
-from ...dialects.module import lanes_of, warps_of
+from ...dialects.layouts import layout_for, linear_encoding
+from ...dialects.module import lanes_of, target_of, warps_of
 from ...dialects.types import Shape, bytes_of, encoding_of, is_tensor, shape_of
 from ..analysis.accesses import Access
 from ..analysis.edges import InteriorAnalysis
@@ -23,18 +25,22 @@ MESSAGE_BYTES = 16
 #: With more registers than this in a dot's layout, a load lane by lane is slower than a coalesced
 #: one and a conversion, and it spills.
 MAX_DIRECT_REGISTERS = 32
+#: The least and the most elements that a lane scans by itself along a row, if it has so many.
+_SCAN_RUN = 16, 64
+#: A 2D block of fewer rows saves too few messages to repay its guard.
+_BLOCK_ROWS = 8
 MemoryOp = tt.LoadOp | tt.StoreOp | tt.AtomicOp
 DescriptorOp = tt.DescriptorLoadOp | tt.DescriptorStoreOp
 
 
 def blocked(
-    op: Operation, shape: Shape, order: Sequence[int] | None = None, run: int = 1
+    op: Operation, shape: Shape, order: Sequence[int] | None = None, run: int = 1, along: int = 0
 ) -> BlockedAttr:
-    """Gives each lane `run` elements along the fastest dimension, then spreads lanes and warps."""
+    """Gives each lane `run` elements of the dimension `order[along]`, then spreads the threads."""
     order = tuple(order or reversed(range(len(shape))))
     lanes, warps = lanes_of(op), warps_of(op)
-    run = max(min(run, shape[order[0]], prod(shape) // (lanes * warps)), 1)
-    per_thread = tuple(run if dim == order[0] else 1 for dim in range(len(shape)))
+    run = max(min(run, shape[order[along]], prod(shape) // (lanes * warps)), 1)
+    per_thread = tuple(run if dim == order[along] else 1 for dim in range(len(shape)))
     left = [size // taken for size, taken in zip(shape, per_thread, strict=True)]
 
     def share(count: int, dims: Sequence[int]) -> Shape:
@@ -49,6 +55,19 @@ def blocked(
     lane_shares = share(lanes, order)
     # Warps take whole rows where they can, so that work along a row stays inside a warp.
     return BlockedAttr(Blocked(per_thread, lane_shares, share(warps, order[::-1]), order))
+
+
+def for_scan(op: tt.ScanOp, order: Sequence[int]) -> Attribute:
+    """Each lane has as long a run of the axis as lets the lanes still lie along memory."""
+    shape, axis, lanes = shape_of(op.sources[0]), op.axis, lanes_of(op)
+    if (fastest := next((dim for dim in order if shape[dim] > 1), axis)) == axis:
+        order = sorted(order, key=lambda dim: dim != axis)
+        return blocked(op, shape, order, min(max(shape[axis] // lanes, _SCAN_RUN[0]), _SCAN_RUN[1]))
+    encoding = blocked(op, shape, sorted(order, key=lambda dim: dim == axis), shape[axis], along=-1)
+    is_block = shape[fastest] >= lanes and encoding.data.size_per_thread[axis] >= _BLOCK_ROWS
+    if is_block and target_of(op).has(Feature.BLOCK_IO):  # which no blocked layout is given
+        return linear_encoding(layout_for(encoding, shape))
+    return encoding
 
 
 def has_blocked_layout(op: MemoryOp) -> bool:

@@ -19,7 +19,7 @@ from xdsl.rewriter import Rewriter
 from ...dialects import arith, scf, tt, ttg, ttig
 from ...dialects.base import Op
 from ...dialects.builder import Builder
-from ...dialects.encodings import DotOperandAttr, Slice, SliceAttr
+from ...dialects.encodings import BlockedAttr, DotOperandAttr, Slice, SliceAttr
 from ...dialects.layouts import layout_for, linear_encoding
 from ...dialects.traits import defined_by
 from ...dialects.types import (
@@ -35,14 +35,12 @@ from ...dialects.types import (
 from ..manager import LayoutPass
 from ..rewriting import after, remove_dead, replace
 from .anchors import define_in, retype
-from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked
+from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked, for_scan
 from .constraints import SAME, Constraint, constraint_of, rematerializable_in
 
 #: A tile, or an op that has no result in the layout of its operands.
 Node = SSAValue | Operation
 Use = tuple[Operation, int]
-#: A scan is cheapest when each lane has a run of its axis, up to this long.
-_SCAN_RUN = 16
 
 
 class _Link(NamedTuple):
@@ -173,8 +171,11 @@ class _Solver:
     def _default(self, node: Node) -> Attribute:
         shape = shape_of(_example(node))
         owner = node.owner if isinstance(node, SSAValue) else node
-        scans_rows = isinstance(owner, tt.ScanOp) and owner.axis == len(shape) - 1
-        return blocked(_op_of(node), shape, run=_SCAN_RUN if scans_rows else 1)
+        if not isinstance(owner, tt.ScanOp):
+            return blocked(_op_of(node), shape)
+        alike = (e for op, e in self.preferred.items() if shape_of(op.operands[0]) == shape)
+        orders = (encoding.data.order for encoding in alike if isinstance(encoding, BlockedAttr))
+        return for_scan(owner, next(orders, range(len(shape))[::-1]))
 
     def _anchor(self, node: Node, encoding: Attribute, strong: bool) -> None:
         if node not in self.chosen:

@@ -1,6 +1,7 @@
 """Reductions: over registers, then lanes, then warps."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from ....dialects import tt, xe
 from ....dialects.builder import Values
@@ -10,11 +11,19 @@ from .combiner import Combiner, all_gathered_layout
 from .exchange import exchange, shuffle
 from .lanes import Lanes, lower
 
+#: A lane sums in 2^this chains at once, so that one addition need not wait for the last.
+_CHAIN_BITS = 2
+
 
 def _reduce_in_warp(
     combine: Combiner, values: Values, layout: Layout, axis: Sequence[int]
 ) -> tuple[Values, Layout]:
-    for bit in [bit for bit in layout.registers if bit in axis]:
+    own = [bit for bit in layout.registers if bit in axis]
+    if combine.kind == "addf" and len(own) > _CHAIN_BITS:
+        # In a chain, unlike a tree, each addition can take a product with it.
+        values = reduce(combine, combine.split(values, layout, own[_CHAIN_BITS:]))
+        layout, own = layout.without(own[_CHAIN_BITS:]), own[:_CHAIN_BITS]
+    for bit in own:
         values, layout = combine(*combine.split(values, layout, [bit])), layout.without([bit])
     across = [bit for bit in layout.lanes if bit in axis]
     # While a lane has several results, partners each finish half of them: a transposing tree.

@@ -13,8 +13,8 @@ from .combiner import Combiner, all_gathered_layout
 from .exchange import exchange
 from .lanes import Lanes, assemble, lower
 
-#: What comes before each register's element, and whether anything does.
-_Carry = tuple[Values, SSAValue]
+#: What comes before each register's element, and whether anything does. With an identity, it does.
+_Carry = tuple[Values, SSAValue | None]
 
 
 class _Scanner:
@@ -23,6 +23,7 @@ class _Scanner:
     def __init__(self, op: tt.ScanOp, lanes: Lanes) -> None:
         self.combine, self.lanes, self.b = Combiner(op, lanes), lanes, lanes.b
         self.reverse = op.reverse
+        self.identity = op.only_op.identity if op.only_op and self.combine.kind else None
 
     def scan(self, values: Values, layout: Layout, axis: list[int]) -> Values:
         run = next((list(bits) for _, bits in groupby(axis, layout.level_of)), list[int]())
@@ -39,7 +40,8 @@ class _Scanner:
     def _after(self, carry: _Carry | None, values: Values) -> Values:
         if carry is None:
             return values
-        return self.combine.select(carry[1], self.combine(carry[0], values), values)
+        combined = self.combine(carry[0], values)
+        return combined if carry[1] is None else self.combine.select(carry[1], combined, values)
 
     def _joined(self, parts: Sequence[Values], layout: Layout, run: list[int]) -> Values:
         order = [n | at for at in span(run) for n in layout.without(run).offsets]
@@ -50,6 +52,8 @@ class _Scanner:
             return None
         b, combine, level = self.b, self.combine, layout.level_of(axis[0])
         run = axis[:1] if level is Level.LANE else list(next(groupby(axis, layout.level_of))[1])
+        if self.identity is not None and level is Level.LANE:
+            return self._carry_over_lanes(values, layout, axis, self.identity)
         prefixes = self._prefixes(self._items(values, layout, run))
         positions, total = span(run), prefixes[-1]
         befores = [prefixes[0], *prefixes[:-1]]
@@ -57,6 +61,11 @@ class _Scanner:
             total, befores = prefixes[0], [*prefixes[1:], prefixes[-1]]
         first = positions[-1 if self.reverse else 0]
         outer = self._carry(total, layout.without(run), axis[len(run) :])
+        if self.identity is not None:
+            befores[positions.index(first)] = [b.like(self.identity, total[0])]
+        if level is Level.REGISTER and self.identity is not None:
+            parts = [self._after(outer, each) for each in befores]
+            return self._joined(parts, layout, run), None
         if level is Level.REGISTER:
             flags = [b.like(b.constant(at != first, i1), total[0]) for at in positions]
             merged = [self._merged(outer, inner) for inner in zip(befores, flags, strict=True)]
@@ -65,11 +74,30 @@ class _Scanner:
         position, before = b.and_(self.lanes.index(layout), sum(run)), befores[0]
         for at, candidate in zip(positions, befores, strict=True):
             before = combine.select(b.compare("eq", position, at), candidate, before)
+        if self.identity is not None:
+            return self._after(outer, before), None
         return self._merged(outer, (before, b.like(b.compare("ne", position, first), total[0])))
 
-    def _merged(self, outer: _Carry | None, inner: _Carry) -> _Carry:
+    def _carry_over_lanes(
+        self, total: Values, layout: Layout, axis: list[int], identity: float
+    ) -> _Carry:
+        """Partners swap totals, and the later one adds the other's to what comes before it."""
+        combine, run = self.combine, list(next(groupby(axis, layout.level_of))[1])
+        before = [self.b.like(identity, total[0])]
+        for bit in run:
+            other = combine.partner(total, layout, bit)
+            more = other if bit == run[0] else combine(other, before)
+            choices = (before, more) if self.reverse else (more, before)
+            before = combine.select(combine.is_set(layout, bit), *choices)
+            total = combine(total, other)
+        return self._after(self._carry(total, layout.without(run), axis[len(run) :]), before), None
+
+    def _merged(
+        self, outer: _Carry | None, inner: tuple[Values, SSAValue]
+    ) -> tuple[Values, SSAValue]:
         if outer is None:
             return inner
+        assert outer[1] is not None
         both = self.combine.select(inner[1], self._after(outer, inner[0]), outer[0])
         return both, self.b.or_(outer[1], inner[1])
 
