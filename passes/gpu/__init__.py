@@ -36,8 +36,8 @@ PLANNING = (
     ScaleAfterReducing(),
     DecideAtLaunch(),
     Licm(),
-    Prefetch(),
     Cse(),
+    Prefetch(),
 )
 DISTRIBUTION = (Distribute(), SinkLocalLoads(), AllocateLocalMemory())
 PASSES = (*LAYOUTS, *PLANNING, *DISTRIBUTION)

@@ -36,10 +36,13 @@ def _at_iteration(value: SSAValue, loop: scf.ForOp, iv: SSAValue, b: Builder) ->
     return b.insert(op.clone(operands)).results[0]
 
 
+def _shape(load: plan.LoadOp) -> list[int]:
+    return [shape_of(load.result)[axis] for axis in load.axes]
+
+
 def _prefetch(load: plan.LoadOp, loop: scf.ForOp, iv: SSAValue, b: Builder) -> None:
     block = [_at_iteration(value, loop, iv, b) for value in load.operands]
-    shape = [shape_of(load.result)[axis] for axis in load.axes]
-    b.insert(plan.PrefetchOp(block, shape, bytes_of(load.result))).location = load.location
+    b.insert(plan.PrefetchOp(block, _shape(load), bytes_of(load.result))).location = load.location
 
 
 def _loads_ahead(loop: scf.ForOp) -> list[plan.LoadOp]:
@@ -77,12 +80,13 @@ class Prefetch(LayoutPass):
             distance, loads = min(asked - 1, _MAX_DISTANCE), _loads_ahead(loop)
             if distance < 1 or not loads or _waits_for_others(loop):
                 continue
-            b = Builder.before(loop)
+            b, last = Builder.before(loop), loads[-1]
+            loads = {(*load.operands, *_shape(load)): load for load in loads}.values()  # each once
             for n in range(distance):
                 for load in loads:
                     _prefetch(load, loop, b.add(loop.lower, b.mul(loop.step, n)), b)
             # Past the last iteration the block leaves the surface, where a prefetch does nothing.
-            b = after(loads[-1].result)
+            b = after(last.result)
             ahead = b.add(loop.induction_var, b.mul(loop.step, distance))
             for load in loads:
                 _prefetch(load, loop, ahead, b)
