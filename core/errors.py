@@ -83,8 +83,8 @@ class InterpreterError(TritonError):
     """The interpreter caught a kernel doing something undefined."""
 
 
-class KernelAssertionError(TritonError, AssertionError):
-    """An assertion failed inside a kernel."""
+class KernelAssertionError(TritonError, AssertionError, RuntimeError):
+    """An assertion failed inside a kernel. With Triton, PyTorch raises a `RuntimeError` for it."""
 
 
 class SimulationError(TritonError):

@@ -45,7 +45,9 @@ class Side:
 
 
 def _placeholder(model: tensor) -> tensor:
-    """A value for the path on which a variable is never read."""
+    """A value for the path on which a variable is never read. A constant stays one."""
+    if constant_bits(model.handle) is not None:
+        return model
     if model.dtype.is_int() or model.dtype.is_floating():
         return constant(0, model.dtype, model.shape)
     return emit(cf.PoisonOp(model.handle.type), model.dtype)
@@ -54,7 +56,7 @@ def _placeholder(model: tensor) -> tensor:
 def _stand_in(unread: Any, other: Any) -> Any:
     """What to pass on a path that never reads a variable: its old value, if that has the type."""
     if isinstance(unread, tensor) and isinstance(other, tensor) and unread.type == other.type:
-        return unread
+        return unread if constant_bits(other.handle) is None else other
     return map_tensors(other, _placeholder)
 
 
@@ -68,6 +70,8 @@ class Branch:
         """The value that is `a` after the first side and `b` after the second."""
 
         def join(x: tensor, y: tensor) -> tensor:
+            if (bits := constant_bits(x.handle)) is not None and bits == constant_bits(y.handle):
+                return tensor(builder().from_bits(bits, x.handle.type), x.dtype)
             if x.handle is y.handle:
                 return x
             if x.type.is_bool() and {constant_bits(x.handle), constant_bits(y.handle)} == {0, 1}:

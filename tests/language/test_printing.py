@@ -139,7 +139,7 @@ def test_an_assert_in_a_function_of_elements(device, user):
     kernel[(1,)](out := np.zeros(128, np.int32), 8128, user)
     triton.synchronize()
     assert out[-1] == 8128
-    with pytest.raises(triton.KernelAssertionError, match="the sum overflows") as caught:
+    with pytest.raises(RuntimeError, match="the sum overflows") as caught:
         kernel[(1,)](out, 8112, user)
         triton.synchronize()
     assert "tl.device_assert" in caught.value.spans[0].excerpt()[0]

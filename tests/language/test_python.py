@@ -161,6 +161,22 @@ def test_constants_stay_constant_past_an_early_return(device):
     np.testing.assert_array_equal(out, [0] * 6 + [3, 3])
 
 
+@on_the_interpreter
+def test_a_known_variable_stays_known_past_many_returns(device):
+    @triton.jit
+    def kernel(out, n):
+        if n < 0:
+            return
+        size = 4
+        for k in tl.static_range(40):
+            if n == k:
+                return
+        tl.store(out + tl.arange(0, size), n)
+
+    kernel[(1,)](out := np.zeros(4, np.int32), 50)
+    np.testing.assert_array_equal(out, [50] * 4)
+
+
 class Window(NamedTuple):
     pointer: object
     bounds: tuple
