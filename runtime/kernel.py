@@ -125,11 +125,11 @@ class CompiledKernel:
         """Triton's lowest form of a launch. It reads only the grid and the arguments.
 
         As in any launch, the arrays decide the queue: for PyTorch's, that is the current stream.
+        Callers wait by their own means, so this raises an earlier launch's failed assertion.
         """
         count, positions = self._meaningful
-        self._launch(
-            (x, y, z), [arguments[n] for n in positions] if len(arguments) == count else arguments
-        )
+        given = [arguments[n] for n in positions] if len(arguments) == count else arguments
+        self._launch((x, y, z), given).device.raise_failure()
 
     @cached_property
     def _meaningful(self) -> tuple[int, list[int]]:
@@ -143,7 +143,7 @@ class CompiledKernel:
 
         return untraced(launch)
 
-    def _launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+    def _launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> Launcher:
         try:
             check = self._quick_checks.get(len(arguments))
             values = check and check(arguments)
@@ -152,12 +152,12 @@ class CompiledKernel:
         try:
             if values is not None and (launcher := self._by_place.get(_places(values))):
                 launcher.launch(check_grid(grid), values)
-            else:
-                self._launch_checked(grid, arguments)
+                return launcher
+            return self._launch_checked(grid, arguments)
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
 
-    def _launch_checked(self, grid: Sequence[int], arguments: Sequence[Any]) -> None:
+    def _launch_checked(self, grid: Sequence[int], arguments: Sequence[Any]) -> Launcher:
         of = self._compilation
         source = of.source
         named = [(f"arg{index}", value) for index, value in enumerate(arguments)]
@@ -179,6 +179,7 @@ class CompiledKernel:
         launcher.launch_checked(grid, values, names)
         if isinstance(source, ASTSource) and len(arguments) not in self._quick_checks:
             self._quick_checks[len(arguments)] = quick_check(source, arguments, launcher.parameters)
+        return launcher
 
 
 def _places(values: Sequence[Any]) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from ...runtime.jit import JITFunction
 #: Is in the text of each module that only this process can load.
 MARK = f"from {__name__} import restore"
 
-_by_key: WeakValueDictionary[str, JITFunction] = WeakValueDictionary()
+_by_key: dict[str, list[JITFunction]] = {}  # kernels that differ may share a `cache_key`
 
 
 def is_ours(kernel: Any) -> bool:
@@ -76,18 +75,18 @@ def stand_in(kernel: JITFunction) -> str:
     """Text to follow `@triton.jit` in a module of Inductor's, which then runs the kernel itself.
 
     A copy of its source would lose its closure and most kinds of globals, and its place in errors.
-    The key is in the text, so Inductor's caches notice all that ours does.
     """
-    _by_key[key := kernel.cache_key] = kernel
+    if kernel not in (alike := _by_key.setdefault(key := kernel.cache_key, [])):
+        alike.append(kernel)
     definition = f"def {kernel.__name__}({', '.join(kernel.arg_names)}):\n    pass\n"
-    return f"{definition}\n{MARK}\nrestore(globals(), {key!r})\n"
+    return f"{definition}\n{MARK}\nrestore(globals(), {key!r}, {alike.index(kernel)})\n"
 
 
-def restore(module: Mapping[str, Any], key: str) -> None:
-    if (kernel := _by_key.get(key)) is None:
+def restore(module: Mapping[str, Any], key: str, number: int) -> None:
+    if number >= len(alike := _by_key.get(key, ())):
         raise LaunchError("a graph that calls a @jit kernel runs only where Dynamo has traced it")
     for tuner in module.values():
         if isinstance(
             vars(tuner).get("fn") if hasattr(tuner, "triton_meta") else None, JITFunction
         ):
-            tuner.fn = kernel
+            tuner.fn = alike[number]

@@ -51,6 +51,9 @@ class Device(ABC):
     def synchronize(self) -> None:  # noqa: B027 (not every device has work in flight)
         """Waits for all launches, and raises the first assertion that failed in them."""
 
+    def raise_failure(self) -> None:  # noqa: B027
+        """Raises an assertion that is already known to have failed. Otherwise it does not wait."""
+
     def release_finished(self) -> None:  # noqa: B027
         """Lets go of the arguments of launches that have ended."""
 

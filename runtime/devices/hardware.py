@@ -82,6 +82,10 @@ class Hardware(Device):
             if failure:
                 raise failure
 
+    def raise_failure(self) -> None:
+        if self._failure:
+            self.synchronize()
+
     def release_finished(self) -> None:
         with self._lock:
             self._retire(_MOST_IN_FLIGHT)

@@ -245,6 +245,63 @@ def test_launches_hold_no_tensor_but_all_other_memory(under):
     under("bmg", script, XE_DRIVER_BUSY=1)
 
 
+@wide
+def test_a_compiled_graph_joins_pytorchs_stream(under, tmp_path):
+    script = """
+        import torch
+        from xdsl_xpu.runtime.devices import hardware
+        from xpu_tensors import compiled, gpu, queue, sycl, to_xpu
+
+        def function(x, index):
+            return (torch.ops.aten.index(x, [index]).mul(2).softmax(-1),)
+
+        x, index = torch.randn(8, 100), torch.tensor([7, 0, 3])
+        fast, inputs = compiled(function, x, index), (to_xpu(x), to_xpu(index))
+        used, submit = [], sycl.submit
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sycl, "submit", lambda *a, **k: used.append(a[0]) or submit(*a, **k))
+            patch.delattr(hardware, "blocking")  # so any wait would raise
+            (found,) = fast(*inputs)
+        assert used == [queue] != [gpu.queue]
+        torch.testing.assert_close(found.cpu(), function(x, index)[0])
+
+        fast(inputs[0], to_xpu(index + 1))
+        queue.wait()
+        with pytest.raises(xpu.KernelAssertionError, match="out of bounds"):
+            for _ in range(8):
+                fast(*inputs)
+    """
+    caches = {"TORCHINDUCTOR_CACHE_DIR": tmp_path, "TORCHINDUCTOR_COMPILE_THREADS": 1}
+    under("bmg", script, XE_DRIVER_BUSY=1, **caches)
+    assert not list(tmp_path.rglob("*.zebin"))  # which PyTorch would launch by Intel's convention
+
+
+@wide
+def test_flex_attention_as_inductor_writes_it_for_a_gpu(under, tmp_path):
+    script = """
+        import torch
+        from xpu_tensors import compiled, to_xpu
+        from torch.nn.attention.flex_attention import _apply_kernel_options, create_block_mask
+
+        mask = create_block_mask(lambda b, h, i, j: j <= i, None, None, 256, 256, "cpu").as_tuple()
+        tables = {n: x for n, x in enumerate(mask) if torch.is_tensor(x)}
+
+        def attention(q, k, v, *given):
+            filled = tuple((dict(enumerate(mask)) | dict(zip(tables, given))).values())
+            options = _apply_kernel_options(q, k, v, False, {"BACKEND": "TRITON"})
+            flex = torch.ops.higher_order.flex_attention
+            return flex(q, k, v, lambda score, *_: score, filled, 0.125, options)[:1]
+
+        qkv = [torch.randn(1, 1, 256, 64).half() for _ in "qkv"]
+        inputs = [*qkv, *tables.values()]
+        (found,) = compiled(attention, *inputs)(*map(to_xpu, inputs))
+        expected = torch.nn.functional.scaled_dot_product_attention(*qkv, is_causal=True)
+        torch.testing.assert_close(found.cpu(), expected, atol=3e-3, rtol=3e-3)
+    """
+    under("bmg", script, TORCHINDUCTOR_CACHE_DIR=tmp_path, TORCHINDUCTOR_COMPILE_THREADS=1)
+    assert any("make_tensor_descriptor" in path.read_text() for path in tmp_path.glob("*/*.py"))
+
+
 UNIT = 8 << 20  # SYCL rounds smaller allocations up
 
 

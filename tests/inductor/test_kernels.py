@@ -18,10 +18,12 @@ pytestmark = pytest.mark.skipif(
 OFFSET = lang.constexpr(0.5)
 
 
-def scaling(factor):
+def scaling(number):
+    factor = xpu.constexpr_function(lambda: number)
+
     @xpu.jit
     def scaled(x):
-        return x * factor + OFFSET
+        return x * factor() + OFFSET
 
     @xpu.jit
     def kernel(x, doubled, negated, n, spare=None, B: lang.constexpr = 16):
@@ -47,9 +49,9 @@ def expected(factor):
 
 
 def test_a_kernel_keeps_its_closure_globals_and_defaults():
-    for factor in (2, 3):  # the same text, so Inductor's cache must tell them apart by our key
+    for factor in (2, 3):  # two kernels of one text
         torch.compiler.reset()
-        fast = compiled(around(scaling(lang.constexpr(factor))), dynamic=True)
+        fast = compiled(around(scaling(factor)), dynamic=True)
         assert "kernel" in agree(fast, expected(factor), torch.randn(40))
         agree(fast, expected(factor), torch.randn(70))
 
@@ -60,7 +62,7 @@ CHOSEN = xpu.heuristics({"spare": lambda arguments: 1 if arguments["n"] > 9 else
 
 @pytest.mark.parametrize("wrappers", [[TUNED], [CHOSEN], [TUNED, CHOSEN]], ids=range(3))
 def test_tuners(wrappers):
-    kernel = scaling(lang.constexpr(2))
+    kernel = scaling(2)
     for wrap in wrappers:
         kernel = wrap(kernel)
     assert "kernel" in agree(compiled(around(kernel)), expected(2), torch.randn(40))
@@ -69,7 +71,7 @@ def test_tuners(wrappers):
 @pytest.mark.parametrize("backend", ["eager", "aot_eager"])
 def test_other_back_ends_take_a_full_graph(backend):
     compiled(abs)
-    fast = compiled(around(scaling(lang.constexpr(2))), backend=backend)
+    fast = compiled(around(scaling(2)), backend=backend)
     assert agree(fast, expected(2), torch.randn(40)) == ["kernel"]
 
 
@@ -106,7 +108,7 @@ def test_a_mistake_is_shown_in_the_users_file():
 
 def test_a_triton_op_has_a_gradient():
     compiled(abs)
-    kernel = scaling(lang.constexpr(2))
+    kernel = scaling(2)
 
     @torch.library.triton_op("tests::affine", mutates_args=())
     def affine(x: torch.Tensor) -> torch.Tensor:

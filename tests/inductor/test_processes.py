@@ -66,6 +66,33 @@ def test_inductors_own_path(tmp_path, how):
     assert count >= 2 and rest == ["cpu", False, 0]
 
 
+@pytest.mark.wide
+def test_a_users_kernel_in_a_cached_graph(tmp_path):
+    script = """
+        import os, xdsl_xpu; xdsl_xpu.as_triton()
+        import torch, triton, triton.language as tl
+        from torch._dynamo.utils import counters
+        from torch._inductor.async_compile import AsyncCompile
+
+        STEP = tl.constexpr(int(os.environ["STEP"]))
+
+        @triton.jit
+        def bump(x):
+            tl.store(x, tl.load(x) + STEP)
+
+        def function(x):
+            bump[1,](y := x * 2)
+            return y
+
+        AsyncCompile.wait_pool_ready(600)
+        result = torch.compile(function, backend="xdsl_xpu", fullgraph=True)(torch.ones(1))
+        print(result.item(), counters["aot_autograd"]["autograd_cache_hit"])
+    """
+    variables = {"TORCHINDUCTOR_COMPILE_THREADS": 2, "XPU_DEVICE": "cpu"}
+    found = [run_script(tmp_path, script, STEP=step, **variables) for step in (1, 1, 5)]
+    assert found == ["3.0 0\n", "3.0 1\n", "7.0 0\n"]
+
+
 @pytest.mark.skipif(not HAS_REAL_TRITON, reason="`make test-external` runs this beside one")
 def test_a_real_triton_keeps_working(tmp_path):
     script = """
