@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 WITH_TOOLS := tools=$$(scripts/xe-toolchain) && PATH="$$tools:$$PATH"; PATH="$(abspath $(BIN)):$$PATH"
 PYTEST := $(WITH_TOOLS) $(BIN)/pytest
 
-.PHONY: demo test test-all test-driver test-external sweep-external fuzz lint gpu-report clean
+.PHONY: demo test test-all test-driver test-external test-compile sweep-external fuzz lint gpu-report clean
 
 demo: $(VENV)/.package
 	$(BIN)/python examples/matmul.py
@@ -27,12 +27,18 @@ test-driver: $(VENV)/.test
 		-m pytest -q -n $(JOBS) --device gpu $(ARGS)
 
 # Libraries that are written in Triton. They go in a folder of their own, without their dependencies.
-test-external: $(VENV)/.test $(VENV)/external/.installed
+test-external: $(VENV)/.test $(VENV)/external/.installed $(if $(ARGS),,test-compile)
 	export PYTHONPATH="$(abspath $(VENV))/external"; $(PYTEST) -q tests/external $(ARGS)
 
 # Compiles all kernels of the library that ARGS names, such as vllm, for pvc.
 sweep-external: $(VENV)/.test $(VENV)/external/.installed
 	export PYTHONPATH="$(abspath $(VENV))/external"; $(WITH_TOOLS) $(BIN)/python tests/external/sweep.py $(ARGS)
+
+# torch.compile: op_db and real models, without verifying each pass, which would double the time.
+# Then its other tests on the newest PyTorch, which brings a real Triton and 6 GB.
+test-compile: $(VENV)/.test $(VENV)/newest/.installed
+	$(PYTEST) -q -n $(JOBS) --confcutdir=tests/inductor tests/inductor/external $(ARGS)
+	$(WITH_TOOLS) $(VENV)/newest/bin/pytest -q --wide tests/inductor $(ARGS)
 
 # Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
 fuzz: $(VENV)/.test
@@ -62,6 +68,11 @@ $(VENV)/.package: pyproject.toml | $(BIN)/python
 $(VENV)/external/.installed: tests/external/requirements.txt | $(BIN)/python
 	rm -rf $(@D)
 	$(INSTALL) --no-deps --no-compile --only-binary :all: --target $(@D) -r $<
+	@touch $@
+
+$(VENV)/newest/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -e . pytest torch==2.14.1
 	@touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -14,9 +14,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ..compiler.cache import compiler_digest, digest
+from ..compiler.cache import compiler_digest
 from ..core.errors import LaunchError
-from ..language.kernel import fingerprint
 from ..runtime.arguments.readers import element_of
 from ..runtime.devices.registry import get_device
 from ._operands import Operand, argument_error, dtype_name
@@ -26,13 +25,15 @@ if TYPE_CHECKING:
     from ._operator import Operator
 
 torch: Any = sys.modules["torch"]
-_functions: dict[str, Callable[..., Any]] = {}  # such as a score_mod, by their fingerprints
+#: Such as a score_mod. No graph depends on what one does, so its number in this process will do.
+_functions: list[Callable[..., Any]] = []
 
 
 @torch.compiler.assume_constant_result
-def _key_of(function: Callable[..., Any]) -> str:
-    _functions[key := digest(fingerprint(function))] = function
-    return key
+def _number_of(function: Callable[..., Any]) -> int:
+    if function not in _functions:
+        _functions.append(function)
+    return _functions.index(function)
 
 
 @torch.compiler.assume_constant_result
@@ -69,7 +70,7 @@ def trace(operator: Operator, out: Any, arguments: dict[str, Any]) -> Any:
             floats.append(value)
             kinds.append((name, "float", None))
         else:
-            kinds.append((name, "function", _key_of(value)))
+            kinds.append((name, "function", _number_of(value)))
     recording = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     form = _form(operator.name, recording, tuple(kinds))
     results = torch.ops.xdsl_xpu.operator(form, tensors, integers, floats)

@@ -48,12 +48,17 @@ def taken_for_granted():
     return names | dict.fromkeys("qkv", heads)
 
 
+def programs(page):
+    """tests/inductor runs those that use the back end for torch.compile."""
+    return [block for block in blocks(page, "python") if 'backend="xdsl_xpu"' not in block]
+
+
 @on_cpu
-@each(page for page in PAGES if blocks(page, "python"))
+@each(page for page in PAGES if programs(page))
 def test_the_code_runs(device, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "example.py"
-    script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    script.write_text("\n".join(programs(page)), encoding="utf-8")
     runpy.run_path(str(script), taken_for_granted())
 
 

@@ -4,7 +4,7 @@ from functools import cache
 from importlib import import_module
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...compiler.cache import compiler_digest, digest
 from ...runtime.backends import host_device
@@ -16,12 +16,14 @@ _triton: Any = import_module("torch._inductor.codegen.triton")
 _Base: Any = import_module("torch._inductor.choices").InductorChoices
 V: Any = import_module("torch._inductor.virtualized").V
 
-# Elements in a program's tile, and along its contiguous axis if it has another.
-_CPU_TILE, _CPU_ROW = 4096, 1024
-_GPU_TILE, _GPU_ROW = 512, 256
-_ACROSS = (
-    64  # results that one program reduces at once, when neighbours in memory belong to several
-)
+
+class _Tile(NamedTuple):
+    elements: int  # for one program
+    row: int  # the most along a contiguous axis, if there is another axis
+    side: int  # of a square, for a transposition
+
+
+_CPU, _GPU = _Tile(4096, 1024, 64), _Tile(512, 256, 16)
 
 
 @cache
@@ -42,6 +44,14 @@ def _tunes() -> bool:
     return device.is_gpu or (asked and not device.target.is_gpu and not device.interprets)
 
 
+def _reduces_columns(features: Any) -> bool:
+    """Whether neighbours in the largest input belong to different results."""
+    reads = [each for node in features.scheduler_nodes() for each in node.read_writes.reads]
+    reads = [each for each in reads if hasattr(each, "stride1_for_last_dim")]
+    largest = max(reads, key=lambda each: each.numbytes_hint(), default=None)
+    return largest is not None and not largest.stride1_for_last_dim(False)
+
+
 class Choices(_Base):
     is_xdsl_xpu = True
 
@@ -60,21 +70,17 @@ class Choices(_Base):
         whole = kernel_kwargs.get("override_persistent_reduction")
         if whole is None:
             whole = bool(reduced) and self.should_use_persistent_reduction(features, False)
-        tile, row = (_GPU_TILE, _GPU_ROW) if host_device().target.is_gpu else (_CPU_TILE, _CPU_ROW)
-
-        blocks: dict[str, int] = {}
+        tile = _GPU if host_device().target.is_gpu else _CPU
+        blocks = {prefix: sizes[prefix] for prefix in reduced if whole}
 
         def take(prefixes: list[str], most: int) -> None:
             for prefix in prefixes:
-                blocks[prefix] = max(1, min(sizes[prefix], most, tile // prod(blocks.values())))
+                room = tile.elements // prod(blocks.values())
+                blocks.setdefault(prefix, max(1, min(sizes[prefix], most, room)))
 
-        if whole:
-            blocks = {prefix: sizes[prefix] for prefix in reduced}
-        elif reduced and "OUTER" in features.get_reduction_hint().name:
-            take(kept, _ACROSS)
-        take([prefix for prefix in reversed(reduced) if prefix not in blocks], row)
-        take(
-            [prefix for prefix in kept if prefix not in blocks], tile if len(kept) == 1 else _ACROSS
-        )
+        if reduced and _reduces_columns(features):
+            take(kept, tile.row // 4)  # which leaves programs for several cores
+        take(reduced[::-1], tile.row)
+        take(kept, tile.elements if len(kept) == 1 else tile.side)
         fixed = {f"{p.upper()}BLOCK": n for p, n in blocks.items() if not (whole and p in reduced)}
         return {**kernel_kwargs, "fixed_config": _triton.FixedTritonConfig(fixed)}

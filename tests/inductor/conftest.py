@@ -27,7 +27,11 @@ def without_compilers(tmp_path_factory):
 
 
 def pytest_configure(config):
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "inductor")
+    caches = config.rootpath / ".pytest_cache"
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(caches / "inductor")
+    os.environ.setdefault(
+        "XPU_CACHE_DIR", str(caches / "unverified")
+    )  # if tests/conftest.py did not
     torch._inductor.config.compile_threads = 1
 
 

@@ -56,12 +56,12 @@ def test_max_autotune_tries_the_gemm_templates():
     def layer(x, w, bias):
         return torch.addmm(bias, x, w).relu()
 
-    options = {"max_autotune_gemm_backends": "TRITON", "coordinate_descent_tuning": False}
-    fast = compiled(layer, mode="max-autotune", options=options)
+    fast = compiled(layer, options={"max_autotune": True, "max_autotune_gemm_backends": "TRITON"})
     inputs = torch.randn(24, 40), torch.randn(40, 20), torch.randn(20)
     fast(*inputs)
     (name,) = agree(fast, layer, *inputs)
     assert "addmm" in name and "relu" in name
+    agree(compiled(layer, mode="max-autotune"), layer, *inputs)
 
 
 def test_options_are_inductors():

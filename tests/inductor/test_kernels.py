@@ -1,19 +1,16 @@
 """Users' kernels inside a full graph."""
 
-import importlib.util
 
 import pytest
 import torch
 import xdsl_xpu as xpu
 import xdsl_xpu.language as lang
-from compiling import agree, compiled, leaf
+from compiling import HAS_REAL_TRITON, agree, compiled, leaf
 from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
 from xdsl_xpu.language import store
 
-pytestmark = pytest.mark.skipif(
-    importlib.util.find_spec("triton") is not None, reason="Dynamo knows the real Triton's kernels"
-)
+pytestmark = pytest.mark.skipif(HAS_REAL_TRITON, reason="Dynamo knows the real Triton's kernels")
 
 OFFSET = lang.constexpr(0.5)
 

@@ -1,12 +1,9 @@
 """Whole programs: what they must import, their caches, their workers, and several ranks."""
 
-import importlib.util
 import json
 
 import pytest
-from compiling import run_script
-
-HAS_REAL_TRITON = importlib.util.find_spec("triton") is not None
+from compiling import HAS_REAL_TRITON, run_script
 
 PROGRAM = """
     import json, torch
