@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...dialects import arith, scf, tt
+from ...dialects.hints import is_in_fallback
 from ...dialects.module import (
     CHOOSE_WARPS,
     NUM_WARPS,
@@ -16,8 +17,8 @@ from ...dialects.module import (
     warps_of,
 )
 from ...dialects.types import is_tensor, length_of
-from ..analysis.accesses import access_of
 from ..analysis.indices import IndexAnalysis
+from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from .coalesce import MESSAGE_BYTES, MemoryOp
 from .constraints import rematerializable_in
@@ -55,16 +56,17 @@ def _longest(op: Operation) -> int:
 
 def _fewest_warps(module: ModuleOp) -> int:
     """The fewest whose threads are still short, whatever their registers."""
-    ops, lanes = [op for op in module.walk() if _longest(op)], lanes_of(module)
+    ops = [op for op in module.walk() if _longest(op) and not is_in_fallback(op)]
+    lanes = lanes_of(module)
     if any(isinstance(op, scf.ForOp | scf.WhileOp) for op in module.walk()):
         # The grid may be too small to fill the device, so only warps that would hold copies go.
         return max(map(_longest, ops), default=0) // lanes
-    remat, analysis = rematerializable_in(module), IndexAnalysis(module)
+    remat, runs = rematerializable_in(module), Runs(IndexAnalysis(module))
     work = sum(_instructions(op) * _longest(op) for op in ops if remat.isdisjoint(op.results))
     fewest = -(-work // (lanes * _SHORT_THREAD))
     for op in ops:
         if isinstance(op, MemoryOp):
-            access = access_of(analysis, op.pointer, getattr(op, "mask", None))
+            access = runs.access(op.pointer, getattr(op, "mask", None))
             run = 1 if isinstance(op, tt.AtomicOp) else access.widest(MESSAGE_BYTES)
             fewest = max(fewest, _longest(op) // (lanes * run * _MAX_MESSAGES))
     return fewest

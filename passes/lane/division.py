@@ -15,6 +15,7 @@ from .bits import as_float, as_integer, shift_out_rounding
 
 RULES = Rules()
 _MODERATE = 2.0**96  # the reciprocal of a number between this and its inverse is a normal number
+_WORTH_A_BRANCH = 16  # multiplications by a scale that is nearly always 1
 
 
 def _is_approximate(op: arith.ElementwiseOp) -> bool:
@@ -46,6 +47,10 @@ def divide_by_shared_value(op: arith.BinaryOp, b: Builder) -> Replacement:
     scale = b.select(b.compare("olt", magnitude, 1 / _MODERATE), 2.0**32, scale)
     inverse = _reciprocal(b, b.mul(divisors, scale))
     spread = [distinct[index] for index in indices]
+    if len(distinct) == 1 and len(indices) >= _WORTH_A_BRANCH:
+        is_extreme = b.compare("une", scale, 1.0)
+        (scaled,) = b.branch(is_extreme, lambda: [b.mul(op.lhs, scale)], lambda: [op.lhs])
+        return b.mul(scaled, inverse)
     return b.mul(b.mul(op.lhs, b.pick(scale, spread)), b.pick(inverse, spread))
 
 

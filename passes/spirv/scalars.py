@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from ...dialects import spirv
 from ...dialects.types import element_of, i1, length_of
@@ -30,6 +30,7 @@ class Scalar:
     is_constant: bool = False
     from_launch: bool = False  # whether it depends on an argument or on the program's id
     varies: bool = False  # whether it is sure to differ between lanes
+    is_carried: bool = False  # whether it is the phi of a loop
     followers: list["Scalar"] = field(default_factory=list["Scalar"])  # which vary if it does
     ops: list[spirv.InstructionOp] = field(default_factory=list[spirv.InstructionOp])
 
@@ -59,11 +60,14 @@ def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
                 rows[op.results[0]] = row
                 if _brings_in_lanes(op, samples):
                     varying += row
+    passed: set[Block] = set()
     for block in function.body.blocks:
+        passed.add(block)
         if (branch := block.last_op) and branch.name == "spirv.Branch":
             for phi, value in zip(branch.successors[0].args, branch.operands, strict=True):
                 for scalar, incoming in zip(rows[phi], rows[value], strict=True):
                     scalar.operands += (incoming,)
+                    scalar.is_carried |= branch.successors[0] in passed
                     incoming.followers.append(scalar)
     while varying:
         if not (scalar := varying.pop()).varies:

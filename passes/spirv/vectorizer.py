@@ -130,7 +130,7 @@ def _unsafe_seeds(seeds: list[Seed]) -> Iterator[Seed]:
     pending = [seed for seed in reversed(seeds) if not _only_rearranges(seed.row)]
     while pending:
         seed = pending.pop()
-        if (reached := _rows_from(seed.row, row_of)) is None:
+        if (reached := _rows_from(seed.row, row_of)) is None or _slows_a_loop(seed, reached):
             yield seed
             continue
         row_of |= reached
@@ -140,6 +140,11 @@ def _unsafe_seeds(seeds: list[Seed]) -> Iterator[Seed]:
         first, *others = {row_of.get(scalar) for scalar in seed.row}
         if _only_rearranges(seed.row) and not others and first not in (None, seed.row):
             yield seed
+
+
+def _slows_a_loop(seed: Seed, reached: dict[Scalar, Row]) -> bool:
+    """To store a loop's result as a vector, IGC would move its inputs together in every trip."""
+    return "Store" in seed.users[0].kind and any(scalar.is_carried for scalar in reached)
 
 
 def _only_rearranges(row: Row) -> bool:
