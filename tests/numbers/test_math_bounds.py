@@ -104,16 +104,17 @@ def test_fused_and_unfused_sums_round_as_they_promise(device):
     assert unfused[:2].tolist() == [low, 0]
 
 
-def test_division_by_one_value_keeps_its_range(device):
+@pytest.mark.parametrize("block", [BLOCK, 256])  # a long row is scaled behind a branch
+def test_division_by_one_value_keeps_its_range(device, block):
     @triton.jit
     def kernel(x, divisors, out, BLOCK: tl.constexpr):
         offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
         tl.store(out + offsets, tl.load(x + offsets) / tl.load(divisors + tl.program_id(0)))
 
-    x, divisors = any_f32(0).reshape(-1, BLOCK), any_f32(1, 1024)
+    x, divisors = any_f32(0).reshape(-1, block), any_f32(1, (1 << 16) // block)
     x[:, : len(SPECIAL)], divisors[:12] = SPECIAL, [*SPECIAL, 1e-45, 1e-40, 3e38]
     out = np.zeros_like(x)
-    kernel[(len(x),)](x, divisors, out, BLOCK, num_warps=1)
+    kernel[(len(x),)](x, divisors, out, block, num_warps=1)
     assert_within(out, x.astype(float) / divisors[:, None], 2.5, "division", 2.0**-149)
 
 

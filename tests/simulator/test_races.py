@@ -119,10 +119,10 @@ def test_a_race_names_both_accesses(device):
         tl.store(x + tl.load(places + i), i)
 
     x, places = np.zeros(64, np.int32), np.arange(64, dtype=np.int32)
-    scatter[1,](x, places)
+    scatter[1,](x, places, num_warps=4)
     places[60] = 2
     with pytest.raises(xpu.SimulationError, match="a race on byte 8 of 'x'") as caught:
-        scatter[1,](x, places)
+        scatter[1,](x, places, num_warps=4)
     assert "tl.store" in (span := caught.value.spans[0]).excerpt()[0]
     for thread in (0, 3):
         assert f"thread {thread} writes it at {span}" in str(caught.value)
@@ -177,13 +177,13 @@ def test_without_a_barrier_there_is_a_race_or_the_right_result(device, name, ocl
         pytest.skip("emulation cannot see a race")
     kernel, sizes, reference = WITH_BARRIERS[name]
     x, build, outcomes = np.float32(np.arange(1024) * 7 % 11), ocloc.zebin_of, []
-    whole = kernel.warmup(x, x, *sizes, grid=(1,)).kernel
+    whole = kernel.warmup(x, x, *sizes, grid=(1,), num_warps=4).kernel
     for number in itertools.takewhile(lambda n: without_barrier(whole, n), itertools.count()):
         monkeypatch.setattr(
             ocloc, "zebin_of", lambda s, t, n=number: build(without_barrier(s, n), t)
         )
         try:
-            xpu.jit(kernel.fn)[1,](x.copy(), out := np.zeros_like(x), *sizes)
+            xpu.jit(kernel.fn)[1,](x.copy(), out := np.zeros_like(x), *sizes, num_warps=4)
         except xpu.SimulationError as error:
             assert "a race on byte" in error.message
             outcomes.append("race")

@@ -110,10 +110,10 @@ def wait_for_all(arrived, count):
 
 def test_programs_can_wait_only_for_those_that_are_resident(monkeypatch):
     monkeypatch.setattr(kernel, "RESIDENT_THREADS", 16)
-    wait_for_all[4,](arrived := np.zeros(1, np.int32), 4)
+    wait_for_all[4,](arrived := np.zeros(1, np.int32), 4, num_warps=4)
     assert arrived[0] == 4
     with pytest.raises(xpu.SimulationError, match="wait_for_all on pvc: a deadlock") as caught:
-        wait_for_all[5,](np.zeros(1, np.int32), 5)
+        wait_for_all[5,](np.zeros(1, np.int32), 5, num_warps=4)
     assert "only 4 of the 5 programs run at a time" in caught.value.notes
     assert "while" in caught.value.spans[0].excerpt()[0]
 

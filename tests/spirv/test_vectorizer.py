@@ -159,6 +159,14 @@ def test_safe_vectors_cost_nothing(body):
     assert not copies_in(Kernel(body, [None] * 3, "pvc").module())
 
 
+def test_a_loops_scalars_are_made_a_vector_only_after_it():
+    def sums(b, x, y, z):
+        row = b.read(x, f32, 4)
+        b.write(z, *b.loop(0, b.read(y, i32), 1, [row], lambda _, t: [b.mul(t, t)]))
+
+    assert len(copies_in(Kernel(sums, [None] * 3, "pvc").module())) == 1
+
+
 def test_a_select_keeps_its_vector_when_only_its_condition_is_unsafe():
     (copy,) = copies_in(Kernel(under_a_select, [None] * 3, "pvc").module())
     assert copy.next_op.next_op.name == "spirv.FOrdLessThan"
