@@ -177,7 +177,7 @@ def test_without_a_barrier_there_is_a_race_or_the_right_result(device, name, ocl
         pytest.skip("emulation cannot see a race")
     kernel, sizes, reference = WITH_BARRIERS[name]
     x, build, outcomes = np.float32(np.arange(1024) * 7 % 11), ocloc.zebin_of, []
-    whole = kernel.warmup(x, x, *sizes, grid=(1,), num_warps=4).kernel
+    whole = kernel.warmup(x, x.copy(), *sizes, grid=(1,), num_warps=4).kernel
     for number in itertools.takewhile(lambda n: without_barrier(whole, n), itertools.count()):
         monkeypatch.setattr(
             ocloc, "zebin_of", lambda s, t, n=number: build(without_barrier(s, n), t)
