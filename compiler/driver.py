@@ -36,13 +36,13 @@ def lower(
 ) -> Generator[str]:
     """Takes the module through the stages, in place, and gives each one's name when it is done.
 
-    Only planning sees the launch, so that the text of the stages before is right for any other.
+    The stages before planning do not see the launch, so that their text is right for any other.
     """
+    module.attributes.pop(settings.LAUNCH, None)
     for stage in stages(target, options, emulated):
         if launch is not None and stage.name == "planned":
             module.attributes[settings.LAUNCH] = StringAttr(json.dumps(launch))
         run_stage(module, stage, verify)
-        module.attributes.pop(settings.LAUNCH, None)
         yield stage.name
 
 

@@ -15,6 +15,7 @@ class Feature(StrEnum):
     DPAS_FP8 = "dpas_fp8"
     DPAS_SCALED = "dpas_scaled"
     BLOCK_IO = "block_io"  # 2D
+    BLOCK_PAYLOADS = "block_payloads"  # IGC's builtins for it, which are in no specification
     PREDICATED_IO = "predicated_io"
     CACHE_CONTROLS = "cache_controls"
     BF16_CONVERSION = "bf16_conversion"
@@ -73,6 +74,7 @@ _XE = frozenset({Feature.DPAS, Feature.PREDICATED_IO, Feature.BF16_CONVERSION})
 _XE2 = _XE | {
     Feature.DPAS_TF32,
     Feature.BLOCK_IO,
+    Feature.BLOCK_PAYLOADS,
     Feature.CACHE_CONTROLS,
     Feature.F64,
 }

@@ -14,7 +14,7 @@ SHARED = "ttg.shared"  # bytes of local memory
 REGISTERS = "xe.registers"  # 128 or 256; absent if the driver chooses
 NO_FP_FUSION = "xe.no-fp-fusion"
 EMULATED = "xe.emulated"
-LAUNCH = "xe.launch"  # the JSON of a `LaunchFacts`, while accesses are planned for that launch
+LAUNCH = "xe.launch"  # the JSON of a `LaunchFacts`, if the module is compiled for that launch
 CONDITIONS = "xe.conditions"  # the JSON of each `Condition` that the code was compiled under
 
 

@@ -1,6 +1,6 @@
 """The state of one function's lowering, and the table of what lowers each op."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import singledispatch
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -10,6 +10,7 @@ from ...core.targets import Feature
 from ...dialects import types
 from ...dialects.locations import error_at
 from ...dialects.module import EMULATED, lanes_of, setting, target_of
+from ..analysis.launch import launch_of
 from .graph import I32, I64, BasicBlock, Graph, Node, Type
 from .registers import Register, Registers, gather, pieces, registers_of
 
@@ -49,6 +50,10 @@ class Code(Graph):
         self.longest = 1 if self.target.is_gpu else 16
         self.values: dict[SSAValue, Registers] = {}
         self.pointers: dict[SSAValue, Node] = {}  # of buffers
+        launch = launch_of(function)
+        self.shares_payloads = bool(launch and launch.grid) and self.has(Feature.BLOCK_PAYLOADS)
+        #: Made before a loop: each with the constants in its corner, and whether x and y move.
+        self.payloads: dict[Hashable, tuple[Node, tuple[int, int], list[bool]]] = {}
 
     def has(self, feature: Feature) -> bool:
         return self.on_gpu and self.target.has(feature)

@@ -16,6 +16,7 @@ from .code import Code, lower, type_of
 from .editing import functions_for_igc
 from .elementwise import widen
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
+from .payloads import hoist_payloads
 from .registers import Register, Registers, gather, pieces, registers_of
 
 I16 = Type("i", 16)
@@ -197,6 +198,7 @@ def counted_loop(op: scf.ForOp, code: Code) -> None:
     entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
     with code.scope(entered):
         advance = _stepper(op, code)
+        hoist_payloads(op, code)
         code.jump(header, [lower_bound, *inits])
         code.start(header)
         if Hint.NO_UNROLL in op.attributes:

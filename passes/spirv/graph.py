@@ -4,10 +4,10 @@ Cutting vectors into registers multiplies the instructions, and many are repeats
 A node costs a tenth of what an op does, so those are dropped here.
 """
 
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, IntegerAttr, LocationAttr, StringAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from ...dialects import spirv, types
 from ...dialects.spirv import Literals
 
+T = TypeVar("T")
 _FLOATS = {
     ("f", 16): types.f16,
     ("f", 32): types.f32,
@@ -94,7 +95,7 @@ class Graph:
         self.block = BasicBlock()
         self.blocks = [self.block]
         self._declared: dict[Hashable, Node] = {}
-        self._known: dict[Hashable, Node] = {}
+        self._known: dict[Hashable, Any] = {}
         self._roots: list[Node] = []
 
     def parameter(self, result: Type) -> Node:
@@ -127,6 +128,12 @@ class Graph:
             self._known[key] = found
             self.block.nodes.append(found)
         return found
+
+    def remembered(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` gave for this key, if that is in reach."""
+        if key not in self._known:
+            self._known[key] = build()
+        return self._known[key]
 
     def read(self, kind: str, result: Type, *operands: Node, literals: Literals = ()) -> Node:
         """An instruction that is dropped if unused, but never merged with another."""

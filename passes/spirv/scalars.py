@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ...dialects import spirv
 from ...dialects.types import element_of, i1, length_of
+from .payloads import BLOCK_READ
 from .samples import Samples
 
 #: Marks an op that gives back its operand in a way IGC cannot see. It starts its scalar's kind.
@@ -82,6 +83,8 @@ def _brings_in_lanes(op: spirv.InstructionOp, samples: Samples) -> bool:
         pointer = op.operands[0].type  # a block load passes through private memory
         is_private = isinstance(pointer, spirv.PointerType) and pointer.storage.data == "Function"
         return is_private or samples.differs(op.operands[0])
+    if op.name == "spirv.FunctionCall" and op.literals:
+        return str(op.literals.data[0]).startswith(BLOCK_READ)
     return op.name == "spirv.SubgroupMatrixMultiplyAccumulateINTEL"
 
 

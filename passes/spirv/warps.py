@@ -10,6 +10,7 @@ from .code import Code, lower, type_of
 from .elementwise import narrow, widen
 from .graph import I32, VOID, Node, Type
 from .memory import advanced, global_pointer, retyped
+from .payloads import send, takes_payload
 from .registers import Registers, pieces, registers_of
 
 _REDUCTIONS = {
@@ -132,6 +133,8 @@ def _staging(op: xe.BlockOp, given: Type, code: Code) -> tuple[Node, list[tuple[
 
 @lower.register
 def block_load(op: xe.BlockLoadOp, code: Code) -> Registers:
+    if takes_payload(op, code):
+        return registers_of(send(op, code))
     start, parts = _staging(op, type_of(op.result), code)
     kind = f"Subgroup2DBlock{_BLOCK_LOADS[op.kind]}INTEL"
     code.effect(kind, VOID, *_surface(op, code), start, literals=op.dimensions)
@@ -141,6 +144,9 @@ def block_load(op: xe.BlockLoadOp, code: Code) -> Registers:
 
 @lower.register
 def block_store(op: xe.BlockStoreOp, code: Code) -> None:
+    if takes_payload(op, code):
+        send(op, code)
+        return
     start, parts = _staging(op, type_of(op.value), code)
     for piece, pointer in parts:
         code.effect("Store", VOID, pointer, code.part(op.value, piece))
@@ -150,4 +156,7 @@ def block_store(op: xe.BlockStoreOp, code: Code) -> None:
 
 @lower.register
 def block_prefetch(op: xe.BlockPrefetchOp, code: Code) -> None:
+    if takes_payload(op, code):
+        send(op, code)
+        return
     code.effect("Subgroup2DBlockPrefetchINTEL", VOID, *_surface(op, code), literals=op.dimensions)

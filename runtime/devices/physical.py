@@ -106,9 +106,8 @@ class PhysicalDevice(Hardware):
 
         def builds(target: Target) -> bool:
             try:
-                build_kernel(
-                    Compilation(failed.unchanged_source(), target, failed.options).binary, queue
-                )
+                trial = Compilation(failed.unchanged_source(), target, failed.options)
+                build_kernel(trial.for_launch(failed.launch).binary, queue)
             except TritonError:
                 return False
             return True
