@@ -7,7 +7,7 @@ Ops that differ only in name are families: passes match the family and look the 
 import re
 from functools import partial
 from math import inf, nan
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Attribute, Data, SSAValue
@@ -92,13 +92,13 @@ class ConstantOp(Op):
     value = prop_def(LiteralAttr)
 
     def __init__(self, bits: tuple[int, ...], result_type: Attribute) -> None:
-        self._init((), [result_type])
+        self._fill((), (result_type,))
         bits = bits[:1] if len(set(bits)) == 1 else bits
         self.properties["value"] = LiteralAttr(Literal(bits, result_type))
 
     @property
     def bits(self) -> tuple[int, ...]:
-        return self.value.data.bits
+        return cast(LiteralAttr, self.properties["value"]).data.bits
 
     def verify_(self) -> None:
         need_type(self.result, self.value.data.type, "result")
@@ -126,7 +126,7 @@ def signed(bits: int, width: int) -> int:
 def constant_bits(value: SSAValue) -> int | None:
     """The bits of every element, if `value` is a constant whose elements are all the same."""
     op = value.owner
-    return op.bits[0] if type(op) is ConstantOp and len(op.bits) == 1 else None
+    return bits[0] if type(op) is ConstantOp and len(bits := op.bits) == 1 else None
 
 
 def constant_int(value: SSAValue) -> int | None:
@@ -151,7 +151,7 @@ class BinaryOp(ElementwiseOp):
     rhs = operand_def()
 
     def __init__(self, lhs: SSAValue, rhs: SSAValue) -> None:
-        self._init([lhs, rhs], [lhs.type])
+        self._fill((lhs, rhs), (lhs.type,))
 
     @property
     def identity(self) -> float | None:

@@ -16,6 +16,7 @@ from xdsl.irdl import (
 from xdsl.traits import IsTerminator, RecursiveMemoryEffect
 
 from .properties import i32_array
+from .storage import QuickOperation
 from .traits import Effect, OwnEffects, WellFormed
 
 OpT = TypeVar("OpT", bound="Op")
@@ -33,7 +34,7 @@ Infer = Callable[[Mapping[str, Attribute]], Sequence[Attribute]]
 OPS: "dict[str, type[Op]]" = {}
 
 
-class Op(IRDLOperation):
+class Op(QuickOperation):
     """A subclass states its fields, those of these facts that differ, and its `verify_`."""
 
     EFFECT: ClassVar[Effect] = Effect.NONE
@@ -80,11 +81,10 @@ class Op(IRDLOperation):
         **props: Hashable,
     ) -> None:
         """Takes one entry per declared operand. It skips xDSL's checks, which `verify` makes."""
-        groups = [() if o is None else (o,) if isinstance(o, SSAValue) else o for o in operands]
-        flat = [value for group in groups for value in group]
-        Operation.__init__(self, operands=flat, result_types=results, regions=regions)
+        groups = [() if o is None else (o,) if hasattr(o, "first_use") else o for o in operands]
+        self._fill([value for group in cast(Any, groups) for value in group], results, regions)
         if getattr(self, "irdl_options", None) is SEGMENTS:
-            self.properties[SEGMENT_SIZES] = i32_array(tuple(map(len, groups)))
+            self.properties[SEGMENT_SIZES] = i32_array(tuple(map(len, cast(Any, groups))))
         for name, value in props.items():
             setattr(self, name, value)
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
-from typing import TypeVar, cast
+from typing import TypeGuard, TypeVar, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -47,6 +47,11 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "shli": int.__lshift__,
     "shrsi": int.__rshift__,
 }
+
+
+def _is_value(item: object) -> TypeGuard[SSAValue]:
+    """Several times as quick as `isinstance`."""
+    return hasattr(item, "first_use")
 
 
 class Builder:
@@ -108,7 +113,8 @@ class Builder:
             return self.from_bits(arith.to_bits(number, result_type), result_type)
 
         # Addresses ask for the same few again and again, and a type is slow to hash.
-        return self.remembered(("i64", number), build) if result_type is i64 else build()
+        is_index = result_type is i64 or result_type is i32
+        return self.remembered((result_type is i64, number), build) if is_index else build()
 
     def from_bits(self, bits: int | Sequence[int], result_type: Attribute) -> SSAValue:
         """A constant given as the raw bits of all elements, or of each."""
@@ -120,8 +126,8 @@ class Builder:
 
     def like(self, item: Operand, model: SSAValue) -> SSAValue:
         """A number as a constant of the model's type, or a scalar splat to the model's shape."""
-        if not isinstance(item, SSAValue):
-            return self.constant(item, model.type)
+        if not _is_value(item):
+            return self.constant(cast(int, item), model.type)
         if shape_of(item) or not shape_of(model):
             return item
         if (bits := constant_bits(item)) is not None:
@@ -131,7 +137,10 @@ class Builder:
         return self.splat(item, length_of(model))
 
     def _matched(self, *items: Operand) -> list[SSAValue]:
-        values = [item for item in items if isinstance(item, SSAValue)]
+        values = [item for item in items if _is_value(item)]
+        if all(value.type is values[0].type for value in values[1:]):
+            given = values[0].type
+            return [x if _is_value(x) else self.constant(cast(int, x), given) for x in items]
         model = next((value for value in values if shape_of(value)), values[0])
         return [self.like(item, model) for item in items]
 
@@ -154,7 +163,7 @@ class Builder:
         return self.remembered((name, x, y), lambda: self.insert(kind(x, y)).results[0])
 
     def _arithmetic(self, stem: str, lhs: Operand, rhs: Operand) -> SSAValue:
-        typed = lhs if isinstance(lhs, SSAValue) else cast(SSAValue, rhs)
+        typed = lhs if _is_value(lhs) else cast(SSAValue, rhs)
         return self.binary(stem + ("f" if is_float(typed) else "i"), lhs, rhs)
 
     def add(self, lhs: Operand, rhs: Operand) -> SSAValue:
@@ -244,7 +253,7 @@ class Builder:
 
     def pick(self, sources: SSAValue | Values, indices: Sequence[int]) -> SSAValue:
         """Registers of the sources laid end to end. It sees through earlier picks."""
-        sources = [sources] if isinstance(sources, SSAValue) else sources
+        sources = [sources] if _is_value(sources) else cast(Values, sources)
         registers = [register for source in sources for register in _registers(source)]
         chosen = [registers[index] for index in indices]
         starts: dict[SSAValue, int] = {}

@@ -18,7 +18,7 @@ Register 1 of lane 2 in warp 1 holds element 1 ^ 4 ^ 8 = 13. Warps 2 and 3 repea
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from math import prod
 
 from .types import Shape
@@ -50,11 +50,15 @@ def span(bases: Sequence[int]) -> list[int]:
 
 
 def flatten(shape: Shape, coordinates: Sequence[int]) -> int:
-    return sum(at * prod(shape[dim + 1 :]) for dim, at in enumerate(coordinates))
+    index = 0
+    for size, at in zip(shape, coordinates, strict=True):
+        index = index * size + at
+    return index
 
 
+@lru_cache(maxsize=4096)
 def unflatten(shape: Shape, index: int) -> tuple[int, ...]:
-    return tuple(index // prod(shape[dim + 1 :]) % size for dim, size in enumerate(shape))
+    return tuple([index // prod(shape[dim + 1 :]) % size for dim, size in enumerate(shape)])
 
 
 def dim_bits(shape: Shape, dim: int) -> list[int]:
@@ -90,11 +94,8 @@ class Layout:
 
     def mapped(self, shape: Shape, move: Callable[[int], int]) -> "Layout":
         """The layout after each bit of the index becomes another, or 0."""
-        registers, lanes, warps = (
-            tuple(basis and move(basis) for basis in bases)
-            for bases in (self.registers, self.lanes, self.warps)
-        )
-        return Layout(shape, registers, lanes, warps)
+        levels = self.registers, self.lanes, self.warps
+        return Layout(shape, *[tuple([bit and move(bit) for bit in bases]) for bases in levels])
 
     def moved(self, shape: Shape, move: Callable[[Shape], Sequence[int]]) -> "Layout":
         """Like `mapped`, in coordinates."""

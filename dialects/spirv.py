@@ -10,7 +10,7 @@ they are used, and that the binary writer moves to their section of the module:
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Self, cast
 
 from xdsl.dialects.builtin import IntegerAttr, LocationAttr, StringAttr
@@ -89,6 +89,11 @@ class InstructionOp(Op):
     def kind(self) -> str:
         return self.name.removeprefix("spirv.")
 
+    @property
+    def literal_values(self) -> Literals:
+        found = self.properties.get("literals")
+        return () if found is None else cast(LiteralsAttr, found).data
+
 
 class TerminatorOp(InstructionOp):
     """The operands of a `spirv.Branch` become the arguments of its target."""
@@ -102,6 +107,9 @@ def _op_class(kind: str) -> type[InstructionOp]:
     base = TerminatorOp if kind in _TERMINATORS else InstructionOp
     made = type(f"{kind}Op", (base,), {"name": f"spirv.{kind}"})
     return irdl_op_definition(cast(type[InstructionOp], made))
+
+
+_literals_attr = lru_cache(maxsize=4096)(LiteralsAttr)
 
 
 def instruction(
@@ -120,9 +128,9 @@ def instruction(
         location=location,
     )
     if literals:
-        op.properties["literals"] = LiteralsAttr(literals)
+        op.properties["literals"] = _literals_attr(literals)
     if decoration:
-        op.properties["decoration"] = LiteralsAttr(decoration)
+        op.properties["decoration"] = _literals_attr(decoration)
     return op
 
 

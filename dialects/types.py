@@ -176,7 +176,8 @@ def shape_of(item: Typed) -> Shape:
 
 def length_of(item: Typed) -> int:
     """The number of elements."""
-    return prod(shape_of(item))
+    found: Any = getattr(item, "type", item)
+    return prod(shape_of(found)) if found.__class__ in _CONTAINERS else 1
 
 
 def element_of(item: Typed) -> Attribute:
@@ -186,7 +187,7 @@ def element_of(item: Typed) -> Attribute:
 
 def encoding_of(item: Typed) -> Attribute | None:
     container = type_of(item)
-    if isinstance(container, TensorType) and not isinstance(container.encoding, NoneAttr):
+    if type(container) is TensorType and type(container.encoding) is not NoneAttr:
         return container.encoding
     return None
 
@@ -245,7 +246,7 @@ def loaded_type(pointer: Typed) -> Attribute:
 def bits_of(item: Typed) -> int:
     """The width of one element. A pointer has 64."""
     element = element_of(item)
-    if isinstance(element, IntegerType):
+    if type(element) is IntegerType:
         return cast(IntegerType, element).width.data
     if fmt := _FORMATS.get(type(element)):
         return fmt.bits

@@ -54,7 +54,7 @@ class Rules:
                 changed = True
                 op = block.first_op if previous is None else previous.next_op
             else:
-                changed |= self.apply(op)
+                changed |= bool(op.regions) and self.apply(op)
                 op = op.next_op
         return changed
 
@@ -70,7 +70,7 @@ class Rules:
 
 
 def blocks_of(op: Operation) -> list[Block]:
-    return [block for region in op.regions for block in region.blocks]
+    return [block for region in op.regions for block in region.blocks] if op.regions else []
 
 
 def replace(op: Operation, values: Sequence[SSAValue] = ()) -> None:
@@ -83,8 +83,11 @@ def replace(op: Operation, values: Sequence[SSAValue] = ()) -> None:
 def remove_dead(root: Operation) -> None:
     """Erases the ops inside `root` that nothing needs."""
     for block in blocks_of(root):
-        for op in reversed(block.ops):
-            if all(result.first_use is None for result in op.results) and is_removable(op):
+        previous = block.last_op
+        while (op := previous) is not None:
+            previous, results = op.prev_op, op.results
+            is_used = results and (results[0].first_use or any(x.first_use for x in results))
+            if not is_used and is_removable(op):
                 block.erase_op(op)
             elif op.regions:
                 remove_dead(op)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 from xdsl.ir import SSAValue
 
 from ...dialects.encodings import DotOperandAttr
 from ...dialects.layouts import layout_of
-from ...dialects.linear import Layout, Level, can_shuffle, flatten, selectors, spread, unflatten
+from ...dialects.linear import Layout, Level, can_shuffle, selectors, spread
 from ...dialects.types import bytes_of, encoding_of
 from ...dialects.xe import BlockShape
 
@@ -78,11 +79,9 @@ def placed(message: Message, tile: Layout, axes: tuple[int, ...]) -> Layout | No
     if any(n > tile.shape[axis] for n, axis in zip(message.layout.shape, axes, strict=True)):
         return None
 
-    def move(bit: int) -> int:
-        at = dict(zip(axes, unflatten(message.layout.shape, bit), strict=True))
-        return flatten(tile.shape, [at.get(dim, 0) for dim in range(len(tile.shape))])
-
-    return message.layout.mapped(tile.shape, move)
+    width = message.layout.shape[_COLUMN]
+    down, across = (prod(tile.shape[axis + 1 :]) for axis in axes)
+    return message.layout.mapped(tile.shape, lambda bit: bit // width * down + bit % width * across)
 
 
 def nearest_layout(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Layout | None:
@@ -104,15 +103,16 @@ def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message
     layout, encoding = layout_of(tile), encoding_of(tile)
     # A transform gives the same elements as a plain load, but packed as operand B wants them.
     packs = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
-    fitting = [
-        message
-        for message in _messages(bytes_of(tile), stores)
-        if (block := placed(message, layout, axes))
-        and block.lanes == layout.lanes
-        and set(block.registers) <= set(layout.registers)
-    ]
-    return max(
-        fitting,
-        key=lambda message: ((message.kind == "transform") == packs, message.layout.length),
-        default=None,
+    for message in _best_first(bytes_of(tile), stores, packs):
+        block = placed(message, layout, axes)
+        if block and block.lanes == layout.lanes and set(block.registers) <= set(layout.registers):
+            return message
+    return None
+
+
+@cache
+def _best_first(element_bytes: int, stores: bool, packs: bool) -> list[Message]:
+    return sorted(
+        _messages(element_bytes, stores),
+        key=lambda message: ((message.kind == "transform") != packs, -message.layout.length),
     )

@@ -17,6 +17,7 @@ from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access
 from ..analysis.edges import InteriorAnalysis, up_to_edges
 from ..analysis.indices import IndexAnalysis
+from ..analysis.launch import launch_of, residual
 from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
@@ -83,12 +84,19 @@ def _guard_and_rewrite(hoist_point: Operation, plans: list[_Plan]) -> None:
     moved = [cast(Operation, stored.owner), hoist_point] if stored and sunk else [hoist_point]
     guard = b.all(*(each.guard for each in plans))
     assert guard is not None
-    Hint.GUARD.set_on(version(moved, guard, b))
+    text = "2D block IO, since this launch's arrays and indices pass its guard"
+    if arith.constant_bits(guard := residual(guard, b)) != 1 or launch_of(hoist_point) is None:
+        Hint.GUARD.set_on(version(moved, guard, b))
+        guarded = "the access itself" if isinstance(hoist_point, Plain) else "the loop"
+        text = (
+            f"2D block IO, if a test before {guarded} finds a pitch that is a multiple of 16 bytes "
+            "and rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane"
+        )
     for each in plans:
-        _rewrite(each, "the access itself" if hoist_point is each.access else "the loop")
+        _rewrite(each, text)
 
 
-def _rewrite(planned: _Plan, guarded: str) -> None:
+def _rewrite(planned: _Plan, text: str) -> None:
     op, block, axes, _, encoding = planned
     b, results = Builder.before(op), list[SSAValue]()
     if isinstance(op, tt.StoreOp):
@@ -98,11 +106,7 @@ def _rewrite(planned: _Plan, guarded: str) -> None:
         results = [to_layout(new.results[0], encoding_of(op.result), b)]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
-    remark(
-        new,
-        f"2D block IO, if a test before {guarded} finds a pitch that is a multiple of 16 bytes and "
-        "rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane",
-    )
+    remark(new, text)
     replace(op, results)
 
 

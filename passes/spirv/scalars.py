@@ -3,11 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ...dialects import spirv
-from ...dialects.types import element_of, i1, length_of
+from ...dialects.types import bits_of, element_of, i1, length_of
 from .payloads import BLOCK_READ
 from .samples import Samples
 
@@ -19,6 +20,8 @@ _OPAQUE = (COPY, "Convert", "Load", "Predicated", "Vector", "Logical", "GroupNon
 _NEVER_EQUAL = ("Variable", "Atomic", "Subgroup", "FunctionCall")
 #: These may be the same in all lanes though an operand is not.
 _LEVELLING = ("BitwiseAnd", "ShiftRight", "UDiv", "SDiv", "UMod", "SRem", "CL.s_", "CL.u_")
+_IS_CONSTANT, _FROM_LAUNCH = attrgetter("is_constant"), attrgetter("from_launch")
+_BOOL = type(i1), 1
 
 
 @dataclass(eq=False, slots=True)
@@ -83,8 +86,8 @@ def _brings_in_lanes(op: spirv.InstructionOp, samples: Samples) -> bool:
         pointer = op.operands[0].type  # a block load passes through private memory
         is_private = isinstance(pointer, spirv.PointerType) and pointer.storage.data == "Function"
         return is_private or samples.differs(op.operands[0])
-    if op.name == "spirv.FunctionCall" and op.literals:
-        return str(op.literals.data[0]).startswith(BLOCK_READ)
+    if op.name == "spirv.FunctionCall":
+        return str(op.literal_values[0]).startswith(BLOCK_READ)
     return op.name == "spirv.SubgroupMatrixMultiplyAccumulateINTEL"
 
 
@@ -93,28 +96,36 @@ def _keeps_lanes_apart(kind: str, literals: spirv.Literals) -> bool:
     return not is_broadcast and not kind.startswith(_LEVELLING)
 
 
+def _name_of(element: Attribute) -> Hashable:
+    """Quicker to hash than the type."""
+    return element if type(element) is spirv.PointerType else (type(element), bits_of(element))
+
+
 def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hashable, Row]) -> Row:
     kind = f"{COPY}.{op.kind}" if COPY in op.attributes else op.kind
-    literals, inputs = op.literals.data if op.literals else (), sum(operands, ())
+    literals, inputs = op.literal_values, sum(operands, ())
     if only_moves(op):
         return tuple([inputs[int(index)] for index in literals]) if literals else inputs
     element, length = element_of(op.results[0]), length_of(op.results[0])
+    named = _name_of(element)
     if kind == "Constant":
-        each = [(Scalar(kind, element, is_constant=True),) for _ in literals]
-        return sum(map(known.setdefault, [(element, bits) for bits in literals], each), ())
-    key = op if kind.startswith(_NEVER_EQUAL) else (kind, element, length, literals, operands)
+        for bits in literals:
+            if (named, bits) not in known:
+                known[named, bits] = (Scalar(kind, element, is_constant=True),)
+        return tuple([known[named, bits][0] for bits in literals])
+    key = op if kind.startswith(_NEVER_EQUAL) else (kind, named, length, literals, operands)
     if (row := known.get(key)) is None:
-        is_constant = bool(inputs) and all(x.is_constant for x in inputs)
-        is_elementwise = all(len(operand) == length for operand in operands)
+        is_constant = bool(inputs) and all(map(_IS_CONSTANT, inputs))
+        is_elementwise = set(map(len, operands)) <= {length}
         seen = inputs if is_elementwise and not kind.startswith(_OPAQUE + _NEVER_EQUAL) else ()
         needed = all if kind.startswith("Logical") else any  # one operand can decide an `and`
-        from_launch = literals == ("WorkgroupId",) or needed(x.from_launch for x in inputs)
+        from_launch = literals == ("WorkgroupId",) or needed(map(_FROM_LAUNCH, inputs))
         facts = is_constant, from_launch
         row = tuple([Scalar(kind, element, seen[n::length], *facts) for n in range(length)])
         known[key] = row
         # IGC may decide a condition of lanes and constants alone, as in a tile's masked corner.
-        conditions = operands[0] if kind == "Select" else row if element == i1 else ()
-        is_open = all(condition.from_launch for condition in conditions)
+        conditions = operands[0] if kind == "Select" else row if named == _BOOL else ()
+        is_open = all(map(_FROM_LAUNCH, conditions))
         for scalar in inputs if is_open and _keeps_lanes_apart(kind, literals) else ():
             scalar.followers += row
     for scalar in row:

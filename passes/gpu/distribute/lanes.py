@@ -81,10 +81,14 @@ class Lanes:
 
     def weigh(self, weights: Sequence[int], number: SSAValue) -> SSAValue:
         """The sum of the weights of a number's set bits. Each of its bits has a weight."""
+        return self.b.remembered((tuple(weights), number), lambda: self._weigh(weights, number))
+
+    def _weigh(self, weights: Sequence[int], number: SSAValue) -> SSAValue:
         b, fields = self.b, dict[Fraction, int]()
         for bit, weight in enumerate(weights):
-            scale = Fraction(weight, 1 << bit)
-            fields[scale] = fields.get(scale, 0) | 1 << bit
+            if weight:
+                scale = Fraction(weight, 1 << bit)
+                fields[scale] = fields.get(scale, 0) | 1 << bit
         total = b.constant(0)
         for scale, mask in fields.items():
             field = number if mask == (1 << len(weights)) - 1 else b.and_(number, mask)
