@@ -9,14 +9,14 @@ This knows xDSL's private fields, which is one reason why its version is pinned.
 # pyright: reportAssignmentType=false, reportIncompatibleVariableOverride=false
 
 from abc import ABCMeta
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Self
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation, VarIRConstruct
-from xdsl.irdl.operations import BeforeVariadicSingleAccessor
+from xdsl.irdl.operations import BaseAccessor, BaseAttrAccessor, BeforeVariadicSingleAccessor
 
 
 class _Result(OpResult[Any]):
@@ -54,6 +54,21 @@ def _set_operands(op: Operation, values: Sequence[SSAValue]) -> None:
     op._operands, op._operand_uses, operands.op = operands, tuple(uses), op
 
 
+_HOLDERS = {VarIRConstruct.OPERAND: "_operands", VarIRConstruct.RESULT: "results"}
+
+
+def _getter(field: BaseAccessor | BaseAttrAccessor) -> Callable[[Operation], Any]:
+    values, index = attrgetter(_HOLDERS[field.construct]), field.idx
+    if type(field) is BeforeVariadicSingleAccessor:
+        return lambda op: values(op)[index]
+
+    def get(op: Operation) -> Any:
+        found: Any = field.__get__(op)
+        return _Values(found) if found.__class__ is tuple else found
+
+    return get
+
+
 class _OpType(ABCMeta):
     """No class of op has virtual subclasses."""
 
@@ -61,12 +76,8 @@ class _OpType(ABCMeta):
 
     def __setattr__(cls, name: str, field: Any) -> None:
         """`irdl_op_definition` sets an accessor for each field."""
-        if type(field) is BeforeVariadicSingleAccessor:
-            index = field.idx
-            if field.construct is VarIRConstruct.OPERAND:
-                field = property(lambda op: op._operands[index])
-            elif field.construct is VarIRConstruct.RESULT:
-                field = property(lambda op: op.results[index])
+        if isinstance(field, BaseAccessor | BaseAttrAccessor) and field.construct in _HOLDERS:
+            field = property(_getter(field))
         super().__setattr__(name, field)
 
 
