@@ -7,7 +7,6 @@ Strides, alignment, contiguity and the reach of masks are all read from such for
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import gcd
 
 from xdsl.ir import Operation, SSAValue
@@ -70,15 +69,9 @@ class IndexAnalysis:
 
     def __init__(self, root: Operation, speculative: bool = True) -> None:
         self.speculative = speculative
-        self._root = root
+        self._forms: dict[SSAValue, Form] = {}
         self._numbers: dict[SSAValue | Operation, int] = {}
-
-    @cached_property
-    def _forms(self) -> dict[SSAValue, Form]:
-        """Found at the first question, since many passes have none for most kernels."""
-        vars(self)["_forms"] = forms = dict[SSAValue, Form]()
-        self.visit(self._root)
-        return forms
+        self.visit(root)
 
     def form(self, value: SSAValue) -> Form:
         if value not in self._forms:

@@ -92,6 +92,8 @@ class VersionFullTiles(LayoutPass):
     name = "version-full-tiles"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not any(map(_is_masked, op.walk())):
+            return
         analysis = IndexAnalysis(op)
         runs = [
             list(run)

@@ -156,9 +156,11 @@ class PlanAccesses(LayoutPass):
             if hoist_point in plans:
                 _guard_and_rewrite(hoist_point, plans[hoist_point])
         remove_dead(op)
-        runs, remat = Runs(IndexAnalysis(op, speculative=False)), rematerializable_in(op)
         rest = [
             inner for inner in op.walk() if isinstance(inner, Plain) and is_tensor(inner.pointer)
         ]
+        if not rest:
+            return
+        runs, remat = Runs(IndexAnalysis(op, speculative=False)), rematerializable_in(op)
         for inner, access in [(a, runs.access(a.pointer, a.mask)) for a in rest]:
             _lane_by_lane(inner, access, remat, reasons.get(inner, ""))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from math import prod
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -35,14 +35,22 @@ class Lanes:
 
     def __init__(self, func: tt.FuncOp, block: Block) -> None:
         self.b = Builder(block, location=func.location)
-        self.analysis = IndexAnalysis(func, speculative=False)
-        self.runs = Runs(self.analysis)
+        self._func = func
         self.remat = rematerializable_in(func)
         self.values: dict[SSAValue, SSAValue] = {}
         #: A reduction's results as they were before it spread them, which a conversion may prefer.
         self.made: dict[SSAValue, tuple[SSAValue, Layout]] = {}
         self.scalar = Layout.replicated(lanes_of(func), warps_of(func))
         self.lane, self.warp = self.b.value(xe.LaneIdOp()), self.b.value(xe.WarpIdOp())
+
+    @cached_property
+    def runs(self) -> Runs:
+        """A kernel whose accesses are all blocks never asks."""
+        return Runs(IndexAnalysis(self._func, speculative=False))
+
+    @property
+    def analysis(self) -> IndexAnalysis:
+        return self.runs.analysis
 
     def run(self, block: Block, arguments: Values) -> list[SSAValue]:
         """Lowers a block's ops here, and gives what its terminator hands on."""
