@@ -104,6 +104,7 @@ def test_functions_of_words(device):
     check(kernel, [x, y, z, a, b, real], [permuted.ravel(), *products, *sums, *words, real])
 
 
+@pytest.mark.devices("interpret", "cpu", pytest.param("simulate:pvc", marks=pytest.mark.wide))
 @over_dtypes([np.float32], [np.float32, np.float64])
 @pytest.mark.parametrize("names", ["j0 y1 cyl_bessel_i1", "j1 y0 cyl_bessel_i0"])
 def test_bessel_functions(device, dtype, names):
