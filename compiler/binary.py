@@ -290,8 +290,9 @@ class Writer:
             storage, alignment = _literals(op)
             self.put(self.code, "Variable", *head, storage)
             self.put(self.decorations, "Decorate", head[1], "Alignment", alignment)
-        elif op.kind == "FunctionCall":
-            head = head or [self.type(None), self.id_of(op)]
+            return
+        head = head or [self.type(None), self.id_of(op)]
+        if op.kind == "FunctionCall":
             self.put(self.code, "FunctionCall", *head, self.callee(op), *operands)
         else:
             opencl = self.declare(self.sets, "ExtInstImport", *string_words("OpenCL.std"))

@@ -83,7 +83,7 @@ STRUCTURE = _numbered(
     Phi=245 Label=248"""
 )
 
-#: The functions of OpenCL.std that take and give only numbers, and printf.
+#: The functions of OpenCL.std that take and give only numbers, printf and prefetch.
 OPENCL = _numbered(
     """acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos
     cosh cospi erfc erf exp exp2 exp10 expm1 fabs fdim floor fma fmax fmin fmod hypot=32 ilogb ldexp
@@ -93,7 +93,7 @@ OPENCL = _numbered(
     native_powr native_recip native_rsqrt native_sin native_sqrt native_tan fclamp s_abs=141
     s_abs_diff s_add_sat u_add_sat s_hadd u_hadd s_rhadd u_rhadd s_clamp u_clamp clz ctz s_max=156
     u_max s_min u_min s_mul_hi rotate s_sub_sat u_sub_sat popcount=166 s_mad24 u_mad24 s_mul24
-    u_mul24 printf=184 bitselect=186 u_abs_diff=202 u_mul_hi"""
+    u_mul24 printf=184 prefetch bitselect u_abs_diff=202 u_mul_hi"""
 )
 
 #: Enumerants of every kind. A literal may join several bits with "|".

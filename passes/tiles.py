@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ..dialects import arith, tt, ttg
+from ..dialects import arith, scf, tt, ttg
 from ..dialects.builder import Builder
 from ..dialects.types import (
     element_of,
@@ -14,6 +14,7 @@ from ..dialects.types import (
     i64,
     is_pointer,
     is_tensor,
+    length_of,
     shape_of,
     with_element,
 )
@@ -25,6 +26,21 @@ def is_uniform(value: SSAValue) -> bool:
     """Whether it is plain to see that all the elements are the same."""
     splat = isinstance(value.owner, tt.SplatOp)
     return splat or not shape_of(value) or arith.constant_bits(value) is not None
+
+
+def feeds_a_dot(tile: SSAValue, budget: int = 16) -> bool:
+    """Whether it becomes a multiplicand, through a few branches and elementwise ops."""
+    for use in tile.uses if budget else ():
+        op, made = use.operation, None
+        if isinstance(op, tt.ProductOp) and use.index < 2:
+            return True
+        if isinstance(op, scf.YieldOp) and isinstance(branch := op.parent_op(), scf.IfOp):
+            made = branch.results[use.index]
+        elif isinstance(op, arith.ElementwiseOp | tt.RearrangeOp) and not is_pointer(op.result):
+            made = op.result
+        if made and length_of(made) == length_of(tile) and feeds_a_dot(made, budget // 2):
+            return True
+    return False
 
 
 def scalar_of(value: SSAValue, b: Builder) -> SSAValue:

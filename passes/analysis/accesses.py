@@ -64,6 +64,19 @@ class Access:
             return 1
         return min(self.run(dim), min(self.alignment(dim), most_bytes) // self.element_bytes)
 
+    def widest_unaligned(self, most_bytes: int) -> int:
+        """How many elements one vector can take, wherever it starts, if its ends are not masked.
+
+        The mask cannot have a hole between them.
+        """
+        if (dim := self.contiguous_dim) is None:
+            return 1
+        lines = [bound.slack.along(dim) for bound in self.bounds]
+        if any(line is None or line[1].constant not in (-1, 0, 1) for line in lines):
+            return 1
+        runs = [same_sign_run(condition, dim) for condition in self.conditions]
+        return min([self.shape[dim], most_bytes // self.element_bytes, *runs])
+
     def step(self, at: Sequence[int]) -> Poly | None:
         """The bytes that one bit of one coordinate adds to any address, if that is certain."""
         dim, distance = next((dim, n) for dim, n in enumerate(at) if n)

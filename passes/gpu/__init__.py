@@ -2,6 +2,7 @@
 
 from ..tile import Cse, Licm
 from .barriers import AllocateLocalMemory, OrderAccesses
+from .branched_operands import MoveDotsIntoBranches
 from .coalesce import Coalesce
 from .decide import DecideAtLaunch
 from .distribute import Distribute
@@ -15,8 +16,10 @@ from .running_sums import DeferSums
 from .scaled_extremes import ScaleAfterReducing
 from .select_dpas import SelectDpas
 from .sink import SinkLocalLoads
+from .strides import AlignStrides
 from .transposes import LoadTransposed
 from .warps import ChooseWarps
+from .wide_offsets import WidenOffsets
 
 #: IR that states layouts keeps them.
 LAYOUTS = (
@@ -32,12 +35,15 @@ PLANNING = (
     ChooseRegisters(),
     VersionFullTiles(),
     OrderAccesses(),
+    AlignStrides(),
     PlanAccesses(),
     ScaleAfterReducing(),
     DecideAtLaunch(),
+    MoveDotsIntoBranches(),
     Licm(),
     Cse(),
     Prefetch(),
+    WidenOffsets(),
 )
 DISTRIBUTION = (Distribute(), SinkLocalLoads(), AllocateLocalMemory())
 PASSES = (*LAYOUTS, *PLANNING, *DISTRIBUTION)

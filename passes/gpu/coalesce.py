@@ -22,6 +22,7 @@ from .anchors import anchor, has_layout
 
 #: The most that one lane moves in one message.
 MESSAGE_BYTES = 16
+LINE_BYTES = 64  # of the caches
 #: With more registers than this in a dot's layout, a load lane by lane is slower than a coalesced
 #: one and a conversion, and it spills.
 MAX_DIRECT_REGISTERS = 32
@@ -73,6 +74,12 @@ def for_scan(op: tt.ScanOp, order: Sequence[int]) -> Attribute:
 def has_blocked_layout(op: MemoryOp) -> bool:
     """Whether an access has a layout that was made for memory, and not for a dot."""
     return isinstance(encoding_of(op.pointer), BlockedAttr)
+
+
+def unaligned_bytes(access: Access) -> int:
+    """The most that a lane moves in one message: several words need the alignment of a word."""
+    dim = access.contiguous_dim
+    return MESSAGE_BYTES if dim is not None and access.alignment(dim) >= 4 else 8
 
 
 def coalesced(op: MemoryOp, access: Access) -> BlockedAttr:

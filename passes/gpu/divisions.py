@@ -85,8 +85,8 @@ def _is_known_at_start(value: SSAValue) -> bool:
     return True
 
 
-def _guard(func: tt.FuncOp, conditions: list[Poly]) -> bool:
-    """Whether the function's ops may now assume the conditions."""
+def _guard(func: tt.FuncOp, conditions: list[Poly]) -> None:
+    """Lets the function's ops assume the conditions."""
     *body, end = func.body.block.ops
     b, copies = Builder.before(body[0]), dict[SSAValue, SSAValue]()
 
@@ -97,18 +97,15 @@ def _guard(func: tt.FuncOp, conditions: list[Poly]) -> bool:
         return copies.get(value, value)
 
     guard = Emitter(b, mapped=at_start).holds(conditions, _varies)
-    if (known := arith.constant_bits(guard)) is not None:
-        return bool(known)
-    if any(isinstance(op, tt.ProductOp) for op in func.walk()):
-        return False  # a second copy of so large a kernel costs more than its divisions
     Hint.GUARD.set_on(version(body, guard, Builder.before(end)))
-    return True
 
 
 def _make_unsigned(func: tt.FuncOp) -> None:
-    signs = _Signs(func, may_assume=len(func.body.blocks) == 1)
-    if signs.assumed and not _guard(func, signs.assumed):
-        signs = _Signs(func, may_assume=False)
+    # A second copy of a kernel with a dot would cost more than its divisions.
+    has_dot = any(isinstance(op, tt.ProductOp) for op in func.walk())
+    signs = _Signs(func, may_assume=len(func.body.blocks) == 1 and not has_dot)
+    if signs.assumed:
+        _guard(func, signs.assumed)
     unsigned = [(op, _unsigned(op, signs.form(op.rhs).poly)) for op in signs.unsigned]
     for op, result in unsigned:
         replace(op, [result])

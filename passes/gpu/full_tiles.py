@@ -15,10 +15,10 @@ from ..analysis.accesses import bounds_of
 from ..analysis.guards import Emitter, can_test, varying_inside
 from ..analysis.indices import IndexAnalysis
 from ..analysis.launch import residual
-from ..analysis.polynomials import Opaque, Poly
+from ..analysis.polynomials import Opaque, Poly, fails_somewhere
 from ..manager import LayoutPass
 from ..rewriting import remove_dead, replace
-from ..tiles import inherit_hints
+from ..tiles import feeds_a_dot, inherit_hints
 from .coalesce import has_blocked_layout
 from .versioning import Plain, version
 
@@ -45,12 +45,9 @@ def _dependent(ops: list[Operation]) -> dict[Operation, None]:
 
 
 def _is_masked(op: Operation) -> bool:
+    if isinstance(op, tt.LoadOp) and feeds_a_dot(op.result):
+        return False  # a branch would part it from its dot, and its masks cost little beside that
     return isinstance(op, Plain) and op.mask is not None and has_blocked_layout(op)
-
-
-def _always_fails(test: Poly) -> bool:
-    varying = test.part(lambda symbol: bool(symbol.dims))
-    return varying.interval[0] + (test - varying).interval[1] < 0
 
 
 def _tests(op: Plain, analysis: IndexAnalysis, moved: dict[Operation, None]) -> list[Poly] | None:
@@ -60,7 +57,7 @@ def _tests(op: Plain, analysis: IndexAnalysis, moved: dict[Operation, None]) -> 
     tests = [*conditions, *(bound.slack for bound in bounds)]
     opaque_values = [s for test in tests for s in test.symbols if isinstance(s, Opaque)]
     if (
-        any(map(_always_fails, tests))
+        any(map(fails_somewhere, tests))
         or not can_test(tests, op)
         or any(symbol.value.owner in moved for symbol in opaque_values)
     ):

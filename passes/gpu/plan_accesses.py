@@ -24,8 +24,9 @@ from ..rewriting import remove_dead, replace
 from ..tiles import to_layout
 from . import anchors
 from .block_messages import best_message, nearest_layout
-from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, coalesced, has_blocked_layout
+from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, has_blocked_layout
 from .constraints import rematerializable_in
+from .shared_loads import loaded_once
 from .surfaces import NoBlockIo, axes_of, emit_block, surface_of
 from .versioning import Plain, version
 
@@ -72,28 +73,47 @@ def _plan(op: Plain, analysis: IndexAnalysis) -> tuple[Operation, _Plan]:
     else:
         hoist_point, surface = itself, surface_of(access, itself)
     block, guard = emit_block(surface, hoist_point, op)
+    if arith.constant_bits(guard) == 0:
+        raise NoBlockIo("its sizes break the hardware's rules")
     return hoist_point, _Plan(op, block, axes, guard, encoding)
+
+
+def _still_to_test(plans: list[_Plan], b: Builder) -> SSAValue:
+    """What the launch leaves of their guards."""
+    return residual(b.all(*(each.guard for each in plans)) or plans[0].guard, b)
+
+
+def _undecided(plans: list[_Plan], b: Builder) -> list[_Plan]:
+    """Settles the accesses whose own guard the launch decides, whatever becomes of the others."""
+    if arith.constant_bits(_still_to_test(plans, b)) == 1:  # one question is enough for most
+        verdicts = [1] * len(plans)
+    else:
+        verdicts = [arith.constant_bits(_still_to_test([each], b)) for each in plans]
+    for each, verdict in zip(plans, verdicts, strict=True):
+        if verdict == 0:
+            Hint.FALLBACK.set_on(each.access)
+        elif verdict:
+            _rewrite(each, "2D block IO, since this launch's arrays and indices pass its guard")
+    return [each for each, verdict in zip(plans, verdicts, strict=True) if verdict is None]
 
 
 def _guard_and_rewrite(hoist_point: Operation, plans: list[_Plan]) -> None:
     """Keeps `hoist_point` for the planned accesses, and a copy of it for when the guard fails."""
     b = Builder.before(hoist_point)
+    if launch_of(hoist_point) is not None and not (plans := _undecided(plans, b)):
+        return
     # A conversion that each side makes for itself can write straight into the message.
     stored = hoist_point.value if isinstance(hoist_point, tt.StoreOp) else None
     sunk = stored and stored.has_one_use() and isinstance(stored.owner, arith.CastOp | tt.FpToFpOp)
     moved = [cast(Operation, stored.owner), hoist_point] if stored and sunk else [hoist_point]
-    guard = b.all(*(each.guard for each in plans))
-    assert guard is not None
-    text = "2D block IO, since this launch's arrays and indices pass its guard"
-    if arith.constant_bits(guard := residual(guard, b)) != 1 or launch_of(hoist_point) is None:
-        Hint.GUARD.set_on(version(moved, guard, b))
-        guarded = "the access itself" if isinstance(hoist_point, Plain) else "the loop"
-        text = (
-            f"2D block IO, if a test before {guarded} finds a pitch that is a multiple of 16 bytes "
-            "and rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane"
-        )
+    Hint.GUARD.set_on(version(moved, _still_to_test(plans, b), b))
+    guarded = "the access itself" if isinstance(hoist_point, Plain) else "the loop"
     for each in plans:
-        _rewrite(each, text)
+        _rewrite(
+            each,
+            f"2D block IO, if a test before {guarded} finds a pitch that is a multiple of 16 bytes "
+            "and rows of whole words, from 64 bytes up to the pitch; otherwise lane by lane",
+        )
 
 
 def _rewrite(planned: _Plan, text: str) -> None:
@@ -113,11 +133,14 @@ def _rewrite(planned: _Plan, text: str) -> None:
 def _lane_by_lane(op: Plain, access: Access, remat: set[SSAValue], why_not: str) -> None:
     """Plans an access that has no 2D block IO."""
     is_fallback, text = is_in_fallback(op), "lane by lane"
+    if Hint.FALLBACK in op.attributes:
+        why_not = "this launch's arrays or indices fail its guard"
     free = remat.issuperset(filter(None, [op.pointer, op.mask]))
     if free and not has_blocked_layout(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
-            encoding, text = coalesced(op, access), "coalesced and then through local memory"
-            anchors.anchor(op, [encoding] * len(op.operands), encoding)
+            if encoding := loaded_once(op, access):
+                text = "coalesced and then through local memory"
+                anchors.anchor(op, [encoding] * len(op.operands), encoding)
         elif is_fallback:
             Hint.NO_UNROLL.set_on(op)
     if not is_fallback:

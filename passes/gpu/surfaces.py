@@ -8,7 +8,8 @@ from ...dialects.builder import Builder, Values
 from ...dialects.types import i32, i64
 from ..analysis.accesses import Access
 from ..analysis.guards import Emitter, Varying, can_test, varying_inside
-from ..analysis.polynomials import ZERO, Coordinate, Poly, within
+from ..analysis.polynomials import ZERO, Coordinate, Opaque, Poly, Symbol, fails_somewhere, within
+from ..rewriting import is_inside
 
 _BASE_ALIGNMENT, _MIN_WIDTH, _MAX_SIDE, _PITCH_MULTIPLE, _WORD = 64, 64, 1 << 24, 16, 4
 
@@ -24,6 +25,7 @@ class Side:
     origin: Poly
     size: int
     limit: Poly | None  # None if the mask sets none
+    may_exceed_row: bool = False  # the limit
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class SymbolicSurface:
     """An `xe.Surface` and a block in it, as polynomials."""
 
     base: Poly
-    drift: Poly  # what the iterations add to the base, as when a loop goes over a batch
+    drift: Poly  # what the iterations add to the base, as when a loop goes over a batch or pages
     pitch: Poly
     rows: Side
     columns: Side
@@ -61,7 +63,10 @@ def surface_of(access: Access, hoist_point: Operation) -> SymbolicSurface:
         raise NoBlockIo(f"its pitch is {pitch.constant} bytes, not a multiple of 16 from 64 up")
     sides, conditions = _bounded_sides(access, hoist_point)
     base = access.address - access.address.part(lambda symbol: isinstance(symbol, Coordinate))
+    base -= (pages := _pages(base, hoist_point))
     strides = {row: pitch, column: Poly.of(size)}
+    if column in sides:
+        sides[column] = _counted_in_row(sides[column], base)
     for dim, side in sides.items():
         base -= side.origin * strides[dim]
     for dim, stride in strides.items():
@@ -76,12 +81,46 @@ def surface_of(access: Access, hoist_point: Operation) -> SymbolicSurface:
     tested = [base, *conditions, *(side.origin for side in sides.values())]
     if any(poly.part(varying) != 0 for poly in fixed) or not can_test(fixed + tested, hoist_point):
         raise NoBlockIo("its addresses or its mask depend on a tile of data")
+    if any(map(fails_somewhere, conditions)):
+        raise NoBlockIo("part of the tile always lies before the start of its row or column")
     width = sides[column].limit
     if width is not None and (width.constant or _MIN_WIDTH) * size < _MIN_WIDTH:
         raise NoBlockIo(f"its rows are narrower than {_MIN_WIDTH} bytes")
     return SymbolicSurface(
-        base - drift, drift, pitch, sides[row], sides[column], size, tuple(conditions)
+        base - drift, drift + pages, pitch, sides[row], sides[column], size, tuple(conditions)
     )
+
+
+def _counted_in_row(side: Side, address: Poly) -> Side:
+    """In a page, `start + column < length` counts from the sequence's start and not the row's.
+
+    That would make a row wider than the pitch. So what the address lacks moves to the limit.
+    """
+    terms = side.origin.terms.items()
+    foreign = Poly({m: n for m, n in terms if m and m not in address.terms})
+    if side.limit is None or foreign == 0:
+        return side
+    return Side(side.origin - foreign, side.size, side.limit - foreign, may_exceed_row=True)
+
+
+def _made_inside(hoist_point: Operation) -> Varying:
+    """The scalars that a loop loads or computes."""
+
+    def is_made_inside(symbol: Symbol) -> bool:
+        return isinstance(symbol, Opaque) and not symbol.at and is_inside(symbol.value, hoist_point)
+
+    return is_made_inside
+
+
+def _pages(base: Poly, hoist_point: Operation) -> Poly:
+    """The terms by which such scalars move the base, if a guard before the loop is likely to show
+    that they keep its alignment."""
+    pages = base.part(_made_inside(hoist_point))
+    parts = pages.linear(_made_inside(hoist_point))
+    sizes = list(parts[1].values()) if parts else []
+    is_fixed = all(size.part(varying_inside(hoist_point)) == 0 for size in sizes)
+    is_likely = pages.multiple >= 2 * _PITCH_MULTIPLE
+    return pages if parts and is_fixed and is_likely and can_test(sizes, hoist_point) else ZERO
 
 
 def _along_rows(base: Poly, pitch: Poly, varying: Varying) -> Poly:
@@ -112,12 +151,13 @@ def emit_block(
 ) -> tuple[Values, SSAValue]:
     """A `plan.BlockOp`'s operands, and the guard under which they mean the access."""
     b, varying = Builder.before(hoist_point), varying_inside(hoist_point)
-    emitter, size = Emitter(b), surface.element_bytes
+    emitter, size, made_inside = Emitter(b), surface.element_bytes, _made_inside(hoist_point)
 
     def extent(side: Side) -> SSAValue:
-        if side.limit is not None:
+        if side.limit is not None and not side.may_exceed_row:
             return emitter.emit(side.limit)
-        return b.sub(side.size, b.resize(emitter.lowest(-side.origin, varying), i64))
+        reach = b.sub(side.size, b.resize(emitter.lowest(-side.origin, varying), i64))
+        return reach if side.limit is None else b.binary("minsi", reach, emitter.emit(side.limit))
 
     def between(value: SSAValue, low: int, high: int) -> SSAValue:
         return b.compare("ule", b.sub(value, low), high - low)
@@ -130,7 +170,9 @@ def emit_block(
     width, narrow_pitch = b.add(b.mul(b.resize(columns, i32), size), excess), b.resize(pitch, i32)
     if surface.columns.limit is None:
         width = b.binary("maxsi", width, _MIN_WIDTH)
-    in_words = [surface.base, surface.columns.origin * size, (surface.columns.limit or ZERO) * size]
+    in_words = [surface.base, surface.columns.origin * size]
+    if not surface.columns.may_exceed_row:
+        in_words.append((surface.columns.limit or ZERO) * size)
     guard = b.all(
         emitter.holds(surface.conditions, varying),
         between(columns, 1, _MAX_SIDE),
@@ -138,7 +180,8 @@ def emit_block(
         between(pitch, 0, _MAX_SIDE),
         b.compare("sge", width, _MIN_WIDTH),
         b.compare("sle", width, narrow_pitch),
-        emitter.divides(_BASE_ALIGNMENT, surface.drift, varying),
+        b.compare("eq", b.and_(width, _WORD - 1), 0) if surface.columns.may_exceed_row else None,
+        emitter.divides(_BASE_ALIGNMENT, surface.drift, lambda s: varying(s) or made_inside(s)),
         emitter.divides(_PITCH_MULTIPLE, surface.pitch, varying),
         *(emitter.divides(_WORD, poly, varying) for poly in in_words),
     )

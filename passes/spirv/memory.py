@@ -186,7 +186,10 @@ def store(op: xe.StoreOp, code: Code) -> None:
 
 @lower.register
 def prefetch(op: xe.PrefetchOp, code: Code) -> None:
-    """LLVM's own, which the CPU driver inlines, as it does not that of OpenCL.std."""
+    """On the CPU it is LLVM's own, which the driver inlines, as it does not that of OpenCL.std."""
+    if code.on_gpu:
+        code.effect("CL.prefetch", VOID, _pointer(op, code), code.constant(1, I64))
+        return
     for_reading, every_level, of_data = map(code.constant, (0, 3, 1))
     operands = _pointer(op, code), for_reading, every_level, of_data
     code.effect("FunctionCall", VOID, *operands, literals=("llvm.prefetch.p1",))

@@ -229,7 +229,8 @@ def test_the_report_says_which_path_ran():
         assert [each.kind for each in report.guarded_accesses] == ["load", "load", "store"]
     assert quick.bytes["2D block store"] == slow.bytes["global store"] == 32 * 32 * 2
     assert str(quick).count("always took its quick path (2D block IO)") == 3
-    assert str(slow).count("never took its quick path") == 3 and "2D block load" not in slow.bytes
+    assert str(slow).count("never took its quick path") == 2
+    assert slow.guarded_accesses[0].fallback_messages == 0  # the pitch of A is as it was
 
 
 def test_the_report_counts_spills():

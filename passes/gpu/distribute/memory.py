@@ -3,24 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from xdsl.ir import SSAValue
 
-from ....dialects import tt, xe
-from ....dialects.builder import Values
-from ....dialects.hints import Hint
+from ....dialects import tt, ttig, xe
+from ....dialects.builder import Builder, Values
+from ....dialects.hints import Hint, is_in_fallback
 from ....dialects.linear import Layout, dim_bits, span, unflatten
-from ....dialects.types import bytes_of, element_of, vector
+from ....dialects.types import bytes_of, element_of, i32, i64, integer, vector
 from ...analysis.accesses import access_of
 from ...analysis.guards import Emitter
-from ...analysis.polynomials import ZERO
 from ...elementwise import lane_element
-from ..coalesce import MESSAGE_BYTES, MemoryOp
+from ..coalesce import LINE_BYTES, MESSAGE_BYTES, MemoryOp, has_blocked_layout, unaligned_bytes
 from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
 #: A store that is not unrolled has one loop for each 2^this registers.
 _LOOP_BITS = 4
+#: An unaligned vector needs a branch for the mask's edge, so it must replace this many messages.
+_LEAST_GAIN = 4
 
 
 @dataclass(frozen=True)
@@ -28,56 +30,138 @@ class _Message:
     offsets: list[int]  # of its elements in the tile
     base: SSAValue
     displacement: SSAValue
-    mask: SSAValue | None
+    mask: SSAValue | None  # of its first element
+
+
+def _in_registers(layout: Layout, dim: int | None, count: int) -> list[int]:
+    """The bits of up to so many adjacent elements, as far as a lane has them."""
+    bits = [] if dim is None else dim_bits(layout.shape, dim)[: count.bit_length() - 1]
+    return list(takewhile(layout.registers.__contains__, bits))
 
 
 def _messages(
-    lanes: Lanes, op: MemoryOp, layout: Layout, origin: SSAValue | None = None
+    lanes: Lanes,
+    op: MemoryOp | ttig.PrefetchOp,
+    layout: Layout,
+    origin: SSAValue | None = None,
+    run: list[int] | None = None,
 ) -> Iterator[_Message]:
     """Makes messages as wide as is certain to be right, and works out few addresses in full."""
     b, mask = lanes.b, getattr(op, "mask", None)
     access, group = access_of(lanes.analysis, op.pointer, mask), lanes.runs.access(op.pointer, mask)
-    run: list[int] = []
-    if (dim := group.contiguous_dim) is not None and not isinstance(op, tt.AtomicOp):
-        for bit in dim_bits(layout.shape, dim)[: group.widest(MESSAGE_BYTES).bit_length() - 1]:
-            if bit not in layout.registers:
-                break
-            run.append(bit)
+    if run is None:
+        count = 1 if isinstance(op, tt.AtomicOp) else group.widest(MESSAGE_BYTES)
+        run = _in_registers(layout, group.contiguous_dim, count)
     rest = [bit for bit in layout.registers if bit not in run]
     steps = {bit: step for bit in rest if (step := access.step(unflatten(layout.shape, bit)))}
     leaders = [bit for bit in rest if bit not in steps]
     emitter, guard = Emitter(b, mapped=lanes.values.__getitem__), _writer(lanes, op)
+    fixed = {bit: n for bit, step in steps.items() if (n := step.constant) is not None}
+    varying = {bit: emitter.emit(step) for bit, step in steps.items() if bit not in fixed}
     for leader in span(leaders):
-        base = lanes.part(op.pointer, [leader], origin)
-        for offset in span(list(steps)):
-            distance = sum((step for bit, step in steps.items() if bit & offset), ZERO)
-            first = leader | offset
-            allowed = b.all(mask and lanes.part(mask, [first], origin), guard)
-            yield _Message([first | n for n in span(run)], base, emitter.emit(distance), allowed)
+        for row, base in _walk(b, lanes.part(op.pointer, [leader], origin), varying):
+            for offset in span(list(fixed)):
+                first = leader | row | offset
+                distance = b.constant(sum(n for bit, n in fixed.items() if bit & offset), i64)
+                allowed = b.all(mask and lanes.part(mask, [first], origin), guard)
+                yield _Message([first | n for n in span(run)], base, distance, allowed)
 
 
-def _writer(lanes: Lanes, op: MemoryOp) -> SSAValue | None:
+def _walk(
+    b: Builder, start: SSAValue, steps: dict[int, SSAValue]
+) -> Iterator[tuple[int, SSAValue]]:
+    """Each sum of some bits, and the address that their steps lead to.
+
+    It only adds: IGC would compute a multiple of a step again for each message, in 64 bits.
+    """
+    bits, addresses = list(steps), {0: start}
+    for n, offset in enumerate(span(bits)):
+        if n:
+            bit = bits[(n & -n).bit_length() - 1]
+            addresses[offset] = b.add(addresses[offset ^ bit], steps[bit])
+        yield offset, addresses[offset]
+
+
+def _writer(lanes: Lanes, op: MemoryOp | ttig.PrefetchOp) -> SSAValue | None:
     """One copy alone writes, and one alone reads what may change: all must see the same value."""
     if isinstance(op, tt.LoadOp) and not op.volatile:
         return None
     return lanes.is_owner(lanes.layout(op.pointer))
 
 
+def _load(lanes: Lanes, op: tt.LoadOp, message: _Message) -> SSAValue:
+    b, other = lanes.b, None
+    part = vector(len(message.offsets), lane_element(op.result))
+    if message.mask is not None:
+        other = lanes.part(op.other, message.offsets) if op.other else b.constant(0, part)
+    size = len(message.offsets) * bytes_of(part)
+    load = xe.LoadOp(message.base, message.displacement, part, size, message.mask, other)
+    load.cache, load.volatile = op.cache, op.volatile
+    return b.value(load)
+
+
+def _load_unaligned(lanes: Lanes, op: tt.LoadOp, alignment: int, message: _Message) -> SSAValue:
+    """One vector, unless the mask's edge cuts through it."""
+    b, element, offsets = lanes.b, lane_element(op.result), message.offsets
+    size = len(offsets) * bytes_of(element)
+    words = integer(8 * size) if alignment < 4 else vector(size // 4, i32)
+
+    def whole() -> Values:
+        load = xe.LoadOp(message.base, message.displacement, words, min(alignment, size))
+        load.cache = op.cache
+        return [b.value(load)]
+
+    def one_by_one() -> Values:
+        assert op.mask is not None
+        places = (b.add(message.displacement, n * bytes_of(element)) for n in range(len(offsets)))
+        parts = [
+            _load(lanes, op, _Message([at], message.base, place, lanes.part(op.mask, [at])))
+            for at, place in zip(offsets, places, strict=True)
+        ]
+        return [b.repack(b.concat(parts), element_of(words))]
+
+    bounds = lanes.runs.access(op.pointer, op.mask).bounds
+    dim = lanes.layout(op.result).dim_of(offsets[0] ^ offsets[1])
+    starts_late = any((line := bound.slack.along(dim)) and line[1] == 1 for bound in bounds)
+    last = op.mask and lanes.part(op.mask, offsets[-1:])
+    inside = b.all(message.mask if starts_late else None, last)
+    return b.repack(b.branch(inside, whole, one_by_one)[0], element)
+
+
 @lower.register
 def _(op: tt.LoadOp, lanes: Lanes) -> Values:
-    b, layout, parts, order = lanes.b, lanes.layout(op.result), list[SSAValue](), list[int]()
-    for message in _messages(lanes, op, layout):
-        part = vector(len(message.offsets), lane_element(op.result))
-        other = None
-        if message.mask is not None:
-            other = lanes.part(op.other, message.offsets) if op.other else b.constant(0, part)
-        size = len(message.offsets) * bytes_of(part)
-        load = xe.LoadOp(message.base, message.displacement, part, size, message.mask, other)
-        load.cache, load.volatile = op.cache, op.volatile
-        parts.append(b.value(load))
+    layout, load, run = lanes.layout(op.result), partial(_load, lanes, op), None
+    if not (op.volatile or has_blocked_layout(op) or is_in_fallback(op) or layout.length == 1):
+        group = lanes.runs.access(op.pointer, op.mask)
+        dim, count = group.contiguous_dim, group.widest_unaligned(unaligned_bytes(group))
+        bits = _in_registers(layout, dim, count)
+        if dim is not None and 1 << len(bits) >= _LEAST_GAIN * group.widest(MESSAGE_BYTES):
+            load, run = partial(_load_unaligned, lanes, op, group.alignment(dim)), bits
+    parts, order = list[SSAValue](), list[int]()
+    for message in _messages(lanes, op, layout, run=run):
+        parts.append(load(message))
         order += message.offsets
-    value = assemble(b, parts, order, layout)
+    value = assemble(lanes.b, parts, order, layout)
     return [from_owner(lanes, value, layout) if op.volatile else value]
+
+
+@lower.register
+def _(op: ttig.PrefetchOp, lanes: Lanes) -> None:
+    """A lane asks once for the elements that it has in one cache line."""
+    b, layout = lanes.b, lanes.layout(op.pointer)
+    group = lanes.runs.access(op.pointer, None)
+    if (dim := group.contiguous_dim) is not None:
+        count = min(LINE_BYTES // group.element_bytes, group.shape[dim])
+        in_line = dim_bits(layout.shape, dim)[: count.bit_length() - 1]
+        layout = layout.with_registers([bit for bit in layout.registers if bit not in in_line])
+    for message in _messages(lanes, op, layout):
+        b.branch(message.mask, partial(_prefetch, lanes, message))
+
+
+def _prefetch(lanes: Lanes, message: _Message) -> None:
+    # IGC would test whether the address is that of a word.
+    b, address = lanes.b, lanes.b.add(message.base, message.displacement)
+    b.insert(xe.PrefetchOp(b.and_(address, -LINE_BYTES), b.constant(0, i64)))
 
 
 def _store(

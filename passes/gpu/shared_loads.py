@@ -1,0 +1,66 @@
+"""Layouts in which the warps of a program share the loading of a tile that each of them needs."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Attribute
+
+from ...dialects import tt
+from ...dialects.encodings import DotOperandAttr
+from ...dialects.hints import is_in_fallback
+from ...dialects.layouts import layout_of, linear_encoding
+from ...dialects.linear import Layout, dim_bits
+from ...dialects.types import encoding_of
+from ..analysis.accesses import Access
+from .coalesce import LINE_BYTES, MESSAGE_BYTES, coalesced, unaligned_bytes
+
+
+def _along_memory(layout: Layout, access: Access, most_bytes: int) -> list[int]:
+    """The bits of an index that stay within so many adjacent bytes."""
+    if (dim := access.contiguous_dim) is None:
+        return []
+    count = min(access.shape[dim], most_bytes // access.element_bytes)
+    return dim_bits(layout.shape, dim)[: count.bit_length() - 1]
+
+
+def _dealt_out(
+    like: Layout, own: Sequence[int], lanes: Sequence[int], more: Sequence[int]
+) -> Layout:
+    """Without copies, as far as can be. Registers take `own` first, and `more` after the lanes."""
+    every = sorted(like.bits)
+    room = max(len(every) - len(like.lanes) - len(like.warps), 0)
+    registers = list(dict.fromkeys(own))[:room]
+    free = [bit for bit in dict.fromkeys([*lanes, *every]) if bit not in registers]
+    across = (free + [0] * len(like.lanes))[: len(like.lanes)]
+    rest = [bit for bit in dict.fromkeys([*more, *free]) if bit in free and bit not in across]
+    left = room - len(registers)
+    warps = (rest[left:] + [0] * len(like.warps))[: len(like.warps)]
+    return Layout(like.shape, (*registers, *rest[:left]), tuple(across), tuple(warps))
+
+
+def loaded_once(op: tt.LoadOp, access: Access) -> Attribute | None:
+    """The layout in which to load a large tile that then crosses local memory to its own.
+
+    None if its own does as well, since each lane loads whole vectors that few others need.
+    """
+    wanted, encoding = layout_of(op.result), encoding_of(op.result)
+    run = _along_memory(wanted, access, access.widest(MESSAGE_BYTES) * access.element_bytes)
+    is_whole = access.element_bytes << len(run) == MESSAGE_BYTES
+    if is_whole and set(run) <= set(wanted.registers) and not wanted.has_copies:
+        return None
+    if not isinstance(encoding, DotOperandAttr) or access.contiguous_dim is None:
+        return coalesced(op, access)
+    if len(run) < 2 and not is_in_fallback(op):
+        run = _along_memory(wanted, access, unaligned_bytes(access))
+    # A lane that has all the elements of one of the operand's words writes whole words.
+    per_word = (4 // access.element_bytes or 1) if encoding.data.index == 1 else 1
+    own = [*run, *wanted.registers[: per_word.bit_length() - 1]]
+    more = [*_along_memory(wanted, access, LINE_BYTES), *wanted.registers]
+    lanes = _along_memory(wanted, access, MESSAGE_BYTES << len(wanted.lanes))
+    return linear_encoding(_dealt_out(wanted, own, lanes, more))
+
+
+def line_by_line(layout: Layout, access: Access) -> Attribute:
+    """A layout that gives each lane whole cache lines."""
+    line = _along_memory(layout, access, LINE_BYTES)
+    lines = _dealt_out(layout.without(line), [], [], [])
+    return linear_encoding(lines.with_registers([*line, *lines.registers]))
