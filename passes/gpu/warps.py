@@ -2,7 +2,7 @@
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import arith, scf, tt
 from ...dialects.hints import is_in_fallback
@@ -21,7 +21,6 @@ from ..analysis.indices import IndexAnalysis
 from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from .coalesce import MESSAGE_BYTES, MemoryOp
-from .constraints import rematerializable_in
 from .liveness import LARGE_BUDGET, SMALL_BUDGET, SMALL_MODE, peak_registers
 
 #: Up to about so many instructions, a thread's start and its barriers are much of its time.
@@ -54,6 +53,21 @@ def _longest(op: Operation) -> int:
     return max((length_of(v) for v in (*op.operands, *op.results) if is_tensor(v)), default=0)
 
 
+def _work(ops: list[Operation]) -> int:
+    """For all elements. Addresses and masks are left out, since a message needs only one."""
+    addressing, data = set[SSAValue](), set[SSAValue]()
+    work = 0
+    for op in reversed(ops):
+        places = (op.pointer, getattr(op, "mask", None)) if isinstance(op, MemoryOp) else ()
+        if not places and addressing.intersection(op.results) and data.isdisjoint(op.results):
+            addressing.update(op.operands)
+            continue
+        for operand in op.operands:
+            (addressing if operand in places else data).add(operand)
+        work += _instructions(op) * _longest(op)
+    return work
+
+
 def _fewest_warps(module: ModuleOp) -> int:
     """The fewest whose threads are still short, whatever their registers."""
     ops = [op for op in module.walk() if _longest(op) and not is_in_fallback(op)]
@@ -61,9 +75,7 @@ def _fewest_warps(module: ModuleOp) -> int:
     if any(isinstance(op, scf.ForOp | scf.WhileOp) for op in module.walk()):
         # The grid may be too small to fill the device, so only warps that would hold copies go.
         return max(map(_longest, ops), default=0) // lanes
-    remat, runs = rematerializable_in(module), Runs(IndexAnalysis(module))
-    work = sum(_instructions(op) * _longest(op) for op in ops if remat.isdisjoint(op.results))
-    fewest = -(-work // (lanes * _SHORT_THREAD))
+    fewest, runs = -(-_work(ops) // (lanes * _SHORT_THREAD)), Runs(IndexAnalysis(module))
     for op in ops:
         if isinstance(op, MemoryOp):
             access = runs.access(op.pointer, getattr(op, "mask", None))
@@ -84,6 +96,8 @@ class ChooseWarps(LayoutPass):
         has_dot = any(isinstance(inner, tt.ProductOp) for inner in op.walk())
         # A dot gains from large shares, since fewer warps then load each operand.
         budget = LARGE_BUDGET if has_dot and setting(op, REGISTERS) != SMALL_MODE else SMALL_BUDGET
+        if not has_dot and _registers(op, warps) > budget:
+            budget //= 2  # threads this long gain nothing from being as few as possible
         while _registers(op, warps) > budget and 2 * warps <= target_of(op).max_large_warps:
             warps *= 2
         if not has_dot and warps == warps_of(op):

@@ -27,6 +27,17 @@ def test_only_an_open_number_of_warps_is_chosen(device, block, n, options, warps
 
 
 @xpu.jit
+def noise(out):
+    i = tl.arange(0, 1024)
+    tl.store(out + i, tl.rand(7, i))
+
+
+def test_arithmetic_on_positions_counts_as_work(device):
+    text = noise.warmup(np.float32, grid=(1,)).asm["ttgir"]
+    assert '"ttg.num-warps" = 4' in text
+
+
+@xpu.jit
 def in_order(x, B: tl.constexpr):
     """Liveness expects the loads to be interleaved with their use, which volatile ones are not."""
     at = x + tl.arange(0, B)

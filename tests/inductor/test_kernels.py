@@ -1,6 +1,5 @@
 """Users' kernels inside a full graph."""
 
-
 import pytest
 import torch
 import xdsl_xpu as xpu

@@ -30,7 +30,7 @@ tt.func public @unaligned(%x: !tt.ptr<f32>) {
 // -----
 
 // The loop carries one tile and reads another in every trip. Each alone would fit in four warps.
-// CHECK: "ttg.num-warps" = 8
+// CHECK: "ttg.num-warps" = 16
 tt.func public @two_live(%a: tensor<4096xf32>, %b: tensor<4096xf32>, %n: i32) -> tensor<4096xf32> {
   %last = scf.for %i = %n to %n step %n iter_args(%t = %a) -> (tensor<4096xf32>) : i32 {
     %next = arith.addf %t, %b : tensor<4096xf32>
