@@ -11,7 +11,7 @@ from ....core.errors import UnsupportedError
 from ....dialects import arith, tt, xe
 from ....dialects.builder import Builder, Values
 from ....dialects.layouts import layout_of
-from ....dialects.linear import Layout, unflatten
+from ....dialects.linear import Layout, dim_bits, unflatten
 from ....dialects.locations import error_at
 from ....dialects.module import lanes_of, warps_of
 from ....dialects.types import Shape, Typed, element_of, i32, is_tensor, length_of, shape_of, vector
@@ -22,6 +22,7 @@ from ..constraints import rematerializable_in
 
 #: For each dimension, the coordinate of each of some registers; a scalar if they all share it.
 Coordinates = tuple[SSAValue, ...]
+_DIVISIONS = ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 
 
 @singledispatch
@@ -82,8 +83,28 @@ class Lanes:
         layout = self.layout(value)
         if value not in self.remat:
             return self.b.pick(self.values[value], [layout.register_at[n] for n in offsets])
+        if len(offsets) > 1 and origin is None and value in self._divided:
+            firsts = self._firsts_of_runs(value, offsets)
+            if len(distinct := {n: at for at, n in enumerate(dict.fromkeys(firsts))}) < len(firsts):
+                return self.b.pick(self.part(value, [*distinct]), [distinct[n] for n in firsts])
         found = self._evaluate(value, self.coordinates(layout, offsets, origin))
         return found if length_of(found) == len(offsets) else self.b.splat(found, len(offsets))
+
+    @cached_property
+    def _divided(self) -> set[SSAValue]:
+        """The rematerialized tiles that take a division, which is worth making once for a run."""
+        found: set[SSAValue] = set()
+        for op in self._func.walk():
+            if op.name in _DIVISIONS or not found.isdisjoint(op.operands):
+                found.update(self.remat.intersection(op.results))
+        return found
+
+    def _firsts_of_runs(self, value: SSAValue, offsets: Sequence[int]) -> list[int]:
+        """For each register, the lane's first that is known to have the same element."""
+        shape, within = shape_of(value), 0
+        for dim in range(len(shape)):
+            within += sum(dim_bits(shape, dim)[: self.runs.of(value, dim).equal.bit_length() - 1])
+        return [offset & ~within for offset in offsets]
 
     # ---- Positions ----
 
