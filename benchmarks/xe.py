@@ -1,158 +1,124 @@
-"""What Intel's compiler makes of our kernels, beside those of Intel's own Triton release.
+"""The work that our kernels execute on the simulator, beside that of Intel's own Triton release.
 
-    python benchmarks/xe.py [--peer PYTHON] [--target pvc bmg] [NAME ...]
+    python benchmarks/xe.py [NAME ...] [--target pvc bmg] [--record] [--peer PYTHON]
 
-PYTHON is the interpreter of an environment with `triton-xpu==3.3.0b1` and setuptools. The figures
-are counts from ocloc's assembly: no GPU times them. Compile times are CPU seconds.
+Work counts instructions: no GPU times them. See docs/performance.md.
 """
 
 import argparse
-import importlib.util
 import json
-import os
-import re
-import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
-import xdsl_xpu
-from plain_kernels import XE, Build
-from xdsl_xpu.compiler import ocloc
-from xdsl_xpu.core.targets import TARGETS
-from xe_kernels import VARIANTS
+from plain_kernels import XE
+from xe_launches import LAUNCHES, SUITE, TWINS, launch_named
+from xe_measures import Figures, Peer, measure, seconds_to_compile
 
-KERNELS = XE | VARIANTS
-PEER = "triton-xpu 3.3.0b1"
-
-
-def compile_ours(build: Build, target: str) -> bytes:
-    options = {"num_warps": build.num_warps, "num_stages": build.num_stages}
-    grf_mode = "256" if build.large_grf else "default"
-    return xdsl_xpu.compile(build.source(), target, options | {"grf_mode": grf_mode}).kernel
+OURS, THEIRS = (Path(__file__).with_name(name) for name in ("xe_work.json", "xe_peer.json"))
+#: Launches, and the easier ones that they are measured against.
+BASELINES = {name.removesuffix("_twin"): name for name in TWINS}
+BASELINES["gemm_odd_pitch"] = "gemm_pointers"
 
 
-def full_tile_path(built: ocloc.Build) -> int:
-    """Instructions of one thread: all, less the longer side of a first branch between versions."""
-    if built.loops:
-        raise ValueError("a kernel with loops needs their trip counts")
-    code, labels = list[str](), dict[str, int]()
-    for line in map(str.strip, built.assembly.splitlines()):
-        if line.endswith(":"):
-            labels[line[:-1]] = len(code)
-        elif line and not line.startswith(("//", "illegal")):
-            code.append(line)
-
-    def successors(at: int) -> list[int]:
-        jump = re.search(r"(&~?f[\d.]+\))?\s+jmpi\s+(\w+)", code[at])
-        falls = jump is None or jump[1] is not None
-        return [at + 1] * (falls and at + 1 < len(code)) + ([labels[jump[2]]] if jump else [])
-
-    def reached(start: int) -> set[int]:
-        seen, pending = {start}, [start]
-        while pending:
-            fresh = set(successors(pending.pop())) - seen
-            seen |= fresh
-            pending += fresh
-        return seen
-
-    def accesses(lines: set[int]) -> bool:
-        return any(".ugm" in code[at] for at in lines)
-
-    for at in range(len(code)):
-        if len(sides := successors(at)) == 2:
-            one, other = map(reached, sides)
-            if accesses(one - other) and accesses(other - one):
-                # The masked version is the one with predicated loads.
-                masked = max(one - other, other - one, key=lambda lines: _predicated(code, lines))
-                return len(code) - len(masked)
-    return len(code)
+def stored(path):
+    """By target and launch. None for a launch that did not compile."""
+    return {
+        target: {name: each and Figures(**each) for name, each in launches.items()}
+        for target, launches in json.loads(path.read_text()).items()
+    }
 
 
-def _predicated(code: list[str], lines: set[int]) -> int:
-    return sum(bool(re.match(r"\((W&)?~?f[\d.]+\)\s+send", code[at])) for at in lines)
+def store(path, target, figures):
+    known = stored(path)
+    known[target] = known.get(target, {}) | figures
+    sections = [
+        ",\n".join(
+            f'  "{name}": {json.dumps(launches[name] and launches[name]._asdict())}'
+            for name in LAUNCHES
+            if name in launches
+        )
+        for launches in known.values()
+    ]
+    text = ",\n".join(f' "{t}": {{\n{lines}\n }}' for t, lines in zip(known, sections, strict=True))
+    path.write_text(f"{{\n{text}\n}}\n")
 
 
-def figure(built: ocloc.Build, build: Build) -> float:
-    """Main-loop instructions per dpas, or without a dot, instructions per program."""
-    loop = built.loop_counts
-    return loop.instructions / loop.dpas if loop.dpas else full_tile_path(built) * build.num_warps
+def ratios(ours, theirs, figure):
+    """Over the suite's launches that both compile."""
+    names = [name for name in SUITE if name in ours and theirs.get(name)]
+    return [getattr(ours[name], figure) / getattr(theirs[name], figure) for name in names]
 
 
-def describe(built: ocloc.Build, build: Build) -> str:
-    loop = built.loop_counts
-    traffic = f"{loop.loads}/{loop.prefetches}/{loop.local_accesses}" if loop.dpas else ""
-    return f"{figure(built, build):8.2f} {traffic:>9} {built.spills:6}"
+def shown(figures):
+    if figures is None:
+        return f"{'-':>10}{'':34}"
+    work, spill, loaded, prefetched, right = figures
+    return f"{work:10}{spill:7}{loaded:10}{prefetched:11}{'' if right else 'WRONG':>6}"
 
 
-def seconds_to_compile(build: Build) -> float:
-    with tempfile.TemporaryDirectory() as os.environ["XPU_CACHE_DIR"]:
-        start = time.process_time()
-        compile_ours(build, "pvc")
-        return time.process_time() - start
+def compare_work(names, target, peer):
+    ours, theirs = {}, stored(THEIRS).get(target, {})
+    heading = f"{'work':>10}{'spill':>7}{'loaded':>10}{'prefetched':>11}{'':6}"
+    print(f"{target:18}{heading}{heading.replace('work', 'peer')} ratio")
+    for name in names:
+        if peer:
+            theirs[name] = peer.measure(launch_named(name), target)
+            store(THEIRS, target, theirs)
+        mine, other = ours.setdefault(name, measure(launch_named(name), target)), theirs.get(name)
+        ratio = f"{mine.work / other.work:6.2f}" if other else ""
+        print(f"{name:18}{shown(mine)}{shown(other)}{ratio}", flush=True)
+    if work := ratios(ours, theirs, "work"):
+        loaded = geometric_mean(ratios(ours, theirs, "loaded"))
+        print(f"{len(work)} of the suite: work {geometric_mean(work):.2f}x the peer's", end=", ")
+        print(f"at most {max(work):.2f}x; bytes loaded {loaded:.2f}x")
+    for name, baseline in BASELINES.items():
+        if name in ours and baseline in ours:
+            print(f"{name}: {ours[name].work / ours[baseline].work:.2f}x {baseline}")
+    return ours
 
 
-def chain(statements: int, folder: Path) -> Build:
-    """A kernel of so many loads, each with arithmetic and a reduction."""
-    lines = ["import xdsl_xpu, xdsl_xpu.language as tl", "@xdsl_xpu.jit", "def chain(x, out, n):"]
-    lines += ["    i = tl.arange(0, 512)", "    y = tl.zeros((512,), tl.float32)"]
-    step = "    y = y * 0.5 + tl.load(x + {0} * n + i, i < n) - tl.max(y)"
-    lines += [*map(step.format, range(statements)), "    tl.store(out + i, y)"]
-    path = folder / f"chain{statements}.py"
-    path.write_text("\n".join(lines))
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    assert spec is not None and spec.loader is not None
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return Build(module.chain, "*fp32 *fp32 i32", {})
+def compare_compile_time(names, peer):
+    first = replace(launch_named("gemm_short"), options={"num_warps": 16})  # pays for the imports
+    seconds_to_compile(first)
+    if peer.compile(first) is None:
+        sys.exit("error: the peer compiles nothing")
+    found = []
+    print("CPU seconds from Python source to SPIR-V: ours, the peer's, and the ratio")
+    for name in filter(XE.__contains__, names):
+        ours = seconds_to_compile(launch := launch_named(name))
+        theirs = peer.compile(launch)["seconds"]
+        found.append(ours / theirs)
+        print(f"{name:18}{ours:8.2f}{theirs:8.2f}{found[-1]:8.2f}", flush=True)
+    if found:
+        print(f"geometric mean: {geometric_mean(found):.2f}x the peer's")
 
 
-def main() -> None:
+def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", default=list(KERNELS))
-    parser.add_argument("--peer", metavar="PYTHON")
-    parser.add_argument("--target", nargs="+", default=["pvc", "bmg"])
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(KERNELS):
-        parser.error(f"there is no kernel {min(unknown)}; there are {', '.join(KERNELS)}")
-    with tempfile.TemporaryDirectory() as name:
-        report(arguments.names, arguments.target, arguments.peer, Path(name))
-
-
-def report(names: list[str], targets: list[str], peer: str | None, folder: Path) -> None:
-    peer_seconds: dict[str, float] = {}
-    if peer:
-        subprocess.run([peer, Path(__file__).with_name("xe_peer.py"), folder, *names], check=True)
-        peer_seconds = json.loads((folder / "seconds.json").read_text())
-    seconds_to_compile(replace(XE["add"], constants={"B": 128}))  # pays for the imports
-    seconds = {name: seconds_to_compile(KERNELS[name]) for name in names}
-    short, long = (seconds_to_compile(chain(count, folder)) for count in (30, 300))
-    os.environ["XPU_CACHE_DIR"] = str(folder / "cache")
-    for target in targets:
-        print(f"\n{target}: instructions per dpas or per program, loads/prefetches/local, spills")
-        print(f"{'':26}{'xdsl-xpu':>25}" + (f"{PEER:>27}   ratio" if peer else ""))
-        for name in names:
-            build = KERNELS[name]
-            ours = ocloc.build(compile_ours(build, target), target)
-            line = f"{name:26}{describe(ours, build)}"
-            if name in peer_seconds:
-                flags = "-cl-intel-256-GRF-per-thread" * build.large_grf
-                record = replace(TARGETS[target], build_flags=flags)
-                theirs = ocloc.build((folder / f"{name}.spv").read_bytes(), record)
-                ratio = figure(ours, build) / figure(theirs, build)
-                line += f"  {describe(theirs, build)} {ratio:7.2f}"
-            print(line, flush=True)
-    print("\nseconds from Python source to SPIR-V")
-    for name in names:
-        print(f"{name:26}{seconds[name]:8.2f}" + (f"{peer_seconds[name]:8.2f}" if peer else ""))
-    if ratios := [seconds[name] / peer_seconds[name] for name in peer_seconds if name in XE]:
-        print(f"geometric mean of the ratios, without the variants: {geometric_mean(ratios):.2f}")
-    print(f"ten times the statements take {long / short:.1f} times as long")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", default=list(LAUNCHES))
+    add("--target", nargs="+", default=["pvc", "bmg"], choices=["pvc", "bmg"])
+    add("--record", action="store_true", help="store our figures, which tests take as ceilings")
+    add("--peer", metavar="PYTHON", help="has triton-xpu==3.3.0b1: measure and store it again")
+    add("--compile-time", action="store_true", help="compare nothing else with the peer")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(LAUNCHES):
+        parser.error(f"there is no launch {min(unknown)}; there are {', '.join(LAUNCHES)}")
+    if given.compile_time and not given.peer:
+        parser.error("--compile-time needs --peer")
+    if peer := given.peer and Peer(given.peer):
+        compare_compile_time(given.names, peer)
+    for target in [] if given.compile_time else given.target:
+        ours = compare_work(given.names, target, peer)
+        if wrong := [name for name, figures in ours.items() if not figures.right]:
+            sys.exit(f"error: wrong results on {target}: {', '.join(wrong)}")
+        if given.record:
+            store(OURS, target, ours)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

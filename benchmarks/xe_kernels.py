@@ -1,10 +1,7 @@
-"""Other spellings, shapes and tile sizes of the kernels in `plain_kernels.py`."""
-
-from dataclasses import replace
+"""Other spellings of the kernels in `plain_kernels.py`."""
 
 import xdsl_xpu as triton
 import xdsl_xpu.language as tl
-from plain_kernels import BIG, SIZES, TILE, XE, Build
 
 
 @triton.jit
@@ -90,30 +87,3 @@ def attention_pointers(
         peak = new_peak
     result = (acc / total[:, None]).to(out.dtype.element_ty)
     tl.store(out + head + rows[:, None] * D + depth[None, :], result)
-
-
-def _tiled(name: str, num_warps: int, **sizes: int) -> Build:
-    return replace(XE[name], constants=XE[name].constants | sizes, num_warps=num_warps)
-
-
-def _attention(causal: bool) -> Build:
-    constants = XE["attention"].constants | {"CAUSAL": causal}
-    return replace(XE["attention"], kernel=attention_pointers, constants=constants)
-
-
-VARIANTS = {
-    # A launch turns a stride of 1 into a constant, as is done here by hand.
-    "gemm_strided": Build(
-        gemm_strided, f"*fp16 *fp16 *fp16 {SIZES} {SIZES}", TILE | {"a_col": 1, "b_col": 1}, **BIG
-    ),
-    "gemm_a_transposed": Build(gemm_a_transposed, f"*fp16 *fp16 *fp32 {SIZES}", TILE, **BIG),
-    "gemm_f16_128x128x32": _tiled("gemm_f16", 8, BM=128, BN=128),
-    "gemm_f16_64x128x64": _tiled("gemm_f16", 8, BM=64, BN=128, BK=64),
-    "gemm_pointers_128x128x32": _tiled("gemm_pointers", 16, BM=128, BN=128),
-    "attention_pointers": _attention(causal=False),
-    "attention_causal": _attention(causal=True),
-    "attention_64x32": _tiled("attention", 4, BM=64, BN=32),
-    "attention_d128": _tiled("attention", 16, D=128),
-    "add_4096": _tiled("add", 8, B=4096),
-    "softmax_4096": _tiled("softmax", 16, B=4096),
-}

@@ -1,16 +1,16 @@
-"""Run by `xe.py` in the environment of Intel's Triton release: `xe_peer.py FOLDER NAME ...`."""
+"""Run by `xe.py` with Intel's Triton release: compiles the launch on each line of its input."""
 
+import importlib
 import json
 import os
 import sys
+import tempfile
 import time
-from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
-FOLDER = Path(sys.argv[1])
-os.environ |= {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_CACHE_DIR": str(FOLDER / "peer-cache")}
+CACHE = tempfile.TemporaryDirectory()
+os.environ |= {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_CACHE_DIR": CACHE.name}
+os.environ["TRITON_ALWAYS_COMPILE"] = "1"
 
 import triton  # noqa: E402
 from triton.backends import backends  # noqa: E402
@@ -18,9 +18,6 @@ from triton.backends.compiler import GPUTarget  # noqa: E402
 
 # The kernels import us by name. Here that name is the peer.
 sys.modules |= {"xdsl_xpu": triton, "xdsl_xpu.language": triton.language}
-
-from plain_kernels import XE, Build  # noqa: E402
-from xe_kernels import VARIANTS  # noqa: E402
 
 # The release builds a C helper against SYCL's headers only to name the local GPU.
 _GLOBALS = backends["intel"].compiler.__init__.__globals__
@@ -37,21 +34,24 @@ DEVICE = {"sub_group_sizes": [16, 32], "max_num_sub_groups": 64} | {
 }
 
 
-def compile_theirs(build: Build) -> Any:
-    options = {"num_warps": build.num_warps, "num_stages": build.num_stages}
-    return triton.compile(build.source(), target=GPUTarget("xpu", DEVICE, 32), options=options)
-
-
-def main() -> None:
-    compile_theirs(replace(XE["add"], constants={"B": 128}))  # pays for the start-up
-    seconds = {}
-    for name in sys.argv[2:]:
-        start = time.process_time()
-        kernel = compile_theirs((XE | VARIANTS)[name])
-        seconds[name] = time.process_time() - start
-        (FOLDER / f"{name}.spv").write_bytes(kernel.kernel)
-    (FOLDER / "seconds.json").write_text(json.dumps(seconds))
+def compile_request(module, name, types, aligned, constants, options):
+    kernel = getattr(importlib.import_module(module), name)
+    signature = dict(zip(kernel.arg_names, types, strict=False))
+    signature |= dict.fromkeys(constants, "constexpr")
+    hints = {(i,): [["tt.divisibility", 16]] for i in aligned}
+    options = {"num_warps": 4, "num_stages": 2} | options
+    options.pop("grf_mode", None)  # a flag of the build, which is not made here
+    start = time.process_time()
+    source = triton.compiler.ASTSource(kernel, signature, constants, hints)
+    compiled = triton.compile(source, target=GPUTarget("xpu", DEVICE, 32), options=options)
+    return {
+        "seconds": time.process_time() - start,
+        "spirv": compiled.kernel.hex(),
+        "work_group": compiled.metadata.num_warps * compiled.metadata.threads_per_warp,
+        "local_bytes": compiled.metadata.shared,
+    }
 
 
 if __name__ == "__main__":
-    main()
+    for line in sys.stdin:
+        print(json.dumps(compile_request(**json.loads(line))), flush=True)
