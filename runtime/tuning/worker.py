@@ -4,6 +4,7 @@ It reads pickled jobs from its parent on standard input, and answers each with R
 kernels are built, and then with the seconds that they took or with the error that they raised.
 """
 
+import faulthandler
 import gc
 import os
 import pickle
@@ -73,6 +74,7 @@ def serve() -> None:
     warnings.simplefilter("ignore")  # the parent gives the same ones
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # kernels print there
+    faulthandler.enable(1)  # and so does a crash, which the parent reports
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
 
     def listen() -> None:
