@@ -157,7 +157,8 @@ class StageTexts(Mapping[str, str]):
             if name not in self._texts:
                 of = self._compilation
                 module = of.make_module()
-                for stage in lower(module, of.target, of.options, of.emulated, launch=of.launch):
+                launch = None if name == "ttgir" else of.launch  # users store that, and run it
+                for stage in lower(module, of.target, of.options, of.emulated, launch=launch):
                     if stage == name:
                         break
                 self._texts[name] = print_module(module)

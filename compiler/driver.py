@@ -36,11 +36,11 @@ def lower(
 ) -> Generator[str]:
     """Takes the module through the stages, in place, and gives each one's name when it is done.
 
-    The stages before planning do not see the launch, so that their text is right for any other.
+    Only the stages of a GPU see the launch.
     """
     module.attributes.pop(settings.LAUNCH, None)
     for stage in stages(target, options, emulated):
-        if launch is not None and stage.name == "planned":
+        if launch is not None and stage.name == "ttgir":
             module.attributes[settings.LAUNCH] = StringAttr(json.dumps(launch))
         run_stage(module, stage, verify)
         yield stage.name

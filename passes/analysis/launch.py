@@ -186,6 +186,16 @@ def ask(op: Operation, steps: tuple[Step, ...] | None) -> bool | None:
     return found
 
 
+def always_runs(loop: scf.ForOp) -> bool:
+    """Whether it has an iteration wherever the launch reaches it."""
+    translation = _Translation(only_hinted=False)
+    with suppress(_Unknown):
+        bounds = map(translation.number, (loop.lower, loop.upper))
+        translation.add("slt", bits_of(loop.lower), *bounds)
+        return bool(ask(loop, tuple(translation.steps)))
+    return False
+
+
 def conjuncts(test: SSAValue) -> Iterator[SSAValue]:
     """The parts of a guard or a mask, seen through changes of shape."""
     seen, pending = {test}, [test]

@@ -8,10 +8,11 @@ from xdsl.ir import OpResult, Region, SSAValue
 
 from ...core.errors import InternalError
 from ...dialects import scf, spirv, tt, xe
-from ...dialects.arith import constant_int
+from ...dialects.arith import ElementwiseOp, constant_bits, constant_int
 from ...dialects.hints import Hint
 from ...dialects.locations import error_at
-from ...dialects.types import element_of, i1, is_float, is_pointer
+from ...dialects.types import element_of, i1, is_float, is_pointer, length_of
+from ..analysis.launch import always_runs
 from .code import Code, lower, type_of
 from .editing import functions_for_igc
 from .elementwise import widen
@@ -20,6 +21,7 @@ from .payloads import hoist_payloads
 from .registers import Register, Registers, gather, pieces, registers_of
 
 I16 = Type("i", 16)
+_FEWEST_CLEARED = 32  # registers that repay a second copy of a loop's body
 #: How a value crosses an edge: for each phi, the registers that it holds and its type.
 Cuts = list[tuple[Sequence[int], Type]]
 
@@ -189,27 +191,54 @@ def _stepper(op: scf.ForOp, code: Code) -> Callable[[Node], tuple[Node, Node]]:
     return lambda n: (math("IAdd", n, step), code.pure("SLessThan", BOOL, n, bound))
 
 
+def _starts_sums(loop: scf.ForOp, code: Code) -> bool:
+    """Whether to peel the first iteration: a DPAS adds to zero without a register being cleared."""
+    ops = list(loop.body.ops)
+    if not code.on_gpu or any(op.regions for op in ops) or Hint.NO_UNROLL in loop.attributes:
+        return False
+    zeros = {x for x, init in zip(loop.iter_args, loop.inits, strict=True) if constant_bits(init) == 0}
+    cleared = 0
+    for dpas in (op for op in ops if isinstance(op, xe.DpasOp)):
+        sources = dpas.c.owner.operands if isinstance(dpas.c.owner, xe.PickOp) else [dpas.c]
+        cleared += length_of(dpas.c) * zeros.issuperset(sources)
+    computing = (op for op in ops if isinstance(op, ElementwiseOp) and op.name != "arith.bitcast")
+    return cleared >= max(sum(length_of(op.result) for op in computing), _FEWEST_CLEARED)
+
+
 @lower.register
 def counted_loop(op: scf.ForOp, code: Code) -> None:
-    lower_bound, upper = code.whole(op.lower), code.whole(op.upper)
+    start, upper = code.whole(op.lower), code.whole(op.upper)
     cuts = _loop_cuts(op.body, code)
     inits = _send(op.inits, cuts, code)
+
+    def iteration(iv: Node, iter_args: Sequence[Node]) -> list[Node]:
+        code.values[op.induction_var] = [(iv, 0)]
+        _receive(op.iter_args, cuts, iter_args, code)
+        results = _send(code.lower_block(op.body.block), cuts, code)
+        code.location = op.location
+        return results
+
+    # Where three edges meet after the loop IGC copies each sum, so the first must be sure to run.
+    if _starts_sums(op, code) and always_runs(op):
+        hoist_payloads(op, code)
+        with code.forgetting():
+            inits = iteration(start, inits)
+        start, is_entered = _stepper(op, code)(start)
+    else:
+        is_entered = code.pure("SLessThan", BOOL, start, upper)
     header, after = BasicBlock(), BasicBlock()
-    entered, skipped = code.fork(code.pure("SLessThan", BOOL, lower_bound, upper))
+    entered, skipped = code.fork(is_entered)
     with code.scope(entered):
         advance = _stepper(op, code)
         hoist_payloads(op, code)
-        code.jump(header, [lower_bound, *inits])
+        code.jump(header, [start, *inits])
         code.start(header)
         if Hint.NO_UNROLL in op.attributes:
             code.effect("LoopMerge", VOID, literals=("DontUnroll",))
             code.jump(body := BasicBlock())
             code.start(body)
         iv, *iter_args = header.phis
-        code.values[op.induction_var] = [(iv, 0)]
-        _receive(op.iter_args, cuts, iter_args, code)
-        results = _send(code.lower_block(op.body.block), cuts, code)
-        code.location = op.location
+        results = iteration(iv, iter_args)
         following, goes_on = advance(iv)
         again, done = code.fork(goes_on)
         header.no_unroll = done, again

@@ -169,6 +169,12 @@ class Graph:
     def scope(self, block: BasicBlock) -> Generator[None]:
         """Starts a block that does not dominate the code after the scope."""
         self.start(block)
+        with self.forgetting():
+            yield
+
+    @contextmanager
+    def forgetting(self) -> Generator[None]:
+        """What is built within is not found again afterwards."""
         known = len(self._known)
         yield
         while len(self._known) > known:
