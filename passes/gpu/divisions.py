@@ -17,6 +17,7 @@ from ...dialects.hints import Hint
 from ...dialects.types import bits_of, element_of, is_tensor
 from ..analysis.guards import Emitter
 from ..analysis.indices import Form, IndexAnalysis
+from ..analysis.launch import residual
 from ..analysis.polynomials import MAX_MULTIPLE, Coordinate, Iteration, Opaque, Poly, Symbol, within
 from ..manager import LayoutPass
 from ..rewriting import Replacement, Rules, replace
@@ -96,8 +97,9 @@ def _guard(func: tt.FuncOp, conditions: list[Poly]) -> None:
             copies[value] = b.insert(op.clone(operands)).results[0]
         return copies.get(value, value)
 
-    guard = Emitter(b, mapped=at_start).holds(conditions, _varies)
-    Hint.GUARD.set_on(version(body, guard, Builder.before(end)))
+    guard = residual(Emitter(b, mapped=at_start).holds(conditions, _varies), b)
+    if arith.constant_bits(guard) != 1:
+        Hint.GUARD.set_on(version(body, guard, Builder.before(end)))
 
 
 def _make_unsigned(func: tt.FuncOp) -> None:

@@ -8,6 +8,7 @@ from ...dialects.builder import Builder, Values
 from ...dialects.types import i32, i64
 from ..analysis.accesses import Access
 from ..analysis.guards import Emitter, Varying, can_test, varying_inside
+from ..analysis.launch import ask, steps_of
 from ..analysis.polynomials import ZERO, Coordinate, Opaque, Poly, Symbol, fails_somewhere, within
 from ..rewriting import is_inside
 
@@ -165,6 +166,8 @@ def emit_block(
     # The base's low bits go into x and the width, which costs nothing in the loop.
     address = emitter.emit(surface.base)
     excess = b.and_(b.resize(address, i32), _BASE_ALIGNMENT - 1)
+    if is_aligned := ask(hoist_point, steps_of(b.compare("eq", excess, 0))):
+        excess = b.constant(0)
     columns, rows = extent(surface.columns), extent(surface.rows)
     pitch = emitter.emit(surface.pitch)
     width, narrow_pitch = b.add(b.mul(b.resize(columns, i32), size), excess), b.resize(pitch, i32)
@@ -186,7 +189,8 @@ def emit_block(
         *(emitter.divides(_WORD, poly, varying) for poly in in_words),
     )
     assert guard is not None
-    start, height = b.and_(address, -_BASE_ALIGNMENT), b.resize(rows, i32)
+    start = address if is_aligned else b.and_(address, -_BASE_ALIGNMENT)
+    height = b.resize(rows, i32)
     shift = b.shr(excess, size.bit_length() - 1)
     b = Builder.before(access)
     x, y = (Emitter(b).emit(side.origin, i32) for side in (surface.columns, surface.rows))
