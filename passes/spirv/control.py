@@ -196,7 +196,9 @@ def _starts_sums(loop: scf.ForOp, code: Code) -> bool:
     ops = list(loop.body.ops)
     if not code.on_gpu or any(op.regions for op in ops) or Hint.NO_UNROLL in loop.attributes:
         return False
-    zeros = {x for x, init in zip(loop.iter_args, loop.inits, strict=True) if constant_bits(init) == 0}
+    zeros = {
+        x for x, init in zip(loop.iter_args, loop.inits, strict=True) if constant_bits(init) == 0
+    }
     cleared = 0
     for dpas in (op for op in ops if isinstance(op, xe.DpasOp)):
         sources = dpas.c.owner.operands if isinstance(dpas.c.owner, xe.PickOp) else [dpas.c]
