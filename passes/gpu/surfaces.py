@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects.builder import Builder, Values
-from ...dialects.types import i32, i64
+from ...dialects.types import i1, i32, i64
 from ..analysis.accesses import Access
 from ..analysis.guards import Emitter, Varying, can_test, varying_inside
 from ..analysis.launch import ask, steps_of
@@ -188,7 +188,7 @@ def emit_block(
         emitter.divides(_PITCH_MULTIPLE, surface.pitch, varying),
         *(emitter.divides(_WORD, poly, varying) for poly in in_words),
     )
-    assert guard is not None
+    guard = guard or b.constant(1, i1)
     start = address if is_aligned else b.and_(address, -_BASE_ALIGNMENT)
     height = b.resize(rows, i32)
     shift = b.shr(excess, size.bit_length() - 1)
