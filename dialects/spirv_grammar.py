@@ -60,6 +60,9 @@ INSTRUCTIONS = (
         "c#*",
         "GroupNonUniformArithmetic",
     )
+    | _group(
+        "SubgroupBlockReadINTEL=5575 SubgroupBlockWriteINTEL", "*", "SubgroupBufferBlockIOINTEL"
+    )
     | _group("ConvertFToBF16INTEL=6116 ConvertBF16ToFINTEL", "*", "BFloat16ConversionINTEL")
     | _group("PredicatedLoadINTEL=6258 PredicatedStoreINTEL", "*", "PredicatedIOINTEL")
     | _group(
@@ -128,6 +131,7 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
         "SPV_EXT_shader_atomic_float16_add SPV_EXT_shader_atomic_float_add": (
             "AtomicFloat16AddEXT=6095"
         ),
+        "SPV_INTEL_subgroups": "SubgroupBufferBlockIOINTEL=5569",
         "SPV_INTEL_bfloat16_conversion": "BFloat16ConversionINTEL=6115",
         "SPV_INTEL_2d_block_io": (
             "Subgroup2DBlockIOINTEL=6228 Subgroup2DBlockTransformINTEL "

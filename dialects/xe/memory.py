@@ -17,7 +17,7 @@ from ..constraints import need, need_one_of, need_registers, need_type
 from ..properties import flag_prop, int_prop, str_prop
 from ..traits import Effect
 from ..tt import CACHE_MODIFIERS, RMW_KINDS, SCOPES, SEMANTICS
-from ..types import element_of, i1, i32, i64, shape_of
+from ..types import element_of, i1, i16, i32, i64, length_of, shape_of
 
 
 @irdl_attr_definition
@@ -141,6 +141,40 @@ class StoreOp(PlainAccessOp):
         mask: SSAValue | None = None,
     ) -> None:
         self._init([base, offset, value, mask], alignment=alignment)
+
+
+class WarpAccessOp(AccessOp):
+    """One message for the warp. Register j of lane l is element `j * lanes + l` of local memory.
+
+    All lanes take part, and give the same offset: a multiple of 16.
+    """
+
+    def verify_(self) -> None:
+        super().verify_()
+        need(self.base.type == LOCAL, "local memory as its base", self.base)
+        data = (*self.operands, *self.results)[2]
+        fits = element_of(data) in (i16, i32) and length_of(data) in (1, 2, 4, 8)
+        need(fits, "1, 2, 4 or 8 of i16 or i32", data)
+
+
+@irdl_op_definition
+class WarpLoadOp(WarpAccessOp):
+    name = "xe.warp_load"
+    EFFECT = Effect.READ
+    result = result_def()
+
+    def __init__(self, base: SSAValue, offset: SSAValue, result_type: Attribute) -> None:
+        self._init([base, offset], [result_type])
+
+
+@irdl_op_definition
+class WarpStoreOp(WarpAccessOp):
+    name = "xe.warp_store"
+    EFFECT = Effect.WRITE
+    value = operand_def()
+
+    def __init__(self, base: SSAValue, offset: SSAValue, value: SSAValue) -> None:
+        self._init([base, offset, value])
 
 
 @irdl_op_definition

@@ -111,6 +111,8 @@ class Runs:
 
     def _find(self, value: SSAValue, dim: int) -> Run:
         size, op = shape_of(value)[dim], value.owner
+        if isinstance(op, tt.SplatOp) or arith.constant_bits(value) is not None:
+            return Run(size)
         if is_integer(value) or is_address(value):
             form = self.analysis.form(value)
             if not any(isinstance(s, Opaque) and s.value is value for s in form.poly.symbols):

@@ -8,6 +8,7 @@ from .decide import DecideAtLaunch
 from .distribute import Distribute
 from .divisions import SimplifyDivisions
 from .full_tiles import VersionFullTiles
+from .packed_loads import LoadPackedOnce
 from .plan_accesses import PlanAccesses
 from .prefetch import Prefetch
 from .propagate import PropagateLayouts
@@ -24,6 +25,7 @@ from .wide_offsets import WidenOffsets
 #: IR that states layouts keeps them.
 LAYOUTS = (
     SimplifyDivisions(),
+    LoadPackedOnce(),
     ChooseWarps(),
     DeferSums(),
     LoadTransposed(),

@@ -37,6 +37,7 @@ from ..rewriting import after, remove_dead, replace
 from .anchors import define_in, retype
 from .coalesce import MAX_DIRECT_REGISTERS, DescriptorOp, MemoryOp, blocked, for_scan
 from .constraints import SAME, Constraint, constraint_of, rematerializable_in
+from .decoding import shared_encodings
 
 #: A tile, or an op that has no result in the layout of its operands.
 Node = SSAValue | Operation
@@ -56,6 +57,7 @@ class _Solver:
         self.strong: set[Node] = set()  # anchored by a dot or by an explicit layout
         self.preferred: dict[Operation, Attribute] = {}  # by accesses, which may yield
         self.demands: dict[Use, Attribute] = {}
+        self.decoded: dict[Use, Attribute] = {}  # where an operand is made before it is converted
         self.handed: dict[Use, Attribute] = {}  # to an op with fixed layouts
         self.leaders: dict[SSAValue, SSAValue] = {}
         self.links: list[_Link] = []
@@ -96,6 +98,8 @@ class _Solver:
             elif isinstance(op, tt.ProductOp):
                 wanted = enumerate(map(encoding_of, op.operands))
                 self.demands |= {(op, n): encoding for n, encoding in wanted if encoding}
+                shared = shared_encodings(op, [encoding_of(op.a), encoding_of(op.b)])
+                self.decoded |= {(op, n): encoding for n, encoding in shared.items()}
             elif isinstance(op, MemoryOp) and (encoding := encoding_of(op.pointer)):
                 is_explicit = keep_stated and not _is_open(op.pointer.owner)
                 self.preferred |= {} if is_explicit else {op: encoding}
@@ -148,7 +152,7 @@ class _Solver:
         self.strong |= set(self.chosen)
         for node, _ in explicit:
             self._propagate(node)
-        for use, encoding in self.demands.items():
+        for use, encoding in (self.demands | self.decoded).items():
             if (node := self._operand(use)) is not None and self._suits(node, encoding, True):
                 self._anchor(node, encoding, strong=True)
         nodes: list[Node] = [*map(self._node, self.tiles), *(link.node for link in self.links)]
@@ -204,7 +208,9 @@ class _Solver:
             rewrite_uses = link.constraint.to_result if forward else link.constraint.to_operand
             if other not in self.chosen and (implied := rewrite_uses(encoding)) is not None:
                 if isinstance(link.use[0], tt.BroadcastOp):
-                    implied = _compacted(implied, shape_of(_example(other)))
+                    shape = shape_of(_example(other))
+                    if not (node in self.strong and _has_vectors(implied, shape)):
+                        implied = _compacted(implied, shape)
                 found.append((other, implied))
         return found
 
@@ -323,6 +329,12 @@ def _compacted(encoding: Attribute, shape: Shape) -> Attribute:
     return (
         encoding if layout.length < 4 or all(layout.lanes) else linear_encoding(layout.compacted())
     )
+
+
+def _has_vectors(encoding: Attribute, shape: Shape) -> bool:
+    """Whether lanes have runs of their own, as of packed columns' scales: quick to load as such."""
+    layout = layout_for(encoding, shape)
+    return any(layout.lanes) and {1, 2} <= set(layout.registers) and shape[-1] >= 16
 
 
 def _lane_dim(encoding: Attribute, shape: Shape) -> int | None:

@@ -19,6 +19,7 @@ from ...dialects.types import Shape, bits_of, bytes_of, encoding_of, shape_of
 from ..manager import LayoutPass
 from ..tile import engine_of
 from .anchors import anchor, has_layout
+from .decoding import decoded_k_width, shared_encodings
 from .liveness import LARGE_BUDGET
 
 #: Rows and 32-bit words of K in one instruction.
@@ -77,9 +78,8 @@ def _registers(dot: tt.ProductOp, warps: Shape) -> int:
     return size // target_of(dot).register_bytes
 
 
-def _fitting_split(dot: tt.ProductOp, by_rows: bool) -> Shape:
+def _fitting_split(dot: tt.ProductOp, by_rows: bool, a_cost: int, b_cost: int) -> Shape:
     """Weighs A against B as far as the registers allow, which a square share fills least."""
-    a_cost, b_cost = _cost(dot.a), _cost(dot.b)
     weights = [(max(a_cost >> n, 1), max(b_cost >> n, 1)) for n in range(5)]
     splits = [_split(dot, by_rows, *costs) for costs in weights]
     return next((warps for warps in splits if _registers(dot, warps) <= LARGE_BUDGET), splits[0])
@@ -100,19 +100,28 @@ def _split(dot: tt.ProductOp, by_rows: bool, a_cost: int, b_cost: int) -> Shape:
     return tuple(warps)
 
 
-def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
-    shape, lanes, warps = shape_of(dot.c), lanes_of(dot), _fitting_split(dot, by_rows)
+def _encodings(dot: tt.ProductOp, warps: Shape) -> list[Attribute]:
+    """Of A, B and the result."""
+    shape, lanes = shape_of(dot.c), lanes_of(dot)
     share = [max(size // count, 1) for size, count in zip(shape, warps, strict=True)]
     rows = min(share[-2], ROWS)
     cluster = (*[1] * (len(shape) - 2), share[-2] // rows, max(share[-1] // lanes, 1))
     per_word = 32 // bits_of(dot.a)
     result = DpasAttr(Dpas(rows, DEPTH, lanes, per_word, lanes, warps, cluster))
-    k_width = max(DEPTH * per_word // lanes, 1)
-    operands: list[Attribute] = [
+    k_width = max(DEPTH * per_word // lanes, decoded_k_width(dot))
+    return [
         DotOperandAttr(DotOperand(0, result, k_width)),
         DotOperandAttr(DotOperand(1, result, per_word)),
         result,
     ]
+
+
+def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
+    costs = [_cost(dot.a), _cost(dot.b)]
+    for index in shared_encodings(dot, _encodings(dot, _fitting_split(dot, by_rows, *costs))):
+        costs[index] = 1  # decoded once whatever the split, so each warp only reads it
+    operands = _encodings(dot, _fitting_split(dot, by_rows, *costs))
+    shape, result = shape_of(dot.c), operands[2]
     for index, scale in enumerate(dot.operands[3:]):
         layout = scale_layout(layout_for(result, shape), index, shape_of(scale)[-1])
         operands.append(linear_encoding(layout))

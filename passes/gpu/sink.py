@@ -11,7 +11,11 @@ from ..manager import LayoutPass
 
 
 def _sinks(op: Operation) -> bool:
-    return isinstance(op, xe.LoadOp) and op.base.type == xe.LOCAL
+    return isinstance(op, xe.LoadOp | xe.WarpLoadOp) and op.base.type == xe.LOCAL
+
+
+def _only_renames(op: Operation) -> bool:
+    return isinstance(op, xe.PickOp | xe.RepackOp) or op.name in ("arith.bitcast", "tt.bitcast")
 
 
 def _sink_in(block: Block) -> None:
@@ -28,7 +32,7 @@ def _sink_in(block: Block) -> None:
         needed = [
             v.owner for v in op.operands if isinstance(v.owner, Operation) and v.owner in waiting
         ]
-        if _sinks(op) or (needed and isinstance(op, xe.PickOp | xe.RepackOp)):
+        if _sinks(op) or (needed and _only_renames(op)):
             op.detach()
             waiting[op] = None
             continue

@@ -4,7 +4,7 @@ from xdsl.ir import SSAValue
 
 from ...core.formats import FloatFormat
 from ...dialects.builder import Builder
-from ...dialects.types import FLOAT_TYPES, Typed, bits_of, format_of, integer
+from ...dialects.types import FLOAT_TYPES, Typed, bits_of, format_of, integer, length_of
 
 
 def as_integer(b: Builder, value: SSAValue) -> SSAValue:
@@ -30,3 +30,9 @@ def shift_out_rounding(b: Builder, bits: SSAValue, count: SSAValue | int) -> SSA
     half = b.shl(b.like(1, bits), b.sub(b.like(count, bits), 1))
     odd = b.and_(b.shr(bits, count), 1)
     return b.shr(b.add(b.add(bits, b.sub(half, 1)), odd), count)
+
+
+def interleaved(b: Builder, parts: list[SSAValue]) -> SSAValue:
+    """The first register of each part, then the second of each, and so on."""
+    count = length_of(parts[0])
+    return b.pick(parts, [part * count + n for n in range(count) for part in range(len(parts))])

@@ -24,7 +24,8 @@ from ...dialects.types import (
     length_of,
 )
 from ..rewriting import Replacement, Rules
-from .bits import as_float, as_integer, is_nan, is_narrow, shift_out_rounding
+from .bits import as_float, as_integer, interleaved, is_nan, is_narrow, shift_out_rounding
+from .packed import e2m1_fields_as_f32, fields_as_f16
 
 RULES = Rules()
 
@@ -100,9 +101,16 @@ def _widen_by_fields(
     """Moves each value's fields to where a wider float has them, and multiplies to mend the bias.
 
     Subnormals stay subnormals on the way. In f32 that is free on a GPU, but slow on some CPUs.
-    A GPU also shifts values straight out of pairs of bytes, which saves it splitting them.
+    A GPU also shifts values straight out of words or pairs of bytes, which saves it splitting them.
     """
     carrier = F32 if target.is_gpu and fmt is E2M1 and element == f32 else F16
+    if target.is_gpu and length_of(packed) % 4 == 0:
+        if carrier is F32:
+            found = e2m1_fields_as_f32(b, packed)
+        else:
+            is_finished = fmt is E5M2 and element == f16
+            found = b.convert(fields_as_f16(b, packed, fmt, in_pairs=is_finished), element)
+        return found if fmt is E5M2 else b.mul(found, 2.0 ** (carrier.bias - fmt.bias))
     if target.is_gpu and length_of(packed) % 2 == 0:
         packed = b.repack(packed, i16)
     words = b.cast("extui", packed, integer(carrier.bits))
@@ -116,8 +124,7 @@ def _widen_by_fields(
             bits = b.or_(bits, b.and_(b.add(bits, 0x80), 0x4000))
         part = b.convert(as_float(b, bits, carrier), element)
         parts.append(b.mul(part, 2.0 ** (carrier.bias - fmt.bias)) if gap else part)
-    count = length_of(packed)
-    return b.pick(parts, [part * count + n for n in range(count) for part in range(len(parts))])
+    return interleaved(b, parts)
 
 
 def _widen_fnuz(b: Builder, byte: SSAValue, fmt: FloatFormat) -> SSAValue:

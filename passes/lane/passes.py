@@ -22,6 +22,7 @@ from . import (
     printing,
     remainders,
 )
+from .bit_fields import convert_fields
 
 _MATH = Rules(
     library.RULES, arithmetic.RULES, functions.RULES, division.RULES, remainders.RULES, packed.RULES
@@ -73,7 +74,9 @@ class LowerConversions(Pass):
     name = "lane-lower-conversions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        conversions.RULES.given(target=target_of(op)).apply(op)
+        if (target := target_of(op)).is_gpu:
+            convert_fields(op)
+        conversions.RULES.given(target=target).apply(op)
         remove_dead(op)
 
 

@@ -36,6 +36,8 @@ _LOGICAL = _table(
 _RELATIONS = _table(
     "eq=Equal ne=NotEqual lt=LessThan le=LessThanEqual gt=GreaterThan ge=GreaterThanEqual"
 )
+#: Whose 16-bit results each have a register of their own, and are not halves of a word already.
+_LONE_HALVES = ("FAdd", "FSub", "FMul", "UConvert", "ConvertFToBF16INTEL", "SubgroupBlockReadINTEL")
 _FP8 = {formats.E4M3: "e4m3", formats.E5M2: "e5m2"}
 
 
@@ -258,7 +260,30 @@ def repack(op: xe.RepackOp, code: Code) -> Registers:
         return [
             (node, bit + at) for node, bit in registers for at in range(0, old.width, new.width)
         ]
+    are_halves = all(node.type.width == 16 and node.kind in _LONE_HALVES for node, _ in registers)
+    if code.on_gpu and (old.width, new.width) == (16, 32) and are_halves:
+        halves = [gather(code, [register], Type("i", 16)) for register in registers]
+        return [(_word_of(code, *pair), 0) for pair in zip(halves[::2], halves[1::2], strict=True)]
     return widened(code, registers, old, new.width, code.longest)
+
+
+def _word_of(code: Code, low: Node, high: Node) -> Node:
+    """Two instructions, where IGC would make three or four moves of a vector."""
+
+    def upper_half(half: Node) -> Node | None:
+        """The `x >> 16` that it was cut from."""
+        inner = half.operands[0]
+        is_shift = half.kind == "UConvert" and inner.kind == "ShiftRightLogical"
+        is_upper = is_shift and inner.type == I32 and inner.operands[1].literals == (16,)
+        return inner if is_upper else None
+
+    if shifted := upper_half(high):
+        above = code.pure("BitwiseAnd", I32, shifted.operands[0], code.constant(0xFFFF0000))
+    else:  # a product reads 16 bits as they are, but a shift, or a known factor, needs a move first
+        one = code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
+        factor = code.pure("ShiftLeftLogical", I32, one, code.constant(16))
+        above = code.pure("IMul", I32, code.pure("UConvert", I32, high), factor)
+    return code.pure("BitwiseOr", I32, upper_half(low) or code.pure("UConvert", I32, low), above)
 
 
 def _vectors(op: xe.ExtractOp | xe.InsertOp, code: Code) -> list[tuple[Node, Node, Node]]:

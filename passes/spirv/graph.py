@@ -97,6 +97,7 @@ class Graph:
         self._declared: dict[Hashable, Node] = {}
         self._known: dict[Hashable, Any] = {}
         self._roots: list[Node] = []
+        self.pure_nodes: set[Node] = set()
 
     def parameter(self, result: Type) -> Node:
         self.blocks[0].phis.append(node := Node("Parameter", result))
@@ -126,6 +127,7 @@ class Graph:
         if (found := self._known.get(key)) is None:
             found = Node(kind, result, operands, literals, decoration, self.location)
             self._known[key] = found
+            self.pure_nodes.add(found)
             self.block.nodes.append(found)
         return found
 
@@ -182,7 +184,7 @@ class Graph:
 
     # ---- Ops ----
 
-    def _live(self) -> set[Node]:
+    def live(self) -> set[Node]:
         live, pending = set(self._roots), list(self._roots)
         while pending:
             for operand in pending.pop().operands:
@@ -192,7 +194,7 @@ class Graph:
         return live
 
     def region(self) -> Region:
-        live = self._live()
+        live = self.live()
         values: dict[Node, SSAValue] = {}
         made: dict[BasicBlock, Block] = {}
         for block in self.blocks:

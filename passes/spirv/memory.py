@@ -185,6 +185,19 @@ def store(op: xe.StoreOp, code: Code) -> None:
 
 
 @lower.register
+def warp_load(op: xe.WarpLoadOp, code: Code) -> Registers:
+    given = type_of(op.result)
+    pointer = retyped(code, _pointer(op, code), given.times(1))
+    return registers_of(code.read("SubgroupBlockReadINTEL", given, pointer))
+
+
+@lower.register
+def warp_store(op: xe.WarpStoreOp, code: Code) -> None:
+    pointer = retyped(code, _pointer(op, code), type_of(op.value).times(1))
+    code.effect("SubgroupBlockWriteINTEL", VOID, pointer, code.whole(op.value))
+
+
+@lower.register
 def prefetch(op: xe.PrefetchOp, code: Code) -> None:
     """On the CPU it is LLVM's own, which the driver inlines, as it does not that of OpenCL.std."""
     if code.on_gpu:

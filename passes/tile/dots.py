@@ -21,6 +21,7 @@ from ...dialects.types import (
     f32,
     format_of,
     i8,
+    i16,
     i32,
     is_float,
     is_integer,
@@ -268,7 +269,12 @@ def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:
     shape = list(shape_of(factors))
     shape.insert(axis + 1, side.k // shape[axis])
     factors = b.value(tt.BroadcastOp(b.value(tt.ExpandDimsOp(factors, axis + 1)), shape))
-    return b.convert(b.mul(values, b.value(tt.ReshapeOp(factors, shape_of(values)))), element)
+    scaled = b.mul(values, b.value(tt.ReshapeOp(factors, shape_of(values))))
+    if element == bf16 and BF16.holds(side.format) and not is_float(side.scale):
+        # A power of two adds no digits, so there is nothing to round above 2**-126.
+        upper = b.cast("trunci", b.shr(b.cast("bitcast", scaled, i32), 16), i16)
+        return b.cast("bitcast", upper, bf16)
+    return b.convert(scaled, element)
 
 
 def _factors(b: Builder, scale: SSAValue) -> SSAValue:

@@ -1,13 +1,14 @@
 """Dots, as DPAS instructions or as a loop of multiply-adds."""
 
 from itertools import product
+from typing import NamedTuple, cast
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ....core.engines import SCALE_GROUP, Engine
 from ....core.errors import UnsupportedError
-from ....dialects import tt, xe
-from ....dialects.builder import Values
+from ....dialects import tt, ttg, xe
+from ....dialects.builder import Builder, Values
 from ....dialects.encodings import DotOperandAttr
 from ....dialects.layouts import dpas_a_layout, whole_k_layout
 from ....dialects.linear import Layout, dim_bits, flatten, span, unflatten
@@ -25,63 +26,91 @@ from ....dialects.types import (
     length_of,
     shape_of,
 )
-from ...tile import engine_of
 from ..select_dpas import DEPTH, ROWS, scale_layout
 from .exchange import Scratch, exchange
 from .lanes import Lanes, assemble, lower
+from .operands import Crossing, cross, crosses_at_dot, engine_in_layout
+
+
+@lower.register
+def _(op: ttg.ConvertLayoutOp, lanes: Lanes) -> Values | None:
+    if crosses_at_dot(op.result):
+        return [lanes[op.source]]  # which nothing reads
+    return lower.dispatch(tt.RearrangeOp)(op, lanes)
 
 
 @lower.register
 def _(op: tt.ProductOp, lanes: Lanes) -> Values:
-    engine, layout = engine_of(op), lanes.layout(op.result)
-    columns = dim_bits(layout.shape, len(layout.shape) - 1)
-    if engine is not None and all(bit in (0, *columns) for bit in layout.lanes):
+    if (engine := engine_in_layout(op)) is not None:
         return [_dpas(lanes, op, engine)]
     if not isinstance(op, tt.DotOp):
         raise error_at(op, UnsupportedError, "a scaled dot needs its result in a DPAS layout")
     return [_multiply_add(lanes, op)]
 
 
-class _Operand:
+class _Operand(NamedTuple):
     """A tile in the layout that an instruction needs, with its registers found by coordinates."""
 
-    def __init__(self, lanes: Lanes, tile: SSAValue, layout: Layout) -> None:
-        self.b, self.layout = lanes.b, layout
-        self.value = exchange(lanes, lanes[tile], lanes.layout(tile), layout)
+    b: Builder
+    value: SSAValue
+    layout: Layout
 
-    def steps(self, dim: int, bits: tuple[int, ...] | None = None) -> list[int]:
-        """The coordinate that each register bit along `dim` adds."""
-        each = (unflatten(self.layout.shape, bit)[dim] for bit in bits or self.layout.registers)
-        return [step for step in each if step]
+    @classmethod
+    def of(cls, lanes: Lanes, tile: SSAValue, layout: Layout) -> "_Operand":
+        return cls(lanes.b, exchange(lanes, lanes[tile], lanes.layout(tile), layout), layout)
 
     def at(self, batch: list[int], rows: list[int], columns: list[int]) -> SSAValue:
         offsets = [flatten(self.layout.shape, [*batch, r, c]) for r in rows for c in columns]
         return self.b.pick(self.value, [self.layout.register_at[offset] for offset in offsets])
 
 
+def _steps(layout: Layout, dim: int, bits: tuple[int, ...] | None = None) -> list[int]:
+    """The coordinate that each register bit along `dim` adds."""
+    each = (unflatten(layout.shape, bit)[dim] for bit in bits or layout.registers)
+    return [step for step in each if step]
+
+
+def _multiplicands(lanes: Lanes, wanted: list[Crossing]) -> list[_Operand]:
+    shared = [each for each in wanted if crosses_at_dot(each.tile)]
+    found = {each[:2]: _Operand.of(lanes, *each[:2]) for each in wanted if each not in shared}
+    sources = [each._replace(tile=cast(Operation, each.tile.owner).operands[0]) for each in shared]
+    for each, value in zip(shared, cross(lanes, sources), strict=True):
+        found[each[:2]] = _Operand(lanes.b, value, each.target)
+    return [found[each[:2]] for each in wanted]
+
+
 def _dpas(lanes: Lanes, op: tt.ProductOp, engine: Engine) -> SSAValue:
     b, layout, encoding = lanes.b, lanes.layout(op.result), encoding_of(op.a)
     k, depth, scaled = shape_of(op.a)[-1], DEPTH * 32 // bits_of(op.a), len(op.operands) > 3
     k_width = encoding.data.k_width if isinstance(encoding, DotOperandAttr) and not scaled else 0
-    lhs = _Operand(lanes, op.a, dpas_a_layout(layout, k, depth, k_width))
-    rhs = _Operand(lanes, op.b, whole_k_layout(layout, 1, k))
-    acc = _Operand(lanes, op.c, layout)
-    scales = [
-        _Operand(lanes, scale, scale_layout(layout, index, shape_of(scale)[-1]))
-        for index, scale in enumerate(op.operands[3:])
-    ]
+    a_layout, b_layout = dpas_a_layout(layout, k, depth, k_width), whole_k_layout(layout, 1, k)
     # A's registers and lanes say which values of K one instruction sums. B has all of them.
-    k_lanes, k_registers = lhs.steps(-1, lhs.layout.lanes), lhs.steps(-1)
+    k_lanes, k_registers = _steps(a_layout, -1, a_layout.lanes), _steps(a_layout, -1)
     packed = k_registers[: (depth >> len(k_lanes)).bit_length() - 1]
-    row_steps = sorted(acc.steps(-2))
-    rows, groups = span(row_steps[:3]), span(row_steps[3:])
-    a_rows = span([step for step in row_steps[:3] if step in lhs.steps(-2)])
-    if scaled:
-        rows = a_rows = (rows * ROWS)[:ROWS]
+    row_steps = sorted(_steps(layout, -2))
+    a_steps = [step for step in row_steps[:3] if step in _steps(a_layout, -2)]
     b_word = f32 if bits_of(op.a) == 32 else i32
     a_word = i16 if b_word == i32 and len(layout.lanes) > 3 else b_word
-    batches = [[n] for n in span(acc.steps(0))] if len(layout.shape) == 3 else [list[int]()]
-    tiles = list(product(batches, span(acc.steps(-1)), groups))
+    a_bits = [*packed, *(step * k for step in a_steps)]
+    b_bits = [step * layout.shape[-1] for step in packed + k_lanes]
+    lhs, rhs = _multiplicands(
+        lanes,
+        [
+            Crossing(op.a, a_layout, a_bits, bytes_of(a_word)),
+            Crossing(op.b, b_layout, b_bits, bytes_of(b_word)),
+        ],
+    )
+    acc = _Operand.of(lanes, op.c, layout)
+    scales = [
+        _Operand.of(lanes, scale, scale_layout(layout, index, shape_of(scale)[-1]))
+        for index, scale in enumerate(op.operands[3:])
+    ]
+    rows, groups = span(row_steps[:3]), span(row_steps[3:])
+    a_rows = span(a_steps)
+    if scaled:
+        rows = a_rows = (rows * ROWS)[:ROWS]
+    batches = [[n] for n in span(_steps(layout, 0))] if len(layout.shape) == 3 else [list[int]()]
+    tiles = list(product(batches, span(_steps(layout, -1)), groups))
     sums = [acc.at(batch, [m + r for r in rows], [n]) for batch, n, m in tiles]
     names = engine.formats[0].short, engine.formats[1].short
     for first in span(k_registers[len(packed) :]):

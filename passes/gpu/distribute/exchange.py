@@ -116,7 +116,9 @@ class Scratch:
         def store() -> None:
             for first, address in messages:
                 part = b.pick(value, [layout.register_at[first | n] for n in run])
-                b.insert(xe.StoreOp(self.buffer, address, part, len(run) * bytes_of(part)))
+                size = len(run) * bytes_of(part)
+                part = b.repack(part, i32) if size >= 4 > bytes_of(part) else part
+                b.insert(xe.StoreOp(self.buffer, address, part, size))
 
         b.branch(mask, store)
 

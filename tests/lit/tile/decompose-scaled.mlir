@@ -6,7 +6,7 @@
 // CHECK:       ttg.fp4_to_fp %a {axis = 1 : i32} : tensor<16x32xi8> -> tensor<16x64xf32>
 // CHECK:       math.fma {{.*}} : tensor<16x2xf32>
 // CHECK:       tt.broadcast {{.*}} -> tensor<16x2x32xf32>
-// CHECK:       arith.truncf {{.*}} to tensor<16x64xbf16>
+// CHECK:       arith.bitcast {{.*}} to tensor<16x64xbf16>
 // CHECK:       ttg.fp4_to_fp %b {axis = 0 : i32}
 // CHECK:       tt.trans {{.*}} -> tensor<2x16xf32>
 // CHECK:       tt.broadcast {{.*}} -> tensor<2x32x16xf32>
