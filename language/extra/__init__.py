@@ -31,6 +31,14 @@ def thread_pause_duration_ns(units: int = 31) -> int:
     return 0
 
 
+def gdc_wait() -> None:
+    """Waits for the launch before this one. That has always ended, as `launch_pdl` is ignored."""
+
+
+def gdc_launch_dependents() -> None:
+    """Permits the next launch to start early, which none does."""
+
+
 def _refusing(names: str, reason: str) -> list[Callable[..., Any]]:
     return [refused(name, reason) for name in names.split()]
 
@@ -46,8 +54,8 @@ def _vendor(name: str, *functions: Callable[..., Any]) -> ModuleType:
 _FOREIGN = "it is for another GPU"
 cuda = _vendor(
     "cuda",
-    *(num_warps, num_threads),
-    *_refusing("gdc_wait gdc_launch_dependents globaltimer smid", _FOREIGN),
+    *(num_warps, num_threads, gdc_wait, gdc_launch_dependents),
+    *_refusing("globaltimer smid", _FOREIGN),
 )
 hip = _vendor("hip", *_refusing("memrealtime", _FOREIGN))
 intel = _vendor(

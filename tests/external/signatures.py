@@ -153,8 +153,11 @@ def candidates(kernel, param, tuned):
         if param.annotation_type:
             return [param.annotation_type]
         narrow = ["*fp16"] * ("tl.dot(" in kernel.src)
+        if name.endswith("desc"):
+            return [*(f"tensordesc<fp16[{block}]>" for block in ("32,32", "1,32,32")), "*fp32"]
+        narrow = ["*u8"] if "tl.dot_scaled(" in kernel.src else narrow
         if name in uses.integer_pointers:
-            return ["*i32", *narrow, "*fp32", "*u8", "*i64"]
+            return ["*i32", *narrow, "*fp32", "*u8", "*i64", "i32"]
         if name in uses.pointers or re.search("(?i)ptr$", name):
             return [*narrow, "*fp32", "*i32", "*i64", "*u8", "*bf16", "*fp8e4nv", "i32"]
         is_float = FLOAT.search(name) and name not in uses.integers
@@ -164,6 +167,8 @@ def candidates(kernel, param, tuned):
         return [*known, tl.float32, tl.float16, tl.int32, 0]
     if "precision" in name.lower():
         return [*known, "ieee", True]
+    if re.search(r"(?i)(^|_)(tma|ptx|asm)(_|$)", name):  # for NVIDIA's GPUs
+        return [False, True]
     if name not in uses.integers and (name in uses.conditions or FLAG.search(name)):
         return [*known, True, False]
     if FLOAT.search(name) and name not in uses.integers:

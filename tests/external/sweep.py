@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import getattr_static
 from pathlib import Path
 
 import xdsl_xpu
@@ -45,21 +46,29 @@ def kernels_of(package, wanted):
         except Exception as error:
             print(f"unimported {name}: {error!r:.200}", flush=True)
             continue
-        seen = set()
-        for kernel in list(vars(module).values()):
-            configs = []
-            while isinstance(kernel, xdsl_xpu.KernelInterface) and not hasattr(kernel, "params"):
-                configs, kernel = configs or getattr(kernel, "configs", []), kernel.fn
-            if not isinstance(kernel, xdsl_xpu.JITFunction) or kernel.file_name != str(path):
-                continue
-            full = f"{name}:{kernel.__name__}"
+        for label, (kernel, configs) in dict(defined_in(module)).items():
             is_entry = re.search(rf"\b{kernel.__name__}\)?\[", text) or (
                 "program_id" in kernel.src and not re.search(rf"(?<!def ){kernel.__name__}\(", text)
             )
-            if is_entry and full not in seen and any(part in full for part in wanted or [""]):
-                seen.add(full)
+            if is_entry and any(part in f"{name}:{label}" for part in wanted or [""]):
                 tuned = min((each.kwargs for each in configs), key=size_of, default={})
-                yield full, kernel, tuned
+                yield f"{name}:{label}", kernel, tuned
+
+
+def defined_in(module):
+    """Its @jit functions and those of its classes, out of their wrappers, with their configs."""
+    members = list(vars(module).values())
+    for kind in [each for each in members if isinstance(each, type)]:
+        members += vars(kind).values()
+    for kernel in members:
+        configs = []
+        while not isinstance(kernel, xdsl_xpu.JITFunction | None):
+            configs = configs or getattr_static(kernel, "configs", [])
+            is_wrapper = isinstance(kernel, xdsl_xpu.KernelInterface | staticmethod)
+            inner = getattr(kernel, "fn", None) or kernel.__func__ if is_wrapper else None
+            kernel = inner or getattr_static(kernel, "kernel", None)
+        if kernel and kernel.file_name == module.__file__:
+            yield kernel.__qualname__, (kernel, configs)
 
 
 def size_of(constants):
@@ -88,7 +97,7 @@ def translate_by_guessing(kernel, tuned):
     """Changes one guess at a time, and keeps the change if the front end then gets further."""
     choices = {param.name: candidates(kernel, param, tuned) for param in kernel.params}
     best = {name: values[0] for name, values in choices.items()}
-    queue, failure = [best], None
+    queue, failure, refusal = [best], None, None
     for _ in range(MOST_GUESSES):
         if not queue:
             break
@@ -107,7 +116,8 @@ def translate_by_guessing(kernel, tuned):
                 queue = [best | {name: value} for _, name, value in changes]
                 queue[2:2] = all_at_once(best, names)
             failure = failure or error
-    raise failure
+            refusal = error if isinstance(error, xdsl_xpu.UnsupportedError) else refusal
+    raise refusal or failure
 
 
 def all_at_once(guess, names):

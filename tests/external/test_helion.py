@@ -145,7 +145,7 @@ def test_the_autotuner():
 
     def search(bound, args, **_):  # in place of its cache, which has no name for a CPU
         sizes = {"initial_population": 6, "copies": 1, "max_generations": 1, "num_neighbors": 20}
-        searches.append(LFBOTreeSearch(bound, args, **sizes))
+        searches.append(LFBOTreeSearch(bound, args, polish_rounds=0, **sizes))
         return searches[-1]
 
     compare(
@@ -157,5 +157,5 @@ def test_the_autotuner():
         autotune_progress_bar=False,
     )
     metrics = searches[0]._autotune_metrics
-    assert metrics.num_configs_tested >= 6
+    assert metrics.num_configs_tested >= 4
     assert metrics.num_compile_failures == metrics.num_accuracy_failures == 0

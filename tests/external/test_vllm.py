@@ -1,10 +1,17 @@
 """vLLM's attention and expert kernels, through the package's normal imports."""
 
+import sys
+from importlib import import_module
+from pathlib import Path
+
 import pytest
 import torch
+import triton
 import triton.language as tl
+import vllm
 from comparing import TOLERANCE, also_on_bmg, assert_near, attention, on_cpu, starts
 from vllm.model_executor.layers.fused_moe.fused_moe import dispatch_fused_moe_kernel
+from vllm.model_executor.warmup import jit_warmup_triton_helper as warmup
 from vllm.v1.attention.ops.triton_decode_attention import decode_attention_fwd
 from vllm.v1.attention.ops.triton_merge_attn_states import merge_attn_states
 from vllm.v1.attention.ops.triton_prefill_attention import context_attention_fwd
@@ -134,4 +141,61 @@ def test_fused_experts(weights):
         block_shape=blocks,
     )
     expected = torch.einsum("tk,tcnk,tc->tcn", exact_x, exact_w[choices], gates.double())
+    assert_near(out, expected, TOLERANCE[out.dtype])
+
+
+def test_warm_up_leaves_a_launch_nothing_to_compile(monkeypatch):
+    def cases():
+        array = warmup.TritonWarmupTensor(torch.float32)
+        return [{"grid": (1,), "out": array, "n": n} for n in (1, 16, 32, 33)]
+
+    @warmup.triton_kernel_dispatcher_with_warmup(warmup_inputs=cases)
+    @triton.jit
+    def put(out, n):
+        tl.store(out, n)
+
+    compiled = []
+    monkeypatch.setattr(
+        triton.knobs.runtime, "jit_post_compile_hook", lambda **about: compiled.append(about)
+    )
+    keys = put.get_warmup_keys()
+    warmup.compile_triton_warmup(lambda: [*map(put.compile, keys)], len(keys))
+    assert len(keys) == len(compiled) == 3  # one, multiples of 16, and the rest
+    for n in (1, 48, 7):
+        put[(1,)](out := torch.zeros(1), n)
+        assert out.item() == n
+    assert len(compiled) == 3
+
+
+@pytest.fixture
+def own_kernels(monkeypatch, cuda_stand_ins):
+    """Imports from its older copy of triton_kernels, which goes by that name too."""
+
+    def imported():
+        return [name for name in sys.modules if name.partition(".")[0] == "triton_kernels"]
+
+    for name in imported():
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.syspath_prepend(Path(vllm.__file__).with_name("third_party"))
+    yield lambda name: import_module(f"triton_kernels.{name}")
+    for name in imported():
+        del sys.modules[name]
+
+
+def test_gpt_oss_experts_in_its_own_triton_kernels(own_kernels):
+    ogs, mxfp = own_kernels("matmul_ogs"), own_kernels("numerics_details.mxfp")
+    flags = own_kernels("matmul_ogs_details.opt_flags")
+    flags.set_opt_flags(
+        flags.OptFlags(16, 64, 64, 4, 2, 2, 1, None, 1, False, False, 0, 1, None, {})
+    )
+
+    x, logits = torch.randn(21, 128).bfloat16(), torch.randn(21, 32)
+    w, scales = mxfp.downcast_to_mxfp(torch.randn(32, 128, 96).bfloat16(), torch.uint8, 1)
+    routes, gather, scatter = own_kernels("routing").routing(logits, 2)
+    precision = ogs.PrecisionConfig(weight_scale=scales)
+    out = ogs.matmul_ogs(x, w, None, routes, gather, scatter, precision, gammas=routes.gate_scal)
+
+    gates, choices = logits.double().topk(2)
+    w = mxfp.upcast_from_mxfp_torch(w, scales, torch.float32, 1).double()
+    expected = torch.einsum("tk,tckn,tc->tn", x.double(), w[choices], gates.softmax(1))
     assert_near(out, expected, TOLERANCE[out.dtype])

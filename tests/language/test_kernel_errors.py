@@ -107,7 +107,7 @@ WRONG = [
 ]
 UNSUPPORTED = [
     ("«tl.inline_asm_elementwise('mov.b32 $0, $1;', '=r,r', [i], tl.int32, True, 1)»", "inline"),
-    ("«tl.extra.cuda.gdc_wait()»", "tl.extra.cuda.gdc_wait is not supported"),
+    ("«tl.extra.cuda.smid()»", "tl.extra.cuda.smid is not supported"),
     ("«libdevice.jn(2, a)»", "libdevice.jn is not supported"),
     ("«p[0]»", "tl.load"),
     ("«i[3]»", "tl.gather"),

@@ -121,13 +121,15 @@ def test_the_last_axis_cannot_be_ragged():
 
 @triton.jit
 def asks(out):
+    tl.extra.cuda.gdc_wait()
+    tl.extra.cuda.gdc_launch_dependents()
     tl.extra.intel.thread_pause()
     tl.store(out + tl.arange(0, tl.extra.intel.num_warps()), tl.extra.cuda.num_threads())
     tl.store(out + 8, tl.target_info.is_xpu() + tl.extra.intel.thread_pause_duration_ns())
 
 
 @pytest.mark.devices("interpret", "cpu")
-def test_intels_names(device, monkeypatch):
+def test_the_vendors_names(device, monkeypatch):
     asks[(1,)](out := np.full(9, -1, "i4"), num_warps=2)
     assert out.tolist() == [64] * 2 + [-1] * 6 + [0]
     target = GPUTarget("xpu", {"arch": "cri"}, 16)
