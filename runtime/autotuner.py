@@ -181,6 +181,7 @@ class Autotuner(_Wrapper):
         self.cache_results, self.timeout = cache_results, timeout
         self.nargs: Arguments | None = None  # the positional arguments, while tuning
         self.configs_timings: dict[Config, Any] = {}  # of the last search, in milliseconds
+        self.timings_are_estimates = False  # the simulator's
         self._caches: defaultdict[str, dict[tuple[Any, ...], Config]] = defaultdict(dict)
         self._saved: list[Callable[[], None]] = []
         self._tuning = threading.RLock()
@@ -283,7 +284,7 @@ class Autotuner(_Wrapper):
             timeout=self.timeout or _timeout_from_environment(),
             measure=measure if own_clock else None,
         )
-        self.bench_time = time.perf_counter() - start
+        self.bench_time, self.timings_are_estimates = time.perf_counter() - start, found.estimated
         if not found.successes and not isinstance(error := found.failures[0].error, DeviceError):
             raise error  # most likely a mistake in the kernel or the call
         best = self.cache[key] = found.best.config
@@ -294,7 +295,8 @@ class Autotuner(_Wrapper):
         self.configs_timings |= {each.config: [each.seconds * 1e3] * 3 for each in found.successes}
         self.pre_hook((self.nargs or {}) | _merged(kwargs, best), reset_only=True)
         if knobs.autotuning.print:
-            print(f"tuned {name} for {key} in {self.bench_time:.2f} s; the best config is {best}")
+            winner = f"the best config{' by estimate' * found.estimated} is {best}"
+            print(f"tuned {name} for {key} in {self.bench_time:.2f} s; {winner}")
 
     def _try(self, args: Sequence[Any], kwargs: Arguments, config: Config) -> None:
         chosen = _merged(kwargs, config)
@@ -341,8 +343,11 @@ class Autotuner(_Wrapper):
                 times = [math.inf if ms is None else float(ms) for ms in stored["milliseconds"]]
                 self.configs_timings = {c: [ms] * 3 for c, ms in zip(configs, times, strict=True)}
                 self.cache[tuning_key] = configs[times.index(min(times))]
+                self.timings_are_estimates = False
                 return True
         bench_fn()
+        if self.timings_are_estimates:  # a stored time is a device's own
+            return False
         times = [float(np.ravel(self.configs_timings[config])[0]) for config in configs]
         results = {"milliseconds": [ms if math.isfinite(ms) else None for ms in times]}
         disk.write(

@@ -4,5 +4,6 @@ from .execution import Execution
 from .kernel import Kernel
 from .memory import Buffer
 from .payload import LocalMemory
+from .timing.estimate import Estimate
 
-__all__ = ["Buffer", "Execution", "Kernel", "LocalMemory"]
+__all__ = ["Buffer", "Estimate", "Execution", "Kernel", "LocalMemory"]

@@ -44,6 +44,11 @@ def decode(
             raise unknown("2D blocks of different shapes at one instruction")
         columns, rows, blocks = ((shape >> at & 255) + 1 for at in (0, 8, 16))
         port.traffic[f"2D block {action}"] += senders.size * columns * rows * blocks * size
+        if port.trace:
+            row = y[:, None] + np.arange(rows)
+            exists = (row >= 0) & (row < height[:, None]) & (x < width)[:, None]
+            starts = ((base + x)[:, None] + row * pitch[:, None])[exists]
+            port.trace.send(i, columns * blocks * size, senders[np.nonzero(exists)[0]], starts)
         if action == "prefetch":
             return
         # A row is one access. At the surface's edge it is cut into words, as the rules allow.

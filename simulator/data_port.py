@@ -12,6 +12,7 @@ from .memory import Buffer, GlobalMemory, PartitionedMemory, Space
 from .payload import Payload
 from .races import RaceDetector
 from .threads import Array, Threads
+from .timing.trace import Trace
 
 _LONGEST_FILL = 512  # bytes
 #: For each atomic: the kind of number, how many operands it has, and the new value.
@@ -70,7 +71,10 @@ def atomic_operands(name: str) -> int:
 class DataPort:
     """Each access is given by its thread and its address, and its data is a row of bytes."""
 
-    def __init__(self, threads: Threads, payload: Payload, buffers: Sequence[Buffer]) -> None:
+    def __init__(
+        self, threads: Threads, payload: Payload, buffers: Sequence[Buffer], trace: Trace | None
+    ) -> None:
+        self.trace = trace
         self.memory = GlobalMemory([*buffers, *payload.buffers])
         self.indirect = GlobalMemory([payload.indirect])
         self.surfaces = payload.surfaces
@@ -110,7 +114,7 @@ class DataPort:
         data = np.ascontiguousarray(data).view(np.uint8).reshape(at.size, -1)
         size = data.shape[1]
         for buffer, chosen, offsets in space.locate(threads, at, size, "store"):
-            _check_writable(buffer, threads[chosen])
+            _before_writing(buffer, threads[chosen])
             buffer.elements(size)[offsets] = data[chosen].view(f"V{size}")[:, 0]
             self._record(buffer, Access(i, threads[chosen], offsets, size, True, data[chosen]))
         self.changes += space is self.memory
@@ -127,7 +131,7 @@ class DataPort:
             after, found = _in_turn(name, before, indices, operands[chosen].view(dtype))
             old[chosen] = found.view(old.dtype)
             if changed := after.tobytes() != before.tobytes():
-                _check_writable(buffer, threads[chosen])
+                _before_writing(buffer, threads[chosen])
                 buffer.elements(size)[places] = after.view(f"V{size}")
             self.changes += changed and space is self.memory
             self.poll = self.poll if changed else i
@@ -136,6 +140,8 @@ class DataPort:
         return old
 
 
-def _check_writable(buffer: Buffer, threads: Array) -> None:
+def _before_writing(buffer: Buffer, threads: Array) -> None:
     if not buffer.writable:
         raise Fault(f"a write reaches {buffer.name}, which the kernel only reads", int(threads[0]))
+    if buffer.copy_on_write:
+        buffer.data, buffer.copy_on_write = buffer.data.copy(), False

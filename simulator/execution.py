@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .instructions import BRANCHES, Instruction
+from .timing.estimate import TracedLaunch
 
 _KINDS = {
     **dict.fromkeys(BRANCHES, "branch"),
@@ -21,6 +22,7 @@ class Execution:
     visits: Mapping[Instruction, int]  # how often each was executed, by all threads together
     traffic: Mapping[str, int]  # bytes, by kind of message
     printed: str
+    traced: TracedLaunch | None = None
 
     @property
     def instructions(self) -> dict[str, int]:

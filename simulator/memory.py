@@ -23,6 +23,7 @@ class Buffer:
     #: Bytes at each end of `data` that only fill a word, for an atomic on a narrower element.
     padding: tuple[int, int] = (0, 0)
     aliases: Sequence[int] = ()  # further addresses of `data`
+    copy_on_write: bool = False
 
     def elements(self, size: int) -> Array:
         """The `size` bytes that start at each offset."""

@@ -133,9 +133,13 @@ def _by_channel(
         mask = np.broadcast_to(threads.mask(i), addresses.shape)
         senders = np.nonzero(mask)[0]
         port.traffic[kind] += senders.size * length * size
-        if prefetches or not senders.size:
+        if (prefetches and not port.trace) or not senders.size:
             return
         at = ((addresses.astype("i8") * scale + offset + scalars)[mask] & wrap) + base
+        if port.trace:
+            port.trace.send(i, length * size, senders, at if name == "global" else None)
+        if prefetches:
+            return
         if must_align and (misaligned := at % size != 0).any():
             problem = f"a message of {size}-byte elements has an address that is not their multiple"
             raise Fault(problem, int(senders[misaligned][0]))
@@ -178,5 +182,7 @@ def _legacy(i: Instruction, threads: Threads, port: DataPort) -> Step:
         np.copyto(*((words, slot) if reads else (slot, words)), where=mask)
         moved = int(threads.running.sum()) * 32 * count
         port.traffic["scratch load" if reads else "scratch store"] += moved
+        if port.trace:
+            port.trace.send(i, 32 * count, np.flatnonzero(threads.running), None)
 
     return spill_or_fill

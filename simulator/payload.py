@@ -101,7 +101,7 @@ class Payload:
             tables += table.tobytes()
         return tables
 
-    def dispatch(self, threads: Threads, groups: range) -> None:
+    def dispatch(self, threads: Threads, groups: Sequence[int]) -> None:
         """Starts the threads of these work-groups, with r0 and the inline data."""
         channel = np.arange(32)
         exists = threads.member[:, None] * self._simd + channel < self._work_group
@@ -110,7 +110,7 @@ class Payload:
         r0 = threads.view(0, "u4", (8, 1))
         r0[:] = 0
         r0[:, 0], r0[:, 2] = _INDIRECT_START, threads.member | threads.per_group << 24
-        r0[:, 1], r0[:, 6], r0[:, 7] = self.group_ids(threads.group + groups.start)
+        r0[:, 1], r0[:, 6], r0[:, 7] = self.group_ids(np.take(groups, threads.group, mode="clip"))
         if threads.register_bytes == 64:  # cri finds its local ids through r0's last quadword
             threads.view(56, "u8", (1, 1))[:] = self._indirect_pointer
 

@@ -102,6 +102,8 @@ class Scheduler:
         threads.run(running)
         threads.ip[running] = following
         self.visits[address] += int(np.count_nonzero(running))
+        if trace := self._port.trace:
+            trace.enter(block, running)
         i = block[0]
         try:
             if address not in self._steps:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import index
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...compiler.compilation import COMPILING, Compilation
 from ...compiler.metadata import Binary, Parameter
@@ -24,6 +24,9 @@ from .observers import OBSERVERS, RECORDERS, Launch, Timing, is_searching
 from .torch_profiler import RECORDING, profiler_module
 from .variants import Choices, facts_of
 
+if TYPE_CHECKING:
+    from ...simulator import Estimate
+
 Grid = tuple[int, int, int]
 MAX_PROGRAMS = (1 << 31) - 1  # along one axis, since tl.program_id is an int32
 #: Launches get so many binaries of their own. Any that suit none of them share the whole kernel.
@@ -40,6 +43,7 @@ class Device(ABC):
     is_gpu = False  # a real one
     interprets = False  # then it has no binary, and takes our arrays from any device
     copies_usm = False  # then it takes other libraries' SYCL memory from any device
+    estimates = False  # then its own time says nothing, and tuners ask its launchers for `estimate`
     queue: Any = None  # dpctl's
 
     def __str__(self) -> str:
@@ -241,6 +245,10 @@ class Launcher(ABC):
                 place = f"is on {view.device}, but the launch is on {self.device}"
                 raise LaunchError(f"argument {names[position]!r} {place}")
         self.launch(check_grid(grid), arguments)
+
+    def estimate(self, grid: Grid, arguments: Sequence[Any]) -> Estimate:
+        """Of the time on a GPU, by the launcher that `for_launch` gave. It changes no argument."""
+        raise LaunchError(f"{self.device} makes no estimates")
 
     def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:
         return Timing(self.name, self.device.name, grid, self._run(grid, arguments, True))

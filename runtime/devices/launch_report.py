@@ -11,7 +11,7 @@ from ...core.errors import Span
 
 if TYPE_CHECKING:
     from ...compiler.line_table import Origin
-    from ...simulator import Execution
+    from ...simulator import Estimate, Execution
 
 
 class GuardedAccess(NamedTuple):
@@ -35,7 +35,7 @@ class GuardedAccess(NamedTuple):
 
 
 class LaunchReport:
-    """Counts, summed over all hardware threads. They are no times."""
+    """Counts, summed over all hardware threads. Only `estimate` speaks of time."""
 
     def __init__(self, execution: Execution, origins: Callable[[], dict[int, Origin]]) -> None:
         self._execution, self._origins = execution, origins
@@ -48,6 +48,12 @@ class LaunchReport:
         self.bytes = dict(execution.traffic)
         #: To and from scratch memory, which has the spilled registers and private arrays.
         self.spill_bytes = sum(n for kind, n in self.bytes.items() if kind.startswith("scratch"))
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """Of the time on a GPU, from a replay of a few programs."""
+        assert self._execution.traced is not None
+        return self._execution.traced.estimate()
 
     @cached_property
     def guarded_accesses(self) -> tuple[GuardedAccess, ...] | None:
@@ -77,7 +83,7 @@ class LaunchReport:
         lines += [f"  {kind:<20}{count:>16,}" for kind, count in self.instructions.items()]
         lines += ["bytes, by kind of message"]
         lines += [f"  {kind:<20}{count:>16,}" for kind, count in self.bytes.items()]
-        lines += [f"spill traffic: {self.spill_bytes:,} bytes"]
+        lines += [f"spill traffic: {self.spill_bytes:,} bytes", str(self.estimate)]
         if self.guarded_accesses is None:
             lines += ["guarded accesses: unknown, because a build with a line table has other code"]
         return "\n".join([*lines, *map(str, self.guarded_accesses or ())])

@@ -27,6 +27,12 @@ class Launch:
     def facts(self) -> LaunchFacts:
         return facts_of(self.launcher.device, self.grid, self.arguments)
 
+    def estimated_seconds(self) -> float:
+        if 0 in self.grid:
+            return 0.0
+        launcher = self.launcher.for_launch(self.grid, self.arguments)
+        return launcher.estimate(self.grid, self.arguments).seconds
+
 
 @dataclass(frozen=True)
 class Timing:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -29,7 +29,7 @@ from .torch_profiler import profiler_range
 
 if TYPE_CHECKING:
     from ...compiler.line_table import Origin
-    from ...simulator import Buffer, Execution
+    from ...simulator import Buffer, Estimate, Execution
 
 TOOLS = ("ocloc", "iga64")
 #: Host arrays get addresses like a discrete GPU's, far apart, and each across a multiple of 4 GiB.
@@ -38,7 +38,7 @@ _WORD = 4
 
 
 class Simulator(Device):
-    copies_usm = True
+    copies_usm = estimates = True
 
     def __init__(self, name: str, target: Target) -> None:
         for tool in TOOLS:
@@ -123,15 +123,29 @@ class _SimulatedLauncher(Launcher):
 
     def _measure(self, grid: Grid, arguments: Sequence[Any]) -> Timing:
         start = time.perf_counter()
-        report = LaunchReport(self._execute(grid, arguments), lambda: self._origins)
+        report = LaunchReport(self._execute(grid, arguments, traced=True), lambda: self._origins)
         return Timing(self.name, self.device.name, grid, time.perf_counter() - start, report)
 
-    def _execute(self, grid: Grid, arguments: Sequence[Any]) -> Execution:
+    def estimate(self, grid: Grid, arguments: Sequence[Any]) -> Estimate:
+        with self._placed(arguments, on_copies=True) as launch:
+            return self._kernel.estimate(grid, *launch)
+
+    def _execute(self, grid: Grid, arguments: Sequence[Any], traced: bool = False) -> Execution:
+        with self._placed(arguments) as launch, profiler_range(self, grid):
+            return self._kernel.run(grid, *launch, sys.stdout, traced)
+
+    @contextmanager
+    def _placed(
+        self, arguments: Sequence[Any], on_copies: bool = False
+    ) -> Generator[tuple[int, list[bytes], list[Buffer]]]:
+        """The size of a work-group, the packed arguments, and the memory."""
         from ...simulator import Buffer
 
         metadata, status = self._metadata, np.zeros(4, np.int32)
-        with on_host(arguments, self.written) as local:
+        with on_host(arguments, () if on_copies else self.written) as local:
             addresses, buffers = self._place(local, arguments)
+            for buffer in buffers:
+                buffer.copy_on_write = on_copies
             packed = [
                 addresses[position].to_bytes(8, "little")
                 if position in addresses
@@ -141,12 +155,9 @@ class _SimulatedLauncher(Launcher):
             if metadata.status_buffer:
                 buffers.append(Buffer(_FIRST_ADDRESS - _APART, status.view(np.uint8)))
                 packed.append(buffers[-1].address.to_bytes(8, "little"))
-            work_group = metadata.num_warps * metadata.threads_per_warp
-            with profiler_range(self, grid):
-                execution = self._kernel.run(grid, work_group, packed, buffers, sys.stdout)
+            yield metadata.num_warps * metadata.threads_per_warp, packed, buffers
         if failure := metadata.failure_in(status):
             raise failure
-        return execution
 
     def _place(
         self, arguments: Sequence[Any], given: Sequence[Any]

@@ -29,7 +29,7 @@ class AutotunerError(TritonError):
 
 class Success(NamedTuple):
     config: Any
-    seconds: float  # of its fastest run
+    seconds: float  # of its fastest run, or an estimate
     runs: int
 
 
@@ -46,6 +46,7 @@ class Failure(NamedTuple):
 class SearchResult:
     successes: Sequence[Success]  # fastest first
     failures: Sequence[Failure]
+    estimated: bool = False  # whether the seconds are the simulator's estimates, and no timings
 
     @property
     def best(self) -> Success:
@@ -83,6 +84,8 @@ def exhaustive_search(
     seconds; by default that adapts to the fastest so far. Those that pass then run here, many
     times, on the real arguments. `measure(config)`, if given, gives the seconds instead.
 
+    The simulator gives an estimate. For a single launch it runs a few programs, on copies.
+
     Arrays that a GPU only reads from its own memory are never copied, so their candidates are
     built in another process but run only here.
     """
@@ -91,18 +94,27 @@ def exhaustive_search(
     candidates = list(configs)
     errors: dict[int, Exception] = {}
     times: dict[int, list[float]] = {}
-    progress = _Progress()
+    progress, estimated = _Progress(), False
 
     def launches_of(config: Any) -> list[Launch]:
+        nonlocal estimated
         with capture() as launches:
             launch(config)
         if not launches:
             raise AutotunerError("it launches no kernel")
+        estimated = not measure and all(each.launcher.device.estimates for each in launches)
         return launches
 
+    def estimate(config: Any) -> float:
+        if len(launches := launches_of(config)) == 1:
+            return launches[0].estimated_seconds()
+        with profile() as recorded:  # each needs all that those before it write
+            launch(config)
+        return sum(each.report.estimate.seconds for each in recorded.launches if each.report)
+
     def sample(config: Any, phase: _Phase) -> list[float]:
-        if measure:
-            return [measure(config)]
+        if measure or estimated:
+            return [(measure or estimate)(config)]
         found: list[float] = []
         end = time.perf_counter() + phase.seconds
         while not found or (len(found) < phase.runs and time.perf_counter() < end):
@@ -128,7 +140,7 @@ def exhaustive_search(
                 errors[built[at]] = error
             progress.show("trying", at + 1, len(built))
         times = {position: [] for position in built if position not in errors}
-        for phase in _PHASES[: 1 if measure else None]:
+        for phase in _PHASES[: 1 if measure or estimated else None]:
             fastest = {position: min(found, default=0.0) for position, found in times.items()}
             cut = phase.within * max(min(fastest.values(), default=0.0), 1e-9)
             left = [position for position in sorted(times) if fastest[position] <= cut]
@@ -145,4 +157,5 @@ def exhaustive_search(
     return SearchResult(
         [Success(candidates[at], seconds, len(times[at])) for seconds, at in ranked],
         [Failure(candidates[at], errors[at]) for at in sorted(errors)],
+        estimated,
     )

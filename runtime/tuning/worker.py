@@ -24,6 +24,7 @@ from ...core.options import Options
 from ..arguments.snapshots import FileSnapshot
 from ..arguments.views import views_among
 from ..devices.base import Grid
+from ..devices.observers import Launch
 from ..devices.registry import get_device
 
 RUNNING = "running"
@@ -64,7 +65,10 @@ def try_out(job: Job, answer: Callable[[Any], None]) -> float:
         if device.emulated:  # its memory is the host's, so nothing need be staged
             for _, view in views_among(values):
                 view.queue = device.queue
-        launcher.launch(step.grid, values)
+        if device.estimates and len(launchers) == 1:
+            Launch(launcher, step.grid, values).estimated_seconds()
+        else:
+            launcher.launch(step.grid, values)
         device.synchronize()
     return time.perf_counter() - start
 
