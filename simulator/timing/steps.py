@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..instructions import BRANCHES, FLOATS, Instruction
+from ..threads import Array
 from . import machines
 from .machines import LINE_BYTES, Machine
 from .trace import Message, ProgramTrace
@@ -103,8 +104,8 @@ def _lines(message: Message) -> tuple[list[int], int]:
     """The lines that it touches, and their number when each thread counts its own."""
     assert message.addresses is not None
     offsets = [*range(0, message.size, LINE_BYTES), message.size - 1]
-    lines = (message.addresses[:, None] + offsets) // LINE_BYTES
-    by_thread = lines << 6 | message.senders[:, None] % 64
+    lines: Array = (message.addresses[:, None] + offsets) // LINE_BYTES
+    by_thread = lines * 64 + message.senders[:, None] % 64
     return np.unique(lines).tolist(), np.unique(by_thread).size
 
 
