@@ -257,9 +257,9 @@ class Writer:
         kind, literals, id_of = op.kind, _literals(op), self.id_of
         results = op.results
         head = [self.type(results[0].type), id_of(results[0])] if results else []
-        operands = [id_of(value) for value in op.operands]
-        if decoration := _literals(op, "decoration"):
-            self.put(self.decorations, "Decorate", head[1], *decoration)
+        operands = [*map(id_of, op.operands)]
+        if "decoration" in op.properties:
+            self.put(self.decorations, "Decorate", head[1], *_literals(op, "decoration"))
         if (known := INSTRUCTIONS.get(kind)) is None:
             self.special(op, head, operands)
             return
@@ -267,7 +267,7 @@ class Writer:
             self.capabilities.add(known.capability)
         if kind.startswith("Atomic"):
             self.atomic_needs(kind, results[0] if results else op.operands[1])
-        if op.successors:
+        if isinstance(op, spirv.TerminatorOp):
             operands = [] if kind == "Branch" else operands
             operands += map(id_of, op.successors)
         elif kind == "LoopMerge":  # it names its blocks by their positions

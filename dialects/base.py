@@ -129,7 +129,8 @@ def effects_of(op: Operation) -> Effect:
     for region in op.regions:
         for block in region.blocks:
             for inner in block.ops:
-                found |= effects_of(inner)
+                if (more := effects_of(inner)) is not Effect.NONE:  # a Flag's `|` is slow
+                    found |= more
     return found
 
 

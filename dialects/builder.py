@@ -1,8 +1,10 @@
 """Builds ops at one place, stamping locations, folding integers and reusing equal values."""
 
 import operator
+from bisect import bisect_right
 from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import TypeGuard, TypeVar, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
@@ -54,6 +56,11 @@ def _is_value(item: object) -> TypeGuard[SSAValue]:
     return hasattr(item, "first_use")
 
 
+def _named(given: Attribute) -> Hashable:
+    """Stands for a type in a key. Those of lanes are each made once, and are slow to hash."""
+    return given if is_tensor(given) else id(given)
+
+
 class Builder:
     """Appends to `block`, or inserts before `anchor`. Set `location` to say where ops come from."""
 
@@ -100,7 +107,7 @@ class Builder:
         """Inserts an op and gives its one result, or that of an equal op without effects."""
         if op.effects is not Effect.NONE or op.regions:
             return self.insert(op).results[0]
-        key = (op.name, *op.operands, op.results[0].type, *op.properties.items())
+        key = (op.name, *op.operands, _named(op.results[0].type), *op.properties.items())
         found = self.remembered(key, lambda: self.insert(op).results[0])
         if op.parent is None:
             op.drop_all_references()
@@ -120,9 +127,8 @@ class Builder:
         """A constant given as the raw bits of all elements, or of each."""
         mask = (1 << bits_of(result_type)) - 1
         each = (bits & mask,) if isinstance(bits, int) else tuple([n & mask for n in bits])
-        return self.remembered(
-            (each, result_type), lambda: self.insert(ConstantOp(each, result_type)).results[0]
-        )
+        key = each, _named(result_type)
+        return self.remembered(key, lambda: self.insert(ConstantOp(each, result_type)).results[0])
 
     def like(self, item: Operand, model: SSAValue) -> SSAValue:
         """A number as a constant of the model's type, or a scalar splat to the model's shape."""
@@ -254,8 +260,11 @@ class Builder:
     def pick(self, sources: SSAValue | Values, indices: Sequence[int]) -> SSAValue:
         """Registers of the sources laid end to end. It sees through earlier picks."""
         sources = [sources] if _is_value(sources) else cast(Values, sources)
-        registers = [register for source in sources for register in _registers(source)]
-        chosen = [registers[index] for index in indices]
+        if len(sources) == 1:
+            chosen = _registers(sources[0], indices)
+        else:
+            registers = [register for source in sources for register in _registers(source)]
+            chosen = [registers[index] for index in indices]
         starts: dict[SSAValue, int] = {}
         total = 0
         for source, _ in chosen:
@@ -346,9 +355,12 @@ class Builder:
         return values
 
 
-def _registers(value: SSAValue) -> list[tuple[SSAValue, int]]:
-    """Each register as a value that is no pick, and a position in it."""
-    if isinstance(pick := value.owner, xe.PickOp):
-        inner = [(source, n) for source in pick.operands for n in range(length_of(source))]
-        return [inner[index] for index in pick.indices]
-    return [(value, index) for index in range(length_of(value))]
+def _registers(value: SSAValue, indices: Sequence[int] | None = None) -> list[tuple[SSAValue, int]]:
+    """Each register, or some, as a value that is no pick, and a position in it."""
+    if not isinstance(pick := value.owner, xe.PickOp):
+        everywhere = range(length_of(value))
+        return [(value, everywhere[n]) for n in (everywhere if indices is None else indices)]
+    sources, positions = pick.operands, pick.indices
+    starts = [0, *accumulate(map(length_of, sources))]
+    positions = positions if indices is None else [positions[n] for n in indices]
+    return [(sources[n := bisect_right(starts, at) - 1], at - starts[n]) for at in positions]

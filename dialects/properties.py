@@ -1,11 +1,13 @@
 """Properties of ops that read as plain Python values."""
 
+import struct
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     BoolAttr,
+    BytesAttr,
     DenseArrayBase,
     IntegerAttr,
     IntegerType,
@@ -101,7 +103,7 @@ def str_prop(key: str | None = None, default: Any = Prop.REQUIRED) -> Prop[str]:
 
 @lru_cache(maxsize=256)
 def i32_array(values: tuple[int, ...]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i32, values)
+    return DenseArrayBase(i32, BytesAttr(struct.pack(f"<{len(values)}i", *values)))
 
 
 @cache

@@ -18,7 +18,6 @@ from xdsl.ir import (
     Attribute,
     Block,
     Data,
-    Operation,
     ParametrizedAttribute,
     Region,
     SSAValue,
@@ -45,6 +44,7 @@ from .traits import Effect
 
 Literals = tuple[int | str, ...]
 
+_PREFIX = len("spirv.")
 _HOISTED = ["Constant", "Variable", "Undef", "BuiltIn", "Text", "FunctionCall"]
 _TERMINATORS = {"Branch", "BranchConditional", "Return", "ReturnValue"}
 
@@ -87,7 +87,7 @@ class InstructionOp(Op):
 
     @property
     def kind(self) -> str:
-        return self.name.removeprefix("spirv.")
+        return self.name[_PREFIX:]
 
     @property
     def literal_values(self) -> Literals:
@@ -120,13 +120,11 @@ def instruction(
     decoration: Literals,
     location: LocationAttr,
     targets: Sequence[Block] = (),
-) -> Operation:
-    op = _op_class(kind).create(
-        operands=operands,
-        result_types=() if result is None else (result,),
-        successors=targets,
-        location=location,
-    )
+) -> InstructionOp:
+    op = object.__new__(_op_class(kind))
+    op._fill(operands, () if result is None else (result,), (), location)  # pyright: ignore[reportPrivateUsage]
+    if targets:
+        op.successors = targets
     if literals:
         op.properties["literals"] = _literals_attr(literals)
     if decoration:

@@ -44,23 +44,29 @@ class _Operands(_Values):
 
 
 def _set_operands(op: Operation, values: Sequence[SSAValue]) -> None:
-    operands, uses = _Operands(values), list[Use]()
+    operands = _Operands(values)
+    uses: list[Use] = []
     if op._operands:
         for value, use in zip(op._operands, op._operand_uses, strict=False):
             value.remove_use(use)
-    for index, value in enumerate(operands):
-        uses.append(use := Use(op, index))
-        value.add_use(use)
+    for value in operands:
+        following = value.first_use
+        uses.append(use := Use(op, len(uses), None, following))
+        value.first_use = use
+        if following is not None:
+            following._prev_use = use
     op._operands, op._operand_uses, operands.op = operands, tuple(uses), op
 
 
-_HOLDERS = {VarIRConstruct.OPERAND: "_operands", VarIRConstruct.RESULT: "results"}
+_OF_VALUES = VarIRConstruct.OPERAND, VarIRConstruct.RESULT
 
 
 def _getter(field: BaseAccessor | BaseAttrAccessor) -> Callable[[Operation], Any]:
-    values, index = attrgetter(_HOLDERS[field.construct]), field.idx
+    index = field.idx
     if type(field) is BeforeVariadicSingleAccessor:
-        return lambda op: values(op)[index]
+        if field.construct is VarIRConstruct.RESULT:
+            return lambda op: op.results[index]
+        return lambda op: op._operands[index]
 
     def get(op: Operation) -> Any:
         found: Any = field.__get__(op)
@@ -72,11 +78,11 @@ def _getter(field: BaseAccessor | BaseAttrAccessor) -> Callable[[Operation], Any
 class _OpType(ABCMeta):
     """No class of op has virtual subclasses."""
 
-    __instancecheck__ = type.__instancecheck__
+    __instancecheck__, __subclasscheck__ = type.__instancecheck__, type.__subclasscheck__
 
     def __setattr__(cls, name: str, field: Any) -> None:
         """`irdl_op_definition` sets an accessor for each field."""
-        if isinstance(field, BaseAccessor | BaseAttrAccessor) and field.construct in _HOLDERS:
+        if isinstance(field, BaseAccessor | BaseAttrAccessor) and field.construct in _OF_VALUES:
             field = property(_getter(field))
         super().__setattr__(name, field)
 
@@ -92,7 +98,10 @@ class QuickOperation(IRDLOperation, metaclass=_OpType):
         location: LocationAttr = UNKNOWN_LOC,
     ) -> None:
         _set_operands(self, operands)
-        self.results = _Values([_Result(each, self, n) for n, each in enumerate(result_types)])
+        if len(result_types) == 1:
+            self.results = _Values((_Result(result_types[0], self, 0),))
+        else:
+            self.results = _Values([_Result(each, self, n) for n, each in enumerate(result_types)])
         self.properties, self.attributes, self.location = {}, {}, location
         for region in regions:
             self.add_region(region)
@@ -111,11 +120,20 @@ class QuickOperation(IRDLOperation, metaclass=_OpType):
     ) -> Self:
         op = cls.__new__(cls)
         op._fill(operands, result_types, regions, location or UNKNOWN_LOC)
-        op.properties.update(properties)
-        op.attributes.update(attributes)
+        if properties or attributes:
+            op.properties, op.attributes = dict(properties), dict(attributes)
         if successors:
             op.successors = successors
         return op
+
+    def append_to(self, block: Block) -> None:
+        """`Block.add_op` for a new op."""
+        self.parent, self._prev_op = block, block._last_op
+        if block._last_op is None:
+            block._first_op = self
+        else:
+            block._last_op._next_op = self
+        block._last_op = self
 
     def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
         if not self.regions:

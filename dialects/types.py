@@ -150,10 +150,18 @@ def tensor(shape: Shape, element: Attribute, encoding: Attribute | None = None) 
     return TensorType(element, shape, encoding or NoneAttr()) if shape else element
 
 
-@lru_cache(maxsize=4096)
+_VECTORS: dict[tuple[int, int], Attribute] = {}  # by the element's identity, which each keeps
+
+
 def vector(length: int, element: Attribute) -> Attribute:
     """The type of `length` registers. One register is always a scalar."""
-    return VectorType(element, [length]) if length > 1 else element
+    if length < 2:
+        return element
+    if (found := _VECTORS.get((length, id(element)))) is None:
+        if len(_VECTORS) > 4096:
+            _VECTORS.clear()
+        found = _VECTORS[length, id(element)] = VectorType(element, [length])
+    return found
 
 
 # These run tens of thousands of times in a compile, and isinstance is slow on xDSL's classes.
@@ -177,6 +185,8 @@ def shape_of(item: Typed) -> Shape:
 def length_of(item: Typed) -> int:
     """The number of elements."""
     found: Any = getattr(item, "type", item)
+    if found.__class__ is VectorType and len(sizes := found.shape.data) == 1:
+        return sizes[0].data
     return prod(shape_of(found)) if found.__class__ in _CONTAINERS else 1
 
 
@@ -245,10 +255,12 @@ def loaded_type(pointer: Typed) -> Attribute:
 
 def bits_of(item: Typed) -> int:
     """The width of one element. A pointer has 64."""
-    element = element_of(item)
-    if type(element) is IntegerType:
-        return cast(IntegerType, element).width.data
-    if fmt := _FORMATS.get(type(element)):
+    element: Any = getattr(item, "type", item)
+    if element.__class__ in _CONTAINERS:
+        element = element.element_type
+    if element.__class__ is IntegerType:
+        return element.width.data
+    if fmt := _FORMATS.get(element.__class__):
         return fmt.bits
     return element.bitwidth if isinstance(element, builtin.AnyFloat) else 64
 

@@ -54,16 +54,17 @@ class _Translation:
         while pending:
             if len(self._numbers) + len(pending) > 4 * _MOST_STEPS:
                 raise _Unknown
-            if missing := [x for x in _inputs(pending[-1]) if x not in self._numbers]:
-                pending.append(missing[0])
+            inputs = _inputs(pending[-1])
+            if missing := [x for x in inputs if x not in self._numbers]:
+                pending += missing
             else:
                 ready = pending.pop()
-                self._numbers[ready] = self._step(ready, [self._numbers[x] for x in _inputs(ready)])
+                self._numbers[ready] = self._step(ready, [self._numbers[x] for x in inputs])
         return self._numbers[value]
 
     def _step(self, value: SSAValue, inputs: list[int]) -> int:
         op, bits = value.owner, bits_of(value)
-        if isinstance(value, BlockArgument):
+        if type(value) is BlockArgument:
             return self._argument(value, inputs)
         match op:
             case arith.ConstantOp() if len(op.bits) == 1 and element_of(value) == f32:
@@ -114,7 +115,7 @@ def _inputs(value: SSAValue) -> list[SSAValue]:
     is_float = element_of(value) == f32
     if not (is_float or is_integer(value) or is_pointer(value)):
         raise _Unknown
-    op = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
+    op = value.block.parent_op() if type(value) is BlockArgument else value.owner
     match op:
         case tt.FuncOp() if op.visibility == "public" and value.owner is op.body.first_block:
             return []

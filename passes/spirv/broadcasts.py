@@ -61,7 +61,7 @@ def check_broadcasts(module: ModuleOp) -> None:
 
 def _broadcasts(function: spirv.FunctionOp) -> list[Operation]:
     samples, name = Samples(function), "spirv.GroupNonUniformShuffle"
-    shuffles = (op for block in function.body.blocks for op in block.ops if op.name == name)
+    shuffles = (op for op in function.walk() if op.name == name)
     return [op for op in shuffles if not samples.differs(op.operands[1])]
 
 

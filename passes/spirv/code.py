@@ -72,6 +72,12 @@ class Code(Graph):
         columns = [(self.values[value], type_of(value)) for value in operands]
         length = max([len(registers) for registers, _ in columns])
         columns = [(list(own) * (length // len(own)), given) for own, given in columns]
+        if self.longest == 1:
+            columns = [(own, given.times(1)) for own, given in columns]
+            return [
+                (build(*[gather(self, own[n : n + 1], given) for own, given in columns]), 0)
+                for n in range(length)
+            ]
         found: list[Register] = []
         for piece in pieces(length, self.longest):
             size = piece.stop - piece.start

@@ -202,6 +202,7 @@ class Graph:
             made[block] = Block(arg_types=[attribute_of(phi.type) for phi in block.phis])
             values.update(zip(block.phis, made[block].args, strict=True))
         self.blocks[0].nodes[:0] = self._declared.values()
+        value_of = values.__getitem__
         for block, into in made.items():
             for node in block.nodes:
                 if node not in live:
@@ -215,14 +216,14 @@ class Graph:
                     literals = (*map(self.blocks.index, block.no_unroll), *literals)
                 op = spirv.instruction(
                     node.kind,
-                    [values[operand] for operand in operands],
+                    [*map(value_of, operands)],
                     None if node.type is VOID else attribute_of(node.type),
                     literals,
                     node.decoration,
                     node.location,
                     targets,
                 )
-                into.add_op(op)
+                op.append_to(into)
                 if node.type is not VOID:
                     values[node] = op.results[0]
         return Region(list(made.values()))

@@ -42,7 +42,7 @@ def _is_at_risk(op: Operation) -> bool:
 
 
 def _unsafe_ops(function: spirv.FunctionOp) -> list[Operation]:
-    at_risk = (op for block in function.body.blocks for op in block.ops if _is_at_risk(op))
+    at_risk = (op for op in function.walk() if _is_at_risk(op))
     return [
         op for op in at_risk if COPY not in (made_by(op.operands[0], "BitwiseXor") or op).attributes
     ]

@@ -6,7 +6,6 @@ each message. They are in no specification, so only a binary that a launch build
 the driver is at hand, and a refusal brings the portable form.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -32,7 +31,8 @@ class _Sum(NamedTuple):
 
 
 def _sum_of(value: SSAValue) -> _Sum:
-    terms, constant, pending = Counter[SSAValue](), 0, [value]
+    terms: dict[SSAValue, int] = {}
+    constant, pending = 0, [value]
     while pending:
         op = (term := pending.pop()).owner
         if (number := arith.constant_int(term)) is not None:
@@ -40,7 +40,7 @@ def _sum_of(value: SSAValue) -> _Sum:
         elif isinstance(op, arith.BINARY["addi"]) and len(terms) + len(pending) < 8:
             pending += op.operands
         else:
-            terms[term] += 1
+            terms[term] = terms.get(term, 0) + 1
     return _Sum(frozenset(terms.items()), constant)
 
 

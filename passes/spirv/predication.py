@@ -39,7 +39,7 @@ def check_predication(module: ModuleOp) -> None:
 def _unsafe_loads(module: ModuleOp) -> Iterator[Operation]:
     for function in functions_for_igc(module):
         samples = Samples(function)
-        for op in (op for block in function.body.blocks for op in block.ops):
+        for op in function.walk():
             if op.name != "spirv.PredicatedLoadINTEL":
                 continue
             pointer, mask, default = op.operands

@@ -1,9 +1,10 @@
 """A function of the spirv dialect as IGC sees it once it has cut all vectors into scalars."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -20,6 +21,10 @@ _OPAQUE = (COPY, "Convert", "Load", "Predicated", "Vector", "Logical", "GroupNon
 _NEVER_EQUAL = ("Variable", "Atomic", "Subgroup", "FunctionCall")
 #: These may be the same in all lanes though an operand is not.
 _LEVELLING = ("BitwiseAnd", "ShiftRight", "UDiv", "SDiv", "UMod", "SRem", "CL.s_", "CL.u_")
+_SOURCES = {
+    *("spirv.Load", "spirv.PredicatedLoadINTEL", "spirv.FunctionCall"),
+    "spirv.SubgroupMatrixMultiplyAccumulateINTEL",
+}
 _IS_CONSTANT, _FROM_LAUNCH = attrgetter("is_constant"), attrgetter("from_launch")
 _BOOL = type(i1), 1
 
@@ -53,16 +58,15 @@ def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
     """The elements of each value."""
     rows: dict[SSAValue, Row] = {}
     known: dict[Hashable, Row] = {}
-    samples, varying = Samples(function), list[Scalar]()
+    samples, varying, row_of = Samples(function), list[Scalar](), rows.__getitem__
     for block in function.body.blocks:
         for phi in block.args:
             made = partial(Scalar, "Phi", element_of(phi), from_launch=block.prev_block is None)
             rows[phi] = tuple([made() for _ in range(length_of(phi))])
         for op in block.ops:
             if isinstance(op, spirv.InstructionOp) and op.results:
-                row = _result(op, tuple([rows[x] for x in op.operands]), known)
-                rows[op.results[0]] = row
-                if _brings_in_lanes(op, samples):
+                row = rows[op.results[0]] = _result(op, tuple(map(row_of, op.operands)), known)
+                if op.name in _SOURCES and _brings_in_lanes(op, samples):
                     varying += row
     passed: set[Block] = set()
     for block in function.body.blocks:
@@ -81,24 +85,45 @@ def scalars_of(function: spirv.FunctionOp) -> dict[SSAValue, Row]:
 
 
 def _brings_in_lanes(op: spirv.InstructionOp, samples: Samples) -> bool:
-    """Whether its result differs between lanes, whatever it is computed from."""
+    """Whether the result of one of _SOURCES differs between lanes, whatever its operands."""
     if op.name in ("spirv.Load", "spirv.PredicatedLoadINTEL"):
         pointer = op.operands[0].type  # a block load passes through private memory
         is_private = isinstance(pointer, spirv.PointerType) and pointer.storage.data == "Function"
         return is_private or samples.differs(op.operands[0])
     if op.name == "spirv.FunctionCall":
         return str(op.literal_values[0]).startswith(BLOCK_READ)
-    return op.name == "spirv.SubgroupMatrixMultiplyAccumulateINTEL"
+    return True
 
 
-def _keeps_lanes_apart(kind: str, literals: spirv.Literals) -> bool:
-    is_broadcast = kind == "GroupNonUniformShuffle" or "Reduce" in literals
-    return not is_broadcast and not kind.startswith(_LEVELLING)
+class _Kind(NamedTuple):
+    is_never_equal: bool
+    is_transparent: bool
+    keeps_lanes_apart: bool
+    needs: Callable[[Iterable[bool]], bool]  # of its operands, to depend on the launch
 
 
-def _name_of(element: Attribute) -> Hashable:
-    """Quicker to hash than the type."""
-    return element if type(element) is spirv.PointerType else (type(element), bits_of(element))
+@cache
+def _facts_of(kind: str) -> _Kind:
+    return _Kind(
+        kind.startswith(_NEVER_EQUAL),
+        not kind.startswith(_OPAQUE + _NEVER_EQUAL),
+        kind != "GroupNonUniformShuffle" and not kind.startswith(_LEVELLING),
+        all if kind.startswith("Logical") else any,  # one operand can decide an `and`
+    )
+
+
+_DESCRIBED: dict[int, tuple[Attribute, tuple[Attribute, int, Hashable]]] = {}
+
+
+def _described(given: Attribute) -> tuple[Attribute, int, Hashable]:
+    """Its element, its length, and a name for the element that is quicker to hash."""
+    if (found := _DESCRIBED.get(id(given))) is None:
+        if len(_DESCRIBED) > 4096:
+            _DESCRIBED.clear()
+        element = element_of(given)
+        named = element if type(element) is spirv.PointerType else (type(element), bits_of(element))
+        found = _DESCRIBED[id(given)] = given, (element, length_of(given), named)
+    return found[1]
 
 
 def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hashable, Row]) -> Row:
@@ -106,28 +131,30 @@ def _result(op: spirv.InstructionOp, operands: tuple[Row, ...], known: dict[Hash
     literals, inputs = op.literal_values, sum(operands, ())
     if only_moves(op):
         return tuple([inputs[int(index)] for index in literals]) if literals else inputs
-    element, length = element_of(op.results[0]), length_of(op.results[0])
-    named = _name_of(element)
+    element, length, named = _described(op.results[0].type)
     if kind == "Constant":
         for bits in literals:
             if (named, bits) not in known:
                 known[named, bits] = (Scalar(kind, element, is_constant=True),)
         return tuple([known[named, bits][0] for bits in literals])
-    key = op if kind.startswith(_NEVER_EQUAL) else (kind, named, length, literals, operands)
+    is_never_equal, is_transparent, keeps_lanes_apart, needs = _facts_of(kind)
+    key = op if is_never_equal else (kind, named, length, literals, operands)
     if (row := known.get(key)) is None:
         is_constant = bool(inputs) and all(map(_IS_CONSTANT, inputs))
+        from_launch = literals == ("WorkgroupId",) or needs(map(_FROM_LAUNCH, inputs))
         is_elementwise = set(map(len, operands)) <= {length}
-        seen = inputs if is_elementwise and not kind.startswith(_OPAQUE + _NEVER_EQUAL) else ()
-        needed = all if kind.startswith("Logical") else any  # one operand can decide an `and`
-        from_launch = literals == ("WorkgroupId",) or needed(map(_FROM_LAUNCH, inputs))
-        facts = is_constant, from_launch
-        row = tuple([Scalar(kind, element, seen[n::length], *facts) for n in range(length)])
+        seen = inputs if is_transparent and is_elementwise else ()
+        if length == 1:
+            row = (Scalar(kind, element, seen, is_constant, from_launch),)
+        else:
+            facts = is_constant, from_launch
+            row = tuple([Scalar(kind, element, seen[n::length], *facts) for n in range(length)])
         known[key] = row
         # IGC may decide a condition of lanes and constants alone, as in a tile's masked corner.
         conditions = operands[0] if kind == "Select" else row if named == _BOOL else ()
-        is_open = all(map(_FROM_LAUNCH, conditions))
-        for scalar in inputs if is_open and _keeps_lanes_apart(kind, literals) else ():
-            scalar.followers += row
+        if keeps_lanes_apart and "Reduce" not in literals and all(map(_FROM_LAUNCH, conditions)):
+            for scalar in inputs:
+                scalar.followers += row
     for scalar in row:
         scalar.ops.append(op)
     return row

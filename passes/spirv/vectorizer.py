@@ -84,7 +84,7 @@ def _vectorized_functions(module: ModuleOp) -> list[spirv.FunctionOp]:
 def _seeds(function: spirv.FunctionOp) -> Iterator[Seed]:
     """IGC may cut a vector's phi into scalars too, and build the vector anew for each user."""
     rows = scalars_of(function)
-    for op in (op for block in function.body.blocks for op in block.ops):
+    for op in function.walk():
         for position, value in enumerate(op.operands):
             row = rows[value]
             if len(row) > 1 and _needs_vectors(op) and _is_built(value) and _may_be_vectorized(row):
@@ -210,9 +210,10 @@ def _rows_that_may_move(function: spirv.FunctionOp, seeds: list[Seed]) -> Iterat
     """Those that span a barrier, and uniform ones, any two of which a later pass may merge."""
     barriers_before: dict[Operation, int] = {}
     for block in function.body.blocks:
-        counts = list(accumulate(int(op.name.startswith(_ORDERING)) for op in block.ops))
+        ops = list(block.ops)
+        counts = list(accumulate([int(op.name.startswith(_ORDERING)) for op in ops]))
         if counts[-1]:
-            barriers_before.update(zip(block.ops, counts, strict=True))
+            barriers_before.update(zip(ops, counts, strict=True))
     pending = [seed.row for seed in seeds] if barriers_before else []
     seen = set(pending)
     while pending:

@@ -60,8 +60,9 @@ class _Operand(NamedTuple):
         return cls(lanes.b, exchange(lanes, lanes[tile], lanes.layout(tile), layout), layout)
 
     def at(self, batch: list[int], rows: list[int], columns: list[int]) -> SSAValue:
-        offsets = [flatten(self.layout.shape, [*batch, r, c]) for r in rows for c in columns]
-        return self.b.pick(self.value, [self.layout.register_at[offset] for offset in offsets])
+        starts = [flatten(self.layout.shape, [*batch, row, 0]) for row in rows]
+        register_at = self.layout.register_at
+        return self.b.pick(self.value, [register_at[at + n] for at in starts for n in columns])
 
 
 def _steps(layout: Layout, dim: int, bits: tuple[int, ...] | None = None) -> list[int]:
