@@ -47,7 +47,7 @@ class Condition(NamedTuple):
 
 def conditions_from(stored: Iterable[Any]) -> tuple[Condition, ...]:
     """From their JSON values."""
-    return tuple(Condition(tuple(map(tuple, steps)), verdict) for steps, verdict in stored)
+    return tuple(Condition(tuple((*step,) for step in steps), verdict) for steps, verdict in stored)
 
 
 def overlap_of(one: int, other: int, verdict: bool) -> Condition:
@@ -75,8 +75,8 @@ def verdict_of(steps: Sequence[Step], launch: LaunchFacts) -> bool | None:
     expected = _evaluate(steps, launch, [(last, last) for _, last in whole])
     if expected == EITHER or expected != _evaluate(steps, launch, [(0, 0)] * 3):
         return None
-    axes = sorted({step[2] for step in steps if step[0] == "program_id"})
-    undecided = [whole]
+    axes: list[int] = sorted({step[2] for step in steps if step[0] == "program_id"})
+    undecided: list[Box] = [whole]
     for _ in range(_MOST_BOXES):
         box = undecided.pop()
         axis = max(axes, key=lambda n: box[n][1] - box[n][0])
@@ -108,7 +108,7 @@ def _evaluate(steps: Sequence[Step], launch: LaunchFacts, box: Box) -> Range:
     return values[-1]
 
 
-def _leaf(name: str, bits: int, numbers: list[Any], launch: LaunchFacts, box: Box) -> Range | float:
+def _leaf(name: str, bits: int, numbers: list[int], launch: LaunchFacts, box: Box) -> Range | float:
     first = numbers[0]
     match name:
         case "range":  # of one constant too
@@ -120,8 +120,8 @@ def _leaf(name: str, bits: int, numbers: list[Any], launch: LaunchFacts, box: Bo
         case "program_id":
             return wrapped(bits, *box[first])
         case "num_programs":
-            return wrapped(bits, size := (launch.grid or ())[first], size)
+            return wrapped(bits, size := (launch.grid or (1, 1, 1))[first], size)
         case "overlap":
-            return TRUE if tuple(numbers) in launch.overlaps else FALSE
+            return TRUE if (first, numbers[1]) in launch.overlaps else FALSE
         case _:
             return c_float(launch.values[first] if name == "float" else first).value

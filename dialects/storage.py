@@ -11,9 +11,9 @@ This knows xDSL's private fields, which is one reason why its version is pinned.
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation, VarIRConstruct
 from xdsl.irdl.operations import BaseAccessor, BaseAttrAccessor, BeforeVariadicSingleAccessor
@@ -69,7 +69,7 @@ def _getter(field: BaseAccessor | BaseAttrAccessor) -> Callable[[Operation], Any
         return lambda op: op._operands[index]
 
     def get(op: Operation) -> Any:
-        found: Any = field.__get__(op)
+        found: Any = cast(Any, field).__get__(op)
         return _Values(found) if found.__class__ is tuple else found
 
     return get
@@ -138,6 +138,15 @@ class QuickOperation(IRDLOperation, metaclass=_OpType):
     def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
         if not self.regions:
             return iter((self,))
+        if reverse or region_first:
+            return super().walk(reverse=reverse, region_first=region_first)
+        return _walk(self)
+
+
+class Module(ModuleOp):
+    """Passes walk it dozens of times."""
+
+    def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
         if reverse or region_first:
             return super().walk(reverse=reverse, region_first=region_first)
         return _walk(self)

@@ -11,6 +11,7 @@ from ...core import dtypes
 from ...core.options import Options
 from ...dialects import tt
 from ...dialects.base import is_nameable
+from ...dialects.storage import Module
 from ..constants import plain, retuple
 from ..context import error, suggest
 from ..descriptors import host_descriptor
@@ -54,7 +55,7 @@ def build_module(
         builder = translation.builder
         builder.insert(tt.ReturnOp())
         func = tt.FuncOp(name, builder.block, arg_attrs=parameters.hints)
-        module = ModuleOp([func])
+        module = Module([func])
         module.location = func.location = function.location()
     return module
 

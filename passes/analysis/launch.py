@@ -108,7 +108,11 @@ class _Translation:
 
 
 def _name(op: arith.ElementwiseOp) -> str:
-    return op.predicate if isinstance(op, arith.CompareOp) else op.name.removeprefix("arith.")
+    return (
+        op.predicate
+        if isinstance(op, arith.CmpIOp | arith.CmpFOp)
+        else op.name.removeprefix("arith.")
+    )
 
 
 def _inputs(value: SSAValue) -> list[SSAValue]:
@@ -161,7 +165,7 @@ def launch_of(op: Operation) -> LaunchFacts | None:
     if not isinstance(stated := module_of(op).attributes.get(LAUNCH), StringAttr):
         return None
     grid, values, overlaps = json.loads(stated.data)
-    return LaunchFacts(grid and tuple(grid), tuple(values), tuple(map(tuple, overlaps)))
+    return LaunchFacts(grid and tuple(grid), tuple(values), tuple((m, n) for m, n in overlaps))
 
 
 def conditions_of(op: Operation) -> tuple[Condition, ...]:

@@ -94,9 +94,10 @@ def hoist_payloads(loop: scf.ForOp, code: Code) -> None:
         if not takes_payload(op, code) or (loop, key) in code.payloads:
             continue
         if all(_lower_early(value, loop, code, seen) for value in op.operands[:4]):
-            corner = [_lower_early(v, loop, code, seen) and code.whole(v) for v in (op.x, op.y)]
-            payload = _create(op, [each or code.constant(0) for each in corner], code)
-            code.payloads[loop, key] = payload, at, [not each for each in corner]
+            moves = [not _lower_early(value, loop, code, seen) for value in (op.x, op.y)]
+            pairs = zip((op.x, op.y), moves, strict=True)
+            corner = [code.constant(0) if moving else code.whole(value) for value, moving in pairs]
+            code.payloads[loop, key] = _create(op, corner, code), at, moves
 
 
 def _payload(op: xe.BlockOp, code: Code) -> list[Node]:

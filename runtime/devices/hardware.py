@@ -213,7 +213,7 @@ class _BinaryLauncher(Launcher):
     def _run_in_slices(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         seconds = 0.0
         self._hardware.synchronize()
-        for origin, size in slices.slices_of(grid, slices.MAX_WORK_ITEMS // self._threads):
+        for origin, size in slices.slices_of(grid, slices.MAX_WORK_ITEMS // self._sliced._threads):
             try:
                 seconds += self._sliced._run(size, [*arguments, *origin, *grid], timed)
                 self._hardware.synchronize()
