@@ -358,6 +358,23 @@ def test_registers_are_read_from_the_drivers_own_binary(under, settings):
 
 
 @wide
+def test_a_binary_that_spills_in_the_driver_is_built_again(under):
+    script = """
+        @xpu.jit
+        def in_order(x):
+            at = x + tl.arange(0, 1024)
+            first, second = tl.load(at, volatile=True), tl.load(at + 1024, volatile=True)
+            tl.store(at, first * tl.load(at + 2048, volatile=True) + second)
+
+        tight = in_order.warmup(np.float32, grid=(1,), num_warps=1, grf_mode="128")
+        assert tight.n_spills > 0
+        compiled = in_order.warmup(np.float32, grid=(1,), num_warps=1)
+        assert (compiled.n_regs, compiled.n_spills) == (256, 0)
+    """
+    assert under("bmg", script) == ("", "")
+
+
+@wide
 @pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 def test_launches_appear_in_torchs_profiler(under):
     script = """
