@@ -17,6 +17,7 @@ class Hint(StrEnum):
     GUARD = "xe.guard"  # the else region of this `scf.if` is a slow fallback that seldom runs
     FALLBACK = "xe.fallback"  # this access is all that is left of one whose guard always fails
     NO_UNROLL = "xe.no_unroll"  # on an `scf.for`, or on a `tt.store` that is to become such loops
+    SINK = "xe.sink"  # registers are short, so each part of this load waits until its first use
     NO_FOLD = "xe.no_fold"  # this `xe.pick` is a shuffle of its own, and merges with no later one
 
     def set_on(self, op: Operation) -> None:

@@ -8,11 +8,13 @@ from .decide import DecideAtLaunch
 from .distribute import Distribute
 from .divisions import SimplifyDivisions
 from .full_tiles import VersionFullTiles
+from .last_iteration import SplitLastIteration
 from .packed_loads import LoadPackedOnce
 from .plan_accesses import PlanAccesses
 from .prefetch import Prefetch
 from .propagate import PropagateLayouts
 from .registers import ChooseRegisters
+from .reloads import ReloadOperands
 from .running_sums import DeferSums
 from .scaled_extremes import ScaleAfterReducing
 from .select_dpas import SelectDpas
@@ -25,6 +27,7 @@ from .wide_offsets import WidenOffsets
 #: IR that states layouts keeps them.
 LAYOUTS = (
     SimplifyDivisions(),
+    SplitLastIteration(),
     LoadPackedOnce(),
     ChooseWarps(),
     DeferSums(),
@@ -35,6 +38,7 @@ LAYOUTS = (
 )
 PLANNING = (
     ChooseRegisters(),
+    ReloadOperands(),
     VersionFullTiles(),
     OrderAccesses(),
     AlignStrides(),

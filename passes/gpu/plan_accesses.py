@@ -8,8 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...core.targets import Feature
-from ...dialects import arith, plan, scf, tt
+from ...dialects import arith, plan, scf, tt, ttg
 from ...dialects.builder import Builder, Values
+from ...dialects.encodings import DotOperandAttr
 from ...dialects.hints import Hint, is_in_fallback, remark
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.module import lanes_of, target_of
@@ -26,7 +27,7 @@ from . import anchors
 from .block_messages import best_message, nearest_layout
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, has_blocked_layout
 from .constraints import rematerializable_in
-from .shared_loads import loaded_once
+from .shared_loads import in_layout, loaded_once
 from .surfaces import NoBlockIo, axes_of, emit_block, surface_of
 from .versioning import Plain, version
 
@@ -126,8 +127,17 @@ def _rewrite(planned: _Plan, text: str) -> None:
         results = [to_layout(new.results[0], encoding_of(op.result), b)]
     if isinstance(op, tt.LoadOp) and op.mask and op.other and arith.constant_bits(op.other) != 0:
         results = [b.select(op.mask, results[0], op.other)]
+    if Hint.SINK in op.attributes:
+        Hint.SINK.set_on(new)
     remark(new, text)
     replace(op, results)
+
+
+def _conversion_to_operand(op: tt.LoadOp) -> ttg.ConvertLayoutOp | None:
+    user = op.result.get_user_of_unique_use()
+    if not isinstance(user, ttg.ConvertLayoutOp) or op.volatile or not op.pointer.has_one_use():
+        return None
+    return user if isinstance(encoding_of(user.result), DotOperandAttr) else None
 
 
 def _lane_by_lane(op: Plain, access: Access, remat: set[SSAValue], why_not: str) -> None:
@@ -138,11 +148,16 @@ def _lane_by_lane(op: Plain, access: Access, remat: set[SSAValue], why_not: str)
     free = remat.issuperset(filter(None, [op.pointer, op.mask]))
     if free and not has_blocked_layout(op) and layout_of(op.pointer).length > MAX_DIRECT_REGISTERS:
         if isinstance(op, tt.LoadOp):
-            if encoding := loaded_once(op, access):
+            if encoding := loaded_once(op, access, op.result):
                 text = "coalesced and then through local memory"
                 anchors.anchor(op, [encoding] * len(op.operands), encoding)
         elif is_fallback:
             Hint.NO_UNROLL.set_on(op)
+    elif isinstance(op, tt.LoadOp) and (conversion := _conversion_to_operand(op)):
+        text = "gathered and then through local memory"
+        if encoding := loaded_once(op, access, conversion.result):
+            op.operands = in_layout(op.operands, encoding)
+            anchors.retype(op.result, encoding)
     if not is_fallback:
         text += f", up to {access.widest(MESSAGE_BYTES) * access.element_bytes} bytes at a time"
         if access.contiguous_dim is None:
@@ -187,3 +202,4 @@ class PlanAccesses(LayoutPass):
         runs, remat = Runs(IndexAnalysis(op, speculative=False)), rematerializable_in(op)
         for inner, access in [(a, runs.access(a.pointer, a.mask)) for a in rest]:
             _lane_by_lane(inner, access, remat, reasons.get(inner, ""))
+        remove_dead(op)

@@ -1,6 +1,5 @@
 """Asks for a loop's tiles some iterations before they are loaded."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeGuard
@@ -9,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects import arith, plan, scf, tt, ttg, ttig
+from ...dialects import arith, plan, scf, tt, ttig
 from ...dialects.base import effects_of
 from ...dialects.builder import Builder, Values
 from ...dialects.hints import is_in_fallback
@@ -18,22 +17,19 @@ from ...dialects.module import NUM_STAGES, setting
 from ...dialects.traits import Effect
 from ...dialects.types import (
     bytes_of,
-    encoding_of,
     is_integer,
     is_tensor,
     length_of,
     shape_of,
-    with_encoding,
 )
 from ..analysis.indices import IndexAnalysis
 from ..analysis.runs import Runs
 from ..manager import LayoutPass
 from ..rewriting import after, is_inside, remove_dead
-from ..tiles import copied, feeds_a_dot, to_layout
-from .constraints import constraint_of
-from .shared_loads import line_by_line
+from ..tiles import feeds_a_dot
+from .shared_loads import in_layout, line_by_line
 
-_MAX_DISTANCE, _MAX_OPS, _MAX_DEPTH = 8, 128, 32
+_MAX_DISTANCE, _MAX_OPS = 8, 128
 #: A smaller operand is not worth the addresses of a prefetch lane by lane.
 _LEAST_BYTES = 1024
 Load = plan.LoadOp | tt.LoadOp
@@ -168,34 +164,6 @@ class _Prefetcher:
             ask_if_reached(carried, distance, after(loop.induction_var))
 
 
-class _Rebuilder:
-    """Computes a tile again in another layout, so that at most a small tile of indices moves."""
-
-    def __init__(self, own: Iterable[SSAValue]) -> None:
-        self.own = set(own)  # the loads among these may be repeated
-        self.known: dict[tuple[SSAValue, Attribute], SSAValue] = {}
-
-    def in_layout(self, tile: SSAValue, encoding: Attribute, depth: int = 0) -> SSAValue:
-        if not is_tensor(tile) or encoding_of(tile) == encoding:
-            return tile
-        if (tile, encoding) not in self.known:
-            op, b = tile.owner, after(tile)
-            repeats = isinstance(op, arith.ElementwiseOp | tt.RearrangeOp) and not op.effects
-            if isinstance(op, ttg.ConvertLayoutOp):
-                made = self.in_layout(op.source, encoding, depth)
-            elif depth < _MAX_DEPTH and (
-                repeats or (isinstance(op, tt.LoadOp) and tile in self.own)
-            ):
-                assert isinstance(op, Operation)
-                inner = constraint_of(op).to_operand(encoding) or encoding
-                operands = [self.in_layout(x, inner, depth + 1) for x in op.operands]
-                made = copied(op, operands, [with_encoding(tile, encoding)], b).results[0]
-            else:
-                made = to_layout(tile, encoding, b)
-            self.known[tile, encoding] = made
-        return self.known[tile, encoding]
-
-
 def _compute(ops: list[Operation], values: dict[SSAValue, SSAValue], b: Builder) -> None:
     for op in ops:
         if op.results[0] not in values:
@@ -215,8 +183,7 @@ def _prefetch(
         made: Operation = plan.PrefetchOp(address, _shape(load), bytes_of(load.result))
     else:
         assert encoding is not None
-        rebuild = _Rebuilder(values.values()).in_layout
-        made = ttig.PrefetchOp(*(rebuild(tile, encoding) for tile in address))
+        made = ttig.PrefetchOp(*in_layout(address, encoding))
     b.insert(made).location = load.location
 
 

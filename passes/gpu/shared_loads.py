@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects import tt
+from ...dialects import arith, tt, ttg
 from ...dialects.encodings import DotOperandAttr
 from ...dialects.hints import is_in_fallback
 from ...dialects.layouts import layout_of, linear_encoding
 from ...dialects.linear import Layout, dim_bits
-from ...dialects.types import encoding_of
+from ...dialects.types import encoding_of, is_tensor, with_encoding
 from ..analysis.accesses import Access
+from ..rewriting import after
+from ..tiles import copied, to_layout
 from .coalesce import LINE_BYTES, MESSAGE_BYTES, coalesced, unaligned_bytes
+from .constraints import constraint_of
+
+_MAX_DEPTH = 32
 
 
 def _along_memory(layout: Layout, access: Access, most_bytes: int) -> list[int]:
@@ -37,12 +42,12 @@ def _dealt_out(
     return Layout(like.shape, (*registers, *rest[:left]), tuple(across), tuple(warps))
 
 
-def loaded_once(op: tt.LoadOp, access: Access) -> Attribute | None:
-    """The layout in which to load a large tile that then crosses local memory to its own.
+def loaded_once(op: tt.LoadOp, access: Access, tile: SSAValue) -> Attribute | None:
+    """The layout for a large load that then crosses local memory to that of `tile`.
 
-    None if its own does as well, since each lane loads whole vectors that few others need.
+    None if that one does as well, since each lane loads whole vectors that few others need.
     """
-    wanted, encoding = layout_of(op.result), encoding_of(op.result)
+    wanted, encoding = layout_of(tile), encoding_of(tile)
     run = _along_memory(wanted, access, access.widest(MESSAGE_BYTES) * access.element_bytes)
     is_whole = access.element_bytes << len(run) == MESSAGE_BYTES
     if is_whole and set(run) <= set(wanted.registers) and not wanted.has_copies:
@@ -64,3 +69,33 @@ def line_by_line(layout: Layout, access: Access) -> Attribute:
     line = _along_memory(layout, access, LINE_BYTES)
     lines = _dealt_out(layout.without(line), [], [], [])
     return linear_encoding(lines.with_registers([*line, *lines.registers]))
+
+
+def in_layout(tiles: Sequence[SSAValue], encoding: Attribute) -> list[SSAValue]:
+    """Computes pointers and masks again in another layout, so that at most a few indices move."""
+    known: dict[tuple[SSAValue, Attribute], SSAValue] = {}
+
+    def rebuilt(tile: SSAValue, encoding: Attribute, depth: int) -> SSAValue:
+        if not is_tensor(tile) or encoding_of(tile) == encoding:
+            return tile
+        if (tile, encoding) not in known:
+            op, b = tile.owner, after(tile)
+            if isinstance(op, ttg.ConvertLayoutOp):
+                made = rebuilt(op.source, encoding, depth)
+            elif isinstance(op, Operation) and depth < _MAX_DEPTH and _can_repeat(op):
+                inner = constraint_of(op).to_operand(encoding) or encoding
+                operands = [rebuilt(x, inner, depth + 1) for x in op.operands]
+                made = copied(op, operands, [with_encoding(tile, encoding)], b).results[0]
+            else:
+                made = to_layout(tile, encoding, b)
+            known[tile, encoding] = made
+        return known[tile, encoding]
+
+    return [rebuilt(tile, encoding, 0) for tile in tiles]
+
+
+def _can_repeat(op: Operation) -> bool:
+    if isinstance(op, tt.LoadOp):
+        # No barrier parts a load from a store by the same lanes, and a copy would have others.
+        return not op.volatile and all(isinstance(x.operation, tt.LoadOp) for x in op.pointer.uses)
+    return isinstance(op, arith.ElementwiseOp | tt.RearrangeOp) and not op.effects

@@ -6,11 +6,14 @@ from xdsl.ir import Block, Operation
 
 from ...dialects import xe
 from ...dialects.base import effects_of
+from ...dialects.hints import Hint
 from ...dialects.traits import Effect
 from ..manager import LayoutPass
 
 
 def _sinks(op: Operation) -> bool:
+    if isinstance(op, xe.BlockLoadOp):
+        return Hint.SINK in op.attributes
     return isinstance(op, xe.LoadOp | xe.WarpLoadOp) and op.base.type == xe.LOCAL
 
 

@@ -146,6 +146,26 @@ def test_pages_are_prefetched_and_the_table_is_not_read_past_its_end(device, len
 
 
 @xdsl_xpu.jit
+def gathered_product(a, b, c, picks, K):
+    """Rows of A are picked once, and rows of B in each iteration."""
+    r, cols = tl.arange(0, 32), tl.arange(0, 64)
+    rows, acc = tl.load(picks + r), tl.zeros((32, 64), tl.float32)
+    for k in range(0, K, 64):
+        ks = tl.load(picks + k + cols, mask=k + cols < K, other=0)
+        x = tl.load(a + rows[:, None] * 96 + (k + cols)[None, :], mask=(k + cols < K)[None, :])
+        acc = tl.dot(x, tl.load(b + ks[:, None] * 64 + cols[None, :]), acc)
+    tl.store(c + r[:, None] * 64 + cols[None, :], acc)
+
+
+def test_gathered_rows_are_prefetched(device):
+    a, b, c = small(96, 96), small(96, 64), np.zeros((32, 64), np.float32)
+    picks = np.random.default_rng(0).permutation(96).astype(np.int32)
+    kernel = gathered_product[(1,)](a, b, c, picks, 96, num_warps=2)
+    assert np.array_equal(c, a[picks[:32]].astype(np.float32) @ b[picks].astype(np.float32))
+    assert planned(kernel).count("ttig.prefetch") == 2
+
+
+@xdsl_xpu.jit
 def add_rows(out, pitch, skipped):
     rows, cols = tl.arange(0, 8)[:, None], tl.arange(0, 16)[None, :]
     at = (rows + skipped) * pitch + cols

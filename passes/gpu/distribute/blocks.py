@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 
 from ....dialects import plan, xe
 from ....dialects.builder import Values
+from ....dialects.hints import Hint
 from ....dialects.linear import Layout, Level, span, spread, unflatten
 from ....dialects.types import bytes_of, element_of, integer, vector
 from ..block_messages import Message, best_message, placed
@@ -49,6 +50,8 @@ def _(op: plan.LoadOp, lanes: Lanes) -> Values:
         count = len(offsets) * bytes_of(op.result) // message.word_bytes
         words = vector(count, integer(8 * message.word_bytes))
         load = xe.BlockLoadOp(message.kind, message.block, _surface(lanes, op), x, y, words)
+        if Hint.SINK in op.attributes:
+            Hint.SINK.set_on(load)
         parts.append(b.repack(b.value(load), element_of(op.result)))
         order += offsets
     return [assemble(b, parts, order, lanes.layout(op.result))]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -12,7 +13,7 @@ from ....dialects.builder import Builder, Values
 from ....dialects.hints import Hint, is_in_fallback
 from ....dialects.linear import Layout, dim_bits, span, unflatten
 from ....dialects.types import bytes_of, element_of, i32, i64, integer, vector
-from ...analysis.accesses import access_of
+from ...analysis.accesses import Access, access_of
 from ...analysis.guards import Emitter
 from ...elementwise import lane_element
 from ..coalesce import LINE_BYTES, MESSAGE_BYTES, MemoryOp, has_blocked_layout, unaligned_bytes
@@ -100,47 +101,55 @@ def _load(lanes: Lanes, op: tt.LoadOp, message: _Message) -> SSAValue:
     return b.value(load)
 
 
-def _load_unaligned(lanes: Lanes, op: tt.LoadOp, alignment: int, message: _Message) -> SSAValue:
-    """One vector, unless the mask's edge cuts through it."""
-    b, element, offsets = lanes.b, lane_element(op.result), message.offsets
-    size = len(offsets) * bytes_of(element)
+def _load_unaligned(lanes: Lanes, op: tt.LoadOp, group: Access, messages: list[_Message]) -> Values:
+    """Whole vectors, unless the mask's edge cuts through this lane's part of the tile."""
+    b, element, dim = lanes.b, lane_element(op.result), cast(int, group.contiguous_dim)
+    size, alignment = len(messages[0].offsets) * bytes_of(element), group.alignment(dim)
     words = integer(8 * size) if alignment < 4 else vector(size // 4, i32)
 
-    def whole() -> Values:
+    def whole(message: _Message) -> SSAValue:
         load = xe.LoadOp(message.base, message.displacement, words, min(alignment, size))
         load.cache = op.cache
-        return [b.value(load)]
+        return b.repack(b.value(load), i32)
 
-    def one_by_one() -> Values:
-        assert op.mask is not None
-        places = (b.add(message.displacement, n * bytes_of(element)) for n in range(len(offsets)))
-        parts = [
-            _load(lanes, op, _Message([at], message.base, place, lanes.part(op.mask, [at])))
-            for at, place in zip(offsets, places, strict=True)
-        ]
-        return [b.repack(b.concat(parts), element_of(words))]
+    def one_by_one(message: _Message) -> SSAValue:
+        parts: list[SSAValue] = []
+        for n, at in enumerate(message.offsets):
+            place = b.add(message.displacement, n * bytes_of(element))
+            mask = op.mask and lanes.part(op.mask, [at])
+            parts.append(_load(lanes, op, _Message([at], message.base, place, mask)))
+        return b.repack(b.concat(parts), i32)
 
-    bounds = lanes.runs.access(op.pointer, op.mask).bounds
-    dim = lanes.layout(op.result).dim_of(offsets[0] ^ offsets[1])
-    starts_late = any((line := bound.slack.along(dim)) and line[1] == 1 for bound in bounds)
-    last = op.mask and lanes.part(op.mask, offsets[-1:])
-    inside = b.all(message.mask if starts_late else None, last)
-    return b.repack(b.branch(inside, whole, one_by_one)[0], element)
+    ends = [op.mask and lanes.part(op.mask, message.offsets[-1:]) for message in messages]
+    if any((line := bound.slack.along(dim)) and line[1] == 1 for bound in group.bounds):
+        ends += [message.mask for message in messages]
+    found = b.branch(
+        b.all(*ends), lambda: [*map(whole, messages)], lambda: [*map(one_by_one, messages)]
+    )
+    return [b.repack(part, element) for part in found]
+
+
+def _unaligned_run(op: tt.LoadOp, layout: Layout, group: Access) -> list[int] | None:
+    """The bits of a vector that is worth loading though it is not aligned."""
+    if op.volatile or has_blocked_layout(op) or is_in_fallback(op):
+        return None
+    count = group.widest_unaligned(unaligned_bytes(group))
+    run = _in_registers(layout, group.contiguous_dim, count)
+    return run if 1 << len(run) >= _LEAST_GAIN * group.widest(MESSAGE_BYTES) else None
 
 
 @lower.register
 def _(op: tt.LoadOp, lanes: Lanes) -> Values:
-    layout, load, run = lanes.layout(op.result), partial(_load, lanes, op), None
-    if not (op.volatile or has_blocked_layout(op) or is_in_fallback(op) or layout.length == 1):
-        group = lanes.runs.access(op.pointer, op.mask)
-        dim, count = group.contiguous_dim, group.widest_unaligned(unaligned_bytes(group))
-        bits = _in_registers(layout, dim, count)
-        if dim is not None and 1 << len(bits) >= _LEAST_GAIN * group.widest(MESSAGE_BYTES):
-            load, run = partial(_load_unaligned, lanes, op, group.alignment(dim)), bits
-    parts, order = list[SSAValue](), list[int]()
-    for message in _messages(lanes, op, layout, run=run):
-        parts.append(load(message))
-        order += message.offsets
+    layout, parts, order = lanes.layout(op.result), list[SSAValue](), list[int]()
+    group = lanes.runs.access(op.pointer, op.mask) if layout.length > 1 else None
+    if group and (run := _unaligned_run(op, layout, group)):
+        messages = list(_messages(lanes, op, layout, run=run))
+        parts += _load_unaligned(lanes, op, group, messages)
+        order += [offset for message in messages for offset in message.offsets]
+    else:
+        for message in _messages(lanes, op, layout):
+            parts.append(_load(lanes, op, message))
+            order += message.offsets
     value = assemble(lanes.b, parts, order, layout)
     return [from_owner(lanes, value, layout) if op.volatile else value]
 

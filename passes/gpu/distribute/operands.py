@@ -81,7 +81,9 @@ def _strides(crossing: Crossing, source: Layout) -> dict[int, int]:
     """
     tile, target, fragment, word_bytes = crossing
     most = (MESSAGE_BYTES if word_bytes == _WORD_BYTES else word_bytes) // bytes_of(tile)
-    run = takewhile(source.registers.__contains__, fragment[: most.bit_length() - 1])
+    run = list(takewhile(source.registers.__contains__, fragment[: most.bit_length() - 1]))
+    if 1 << len(run) < most:  # a message for the warp brings more than a short one for each lane
+        run = run[: (word_bytes // bytes_of(tile)).bit_length() - 1]
     order = dict.fromkeys([*run, *target.lanes, *fragment, *source.registers, *source.bits])
     return {bit: 1 << n for n, bit in enumerate(order)}
 
