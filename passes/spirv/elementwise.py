@@ -10,7 +10,7 @@ from ...dialects.types import format_of
 from .code import Code, lower, type_of, unlowered
 from .division import divide
 from .graph import BOOL, I8, I32, Node, Type
-from .registers import Registers, gather, pieces, registers_of, widened
+from .registers import Register, Registers, fills_words, gather, pieces, registers_of, widened
 
 
 def _table(text: str) -> dict[str, str]:
@@ -165,11 +165,30 @@ def compare(op: arith.CmpIOp | arith.CmpFOp, code: Code) -> Registers:
     return code.each(op.operands, build)
 
 
+def _select_words(op: arith.SelectOp, code: Code) -> Registers | None:
+    """Narrow elements that share a word and a condition are chosen together, and stay packed."""
+    width, (flags, *sides) = type_of(op.result).width, (code.values[x] for x in op.operands)
+    if not all(fills_words(side, width) for side in sides):
+        return None
+    ratio, flags = 32 // width, list(flags) * (len(sides[0]) // len(flags))
+    if any(flag != flags[at - at % ratio] for at, flag in enumerate(flags)):
+        return None
+    found: list[Register] = []
+    for at in range(0, len(flags), ratio):
+        words = [gather(code, side[at : at + ratio], I32) for side in sides]
+        found += registers_of(
+            code.pure("Select", I32, gather(code, [flags[at]], BOOL), *words), width
+        )
+    return found
+
+
 @lower.register
 def select(op: arith.SelectOp, code: Code) -> Registers:
     def build(condition: Node, x: Node, y: Node) -> Node:
         return x if x is y else code.pure("Select", x.type, condition, x, y)
 
+    if code.on_gpu and (found := _select_words(op, code)):
+        return found
     if type_of(op.condition).length == 1:
         return code.each(op.operands[1:], partial(build, code.whole(op.condition)))
     return code.each(op.operands, build)

@@ -11,7 +11,7 @@ from ...dialects.module import SHARED, setting
 from ...dialects.spirv import Literals
 from .code import Code, lower, type_of, unlowered
 from .graph import I8, I32, I64, VOID, Node, Type
-from .registers import Registers, gather, pieces, registers_of, widened
+from .registers import Registers, fills_words, gather, pieces, registers_of, widened
 
 GLOBAL = "CrossWorkgroup"
 _BUFFER_ALIGNMENT = 64
@@ -167,6 +167,8 @@ def store(op: xe.StoreOp, code: Code) -> None:
     if code.on_gpu and given.width == 8 and given.length % 4 == 0 and op.alignment >= 4:
         # The driver packs a word with one move for each byte, and a longer vector with three.
         given, registers = I32.times(given.length // 4), widened(code, registers, given, 32, 1)
+    elif code.on_gpu and op.alignment >= 4 and fills_words(registers, given.width):
+        given, registers = I32.times(given.bits // 32), registers[:: 32 // given.width]
     parts = [
         (pointer, gather(code, registers[piece], pointer.type.times(pointer.type.length)), how)
         for piece, pointer, how in _places(op, given, code)

@@ -68,6 +68,15 @@ def widened(graph: Graph, registers: Registers, old: Type, width: int, longest: 
     return found
 
 
+def fills_words(registers: Registers, width: int) -> bool:
+    """Whether narrow registers lie side by side in 32-bit words already."""
+    if width not in (8, 16):
+        return False
+    ratio = 32 // width
+    words = (registers[at : at + ratio] for at in range(0, len(registers), ratio))
+    return all(len(word) == ratio and _is_run(word, width) for word in words)
+
+
 def _is_run(registers: Registers, width: int) -> bool:
     """Whether the registers are neighbours in one node, at a multiple of their size."""
     node, start = registers[0]
