@@ -39,6 +39,7 @@ sweep-external: $(VENV)/.test $(VENV)/external/.installed
 test-compile: $(VENV)/.test $(VENV)/newest/.installed
 	$(PYTEST) -q -n $(JOBS) --confcutdir=tests/inductor tests/inductor/external $(ARGS)
 	$(WITH_TOOLS) $(VENV)/newest/bin/pytest -q --wide tests/inductor $(ARGS)
+	$(VENV)/newest/bin/python -m xdsl_xpu -m pytest -q tests/inductor/test_kernels.py
 
 # Hours of generated kernels and damaged input. ARGS go to tests/fuzz/campaign.py: try ARGS=-h.
 fuzz: $(VENV)/.test

@@ -33,8 +33,8 @@ def _problem(
             raise argument_error(
                 each.name, f"must have a last size of 1 to {MAX_HEAD_DEPTH}, {found}"
             )
-    group, rest = divmod(q.shape[1], k.shape[1]) if k.shape[1] else (1, q.shape[1])
-    if rest:
+    group = q.shape[1] // k.shape[1] if k.shape[1] else 1
+    if q.shape[1] != group * k.shape[1]:
         raise argument_error(
             "k", f"has {k.shape[1]} heads, which do not divide the {q.shape[1]} of q"
         )

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler.cache import compiler_digest
 from ..core.errors import LaunchError
+from ..language.kernel import KernelFunction
 from ..runtime.arguments.readers import element_of
 from ..runtime.devices.registry import get_device
 from ._operands import Operand, argument_error, dtype_name
@@ -42,9 +43,9 @@ def _form(name: str, recording: bool, kinds: tuple[Any, ...]) -> str:
 
 
 def can_trace(arguments: dict[str, Any]) -> bool:
-    known = (torch.Tensor, int, float, str, tuple, type(None))
-    given = arguments.values()
-    is_known = all(isinstance(value, known) or callable(value) for value in given)
+    known = (torch.Tensor, int, float, torch.SymInt, torch.SymFloat, str, tuple, KernelFunction)
+    given = [value for value in arguments.values() if value is not None]
+    is_known = all(isinstance(value, known) for value in given)
     return is_known and any(isinstance(value, torch.Tensor) for value in given)
 
 
@@ -148,14 +149,16 @@ def _for_planner(name: str, value: Any) -> Any:
 
 
 @torch.library.custom_op(
-    "xdsl_xpu::no_gradient", mutates_args=(), schema="(str a, Tensor b) -> Tensor"
+    "xdsl_xpu::no_gradient", mutates_args=(), schema="(str name, Tensor x, Tensor grad) -> Tensor"
 )
-def _no_gradient(name: str, _: Any) -> Any:
-    """The backward pass is traced even if it never runs, so this raises only when it does."""
+def _no_gradient(name: str, *_: Any) -> Any:
+    """The backward pass is traced even if it never runs. Taking `grad` keeps this in that pass."""
     raise LaunchError(f"this operator has no gradient for {name!r}; detach() it")
 
 
-_no_gradient.register_fake(lambda _, x: torch.empty_like(x))  # pyright: ignore
+@_no_gradient.register_fake
+def _(name: str, x: Any, grad: Any) -> Any:
+    return torch.empty_like(x)
 
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
@@ -170,7 +173,9 @@ def _backward(ctx: Any, grads: Sequence[Any]) -> Any:
     names = [name for name, kind, _ in _parsed(ctx.form)[2] if kind == "tensor"]
     wanted = [name for name, needs in zip(names, ctx.needs_input_grad[1], strict=True) if needs]
     found = operator.rule(Backward(grads[0], results, wanted), **arguments) if operator.rule else {}
-    found |= {name: _no_gradient(name, arguments[name]) for name in wanted if name not in found}
+    for name in wanted:
+        if name not in found:
+            found[name] = _no_gradient(name, arguments[name], grads[0])
     nothing = [None if each else each for each in ctx.numbers]
     return None, [found[name] if name in wanted else None for name in names], *nothing
 

@@ -124,8 +124,8 @@ def _rope(
     plan: Plan, x: Any, positions: Any, sin: Any, cos: Any, style: Any, back: bool = False
 ) -> None:
     x = array("x", x, FLOATS, "SHD", "BSHD")
-    half, odd = divmod(x.shape[-1], 2)
-    if odd:
+    half = x.shape[-1] // 2
+    if x.shape[-1] % 2:
         raise argument_error("x", f"must have an even last size, but has shape {list(x.shape)}")
     shapes = [x.shape[-3:-2], x.shape[:-2]][: x.rank - 2]
     positions = array("positions", positions, INDICES, *shapes)

@@ -14,6 +14,7 @@ from ..core.errors import LaunchError
 from ..runtime.arguments import staging
 from ..runtime.arguments.binder import identity
 from ..runtime.arguments.elements import SIZES, BadArgument, numpy_dtype
+from ..runtime.arguments.pytorch import run_while_tracing
 from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, untraced, view_of
 from ..runtime.arguments.views import View
 from ..runtime.arrays import DeviceArray, as_numpy, empty
@@ -160,12 +161,9 @@ def _in_graph(torch: Any) -> bool:
     return is_watched and torch._guards.CompileContext.try_get() is not None
 
 
+@run_while_tracing
 def _import_graphs() -> None:
-    """Dynamo runs this instead of tracing it."""
     import_module("._graphs", __package__)
-
-
-vars(_import_graphs)["_dynamo_marked_constant"] = True
 
 
 @Operator

@@ -82,7 +82,7 @@ def _(back: Backward, x: Any, w: Any, bias: Any, activation: str | None) -> dict
 
 def _as_matrix(x: Any) -> Any:
     x = x if x.ndim == 2 or x.is_contiguous() else copy(x=x)
-    return x.view(x.shape[:-1].numel(), x.shape[-1])
+    return x.view(prod(x.shape[:-1]), x.shape[-1])
 
 
 def linear(

@@ -5,6 +5,7 @@ from typing import Any
 from ..core.engines import SCALE_GROUP
 from ..core.formats import E2M1, E4M3
 from ..runtime.arguments.elements import BadArgument
+from ..runtime.arguments.pytorch import run_while_tracing
 from ..runtime.arguments.readers import element_of
 from ._kit import INFINITY, Value, libdevice, tl
 from ._maps import Row, map_rows
@@ -251,6 +252,14 @@ def _per_byte(values: Operand) -> int:
     return 2 if values.element == "u8" else 1
 
 
+@run_while_tracing
+def _element_or_repr(dtype: Any) -> str:
+    try:
+        return element_of(dtype)
+    except BadArgument:
+        return repr(dtype)
+
+
 def scaled_matmul(
     a: Any, a_scales: Any, b: Any, b_scales: Any, dtype: Any = None, *, out: Any = None
 ) -> Any:
@@ -258,9 +267,6 @@ def scaled_matmul(
 
     The result has `dtype`, or else that of `out`, or else f32.
     """
-    try:
-        element = element_of(getattr(out, "dtype", "float32") if dtype is None else dtype)
-    except BadArgument:
-        element = repr(dtype)
+    element = _element_or_repr(getattr(out, "dtype", "float32") if dtype is None else dtype)
     element = choice("out" if dtype is None else "dtype", element, FLOATS)
     return _scaled_matmul(out, a=a, a_scales=a_scales, b=b, b_scales=b_scales, element=element)

@@ -19,6 +19,7 @@ from typing import Any
 from ...compiler.cache import compiler_digest
 from ...core.dtypes import dtype
 from ...core.errors import UnsupportedError
+from ...runtime.arguments.pytorch import run_while_tracing
 from . import kernels
 
 NAME = "xdsl_xpu"  # of the back end, and of the package
@@ -109,16 +110,14 @@ def _is_compiling() -> bool:
     return bool(virtualized) and getattr(virtualized.V.choices, "is_xdsl_xpu", False)
 
 
+@run_while_tracing
 def _is_tracing() -> bool:
-    """Whether Dynamo is tracing for our back end. It calls this, and takes it for a constant."""
+    """Whether Dynamo is tracing for our back end."""
     tracer = import_module("torch._dynamo.symbolic_convert").InstructionTranslator.current_tx()
     backend = tracer.output.compiler_fn
     for inner in ("_torchdynamo_orig_backend", "__self__", "backend_compile_fn"):  # DDP wraps it
         backend = getattr(backend, inner, backend)
     return getattr(backend, "compiler_name", None) == NAME
-
-
-vars(_is_tracing)["_dynamo_marked_constant"] = True
 
 
 # ---- Triton, found late: importing Dynamo looks for it, and remembers that there was none ----
@@ -216,6 +215,17 @@ def _with_defaults(original: Function, self: Any, *, kernel_args: Any, **kwargs:
     if kernels.is_ours(kernel := table.get_kernel(kwargs["kernel_idx"])):
         kernel_args = kernels.defaults_of(kernel) | kernel_args
     original(self, kernel_args=kernel_args, **kwargs)
+
+
+@_patch("_dynamo.variables.functions", "invoke_and_store_as_constant")
+def _call_while_tracing(
+    original: Function, tx: Any, fn: Any, name: str, args: Any, kwargs: Any
+) -> Any:
+    """Dynamo cannot pass on what it takes for a kernel, and our operators take a `score_mod`."""
+    if args and kernels.is_ours(kernel := vars(args[0].realize()).get("kernel")):
+        variables = sys.modules["torch._dynamo.variables"]
+        args = [variables.UserDefinedObjectVariable(kernel, source=args[0].source), *args[1:]]
+    return original(tx, fn, name, args, kwargs)
 
 
 @_patch("_inductor.async_compile", "AsyncCompile.triton")

@@ -79,6 +79,12 @@ def tensor_reader(torch: Any, cls: Any) -> Callable[[Any], View]:
     return refuse if issubclass(cls, torch._subclasses.FakeTensor) else read
 
 
+def run_while_tracing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `torch.compiler.assume_constant_result`, but without importing PyTorch."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
 def refuse_proxy(value: Any) -> View:
     raise BadArgument(_unrecorded("torch.fx.symbolic_trace"))
 

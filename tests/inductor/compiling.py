@@ -1,17 +1,15 @@
 """Compares a compiled function with the eager one."""
 
 import os
-import site
 import subprocess
 import sys
 import textwrap
-from importlib.machinery import PathFinder
 
 import torch
 import xdsl_xpu
 from torch.utils._pytree import tree_leaves
 
-HAS_REAL_TRITON = bool(PathFinder.find_spec("triton", site.getsitepackages()))
+HAS_REAL_TRITON = sys.modules.get("triton", xdsl_xpu) is not xdsl_xpu  # Dynamo has imported it
 
 
 def compiled(function, **settings):

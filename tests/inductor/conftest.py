@@ -28,7 +28,7 @@ def without_compilers(tmp_path_factory):
 
 def pytest_configure(config):
     caches = config.rootpath / ".pytest_cache"
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(caches / "inductor")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(caches / f"inductor-{torch.__version__}")
     os.environ.setdefault(
         "XPU_CACHE_DIR", str(caches / "unverified")
     )  # if tests/conftest.py did not
