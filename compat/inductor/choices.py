@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...compiler.cache import compiler_digest, digest
 from ...runtime.backends import host_device
+from ...runtime.devices.registry import current_choice
 from ...runtime.jit import next_power_of_2
 from . import patches
 
@@ -56,7 +57,9 @@ class Choices(_Base):
     is_xdsl_xpu = True
 
     def uuid(self) -> str:
-        return digest(_source_digest(), repr((host_device().name, patches.beside_triton())))
+        device, yields_to = current_choice()
+        kind = device.is_gpu, device.target.is_gpu, device.interprets, yields_to
+        return digest(_source_digest(), repr((kind, patches.beside_triton())))
 
     def triton_kernel_kwargs(
         self, kernel_cls: Any, features: Any, groups: list[Any], kernel_kwargs: dict[str, Any]
