@@ -114,6 +114,11 @@ def shared_encodings(dot: tt.ProductOp, wanted: Sequence[Attribute | None]) -> d
     return {index: linear_encoding(layout) for index, (layout, _) in found.items() if pays}
 
 
+def reading_cost(shared: Layout, index: int) -> int:
+    """As a multiple of a load's. B is paired along K by its readers, unless one lane wrote both."""
+    return 4 if index == 1 and dim_bits(shared.shape, 0)[0] not in shared.registers else 1
+
+
 def decoded_k_width(dot: tt.ProductOp) -> int:
     """The `kWidth` at which the two halves of a decoded word go into one DPAS, side by side.
 

@@ -19,7 +19,7 @@ from ...dialects.types import Shape, bits_of, bytes_of, encoding_of, shape_of
 from ..manager import LayoutPass
 from ..tile import engine_of
 from .anchors import anchor, has_layout
-from .decoding import decoded_k_width, shared_encodings
+from .decoding import decoded_k_width, reading_cost, shared_encodings
 from .liveness import LARGE_BUDGET
 
 #: Rows and 32-bit words of K in one instruction.
@@ -118,8 +118,9 @@ def _encodings(dot: tt.ProductOp, warps: Shape) -> list[Attribute]:
 
 def _select(dot: tt.ProductOp, engine: Engine, by_rows: bool) -> None:
     costs = [_cost(dot.a), _cost(dot.b)]
-    for index in shared_encodings(dot, _encodings(dot, _fitting_split(dot, by_rows, *costs))):
-        costs[index] = 1  # decoded once whatever the split, so each warp only reads it
+    shared = shared_encodings(dot, _encodings(dot, _fitting_split(dot, by_rows, *costs)))
+    for index, encoding in shared.items():  # decoded once whatever the split, and then only read
+        costs[index] = reading_cost(layout_for(encoding, shape_of(dot.operands[index])), index)
     operands = _encodings(dot, _fitting_split(dot, by_rows, *costs))
     shape, result = shape_of(dot.c), operands[2]
     for index, scale in enumerate(dot.operands[3:]):

@@ -17,7 +17,7 @@ from .code import Code, lower, type_of
 from .editing import functions_for_igc
 from .elementwise import widen
 from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
-from .ordering import unpack_just_in_time
+from .ordering import compute_just_in_time
 from .payloads import hoist_payloads
 from .registers import Register, Registers, gather, pieces, registers_of
 
@@ -38,7 +38,7 @@ def lower_function(function: tt.FuncOp) -> spirv.FunctionOp:
     results = [code.whole(value) for value in code.lower_block(function.body.block)]
     code.effect("ReturnValue" if results else "Return", VOID, *results)
     if code.on_gpu:
-        unpack_just_in_time(code)
+        compute_just_in_time(code)
     result = attribute_of(results[0].type) if results else None
     lowered = spirv.FunctionOp(function.symbol, code.region(), kernel, result)
     lowered.location = function.location
