@@ -79,6 +79,9 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
             operands = operands[0], _divisor(code, *operands, signed=name.endswith("si"))
         elif kind == "FDiv" and given.width == 64 and code.on_gpu:
             operands = operands[0], _kept_wide(code, operands[1])
+        elif kind == "FMul" and code.on_gpu and _scales_sum(*operands):
+            one = code.pure("ConvertUToF", operands[1].type, _opaque_one(code))
+            operands = operands[0], code.pure("FMul", one.type, operands[1], one)
         return code.pure(kind, operands[0].type, *operands)
 
     def logical(*flags: Node) -> Node:
@@ -89,6 +92,20 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
         return narrow(code, build(*[widen(code, f, I8, name.endswith("si")) for f in flags]))
 
     return code.each(op.operands, logical if given.width == 1 else build)
+
+
+def _opaque_one(code: Code) -> Node:
+    """A 1 that the driver cannot see."""
+    return code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
+
+
+def _scales_sum(value: Node, factor: Node) -> bool:
+    """Whether a constant multiplies what a loop leaves in a DPAS's registers.
+
+    IGC would do that on the loop's way out, all at once and into new registers, and spill.
+    """
+    is_sum = value.kind == "CompositeExtract" and value.operands[0].kind == "Phi"
+    return is_sum and factor.kind == "Constant" and factor.type.width == 32
 
 
 def _shift_count(code: Code, count: Node) -> Node:
@@ -129,8 +146,7 @@ def _kept_wide(code: Code, divisor: Node) -> Node:
     given = divisor.type
     if divisor.kind == "Constant" and int(divisor.literals[0]) % (1 << 52) == 0:
         return divisor  # a power of two has an exact reciprocal
-    one = code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
-    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, one))
+    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, _opaque_one(code)))
 
 
 @lower.register
@@ -299,8 +315,7 @@ def _word_of(code: Code, low: Node, high: Node) -> Node:
     if shifted := upper_half(high):
         above = code.pure("BitwiseAnd", I32, shifted.operands[0], code.constant(0xFFFF0000))
     else:  # a product reads 16 bits as they are, but a shift, or a known factor, needs a move first
-        one = code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
-        factor = code.pure("ShiftLeftLogical", I32, one, code.constant(16))
+        factor = code.pure("ShiftLeftLogical", I32, _opaque_one(code), code.constant(16))
         above = code.pure("IMul", I32, code.pure("UConvert", I32, high), factor)
     return code.pure("BitwiseOr", I32, upper_half(low) or code.pure("UConvert", I32, low), above)
 
