@@ -26,13 +26,13 @@ def _e5m2(b: Builder, words: SSAValue, mask: Mask) -> list[SSAValue]:
     return [mask(moved, 0xFF00) for moved in (b.shl(words, 8), words)]
 
 
-def _e4m3(b: Builder, words: SSAValue, mask: Mask) -> list[SSAValue]:
+def _e4m3(b: Builder, words: SSAValue, _: Mask) -> list[SSAValue]:
     """The sign lands in the fifth exponent bit, and one subtraction says which bits to flip.
 
     It flips that bit and the sign bit of a negative number. For NaN, it leaves that bit set.
     """
     fields = [b.and_(moved, 0x7F807F80) for moved in (b.shl(words, 7), b.shr(words, 1))]
-    return [b.xor(mask(each, 0xFFFF), mask(b.sub(0x3F7F3F7F, each), 0xC000)) for each in fields]
+    return [b.xor(each, b.and_(b.sub(0x3F7F3F7F, each), 0xC000C000)) for each in fields]
 
 
 def _e2m1(b: Builder, words: SSAValue, mask: Mask) -> list[SSAValue]:
@@ -49,7 +49,7 @@ def fields_as_f16(b: Builder, packed: SSAValue, fmt: FloatFormat, in_pairs: bool
     """The values in whole words of bytes, each divided by 2 to the difference of the biases.
 
     A DPAS or a store takes them `in_pairs`. Float arithmetic takes them one by one, and then the
-    last step is done on each half, which saves a move.
+    last mask is applied on each half, which saves a move.
     """
 
     def mask(words: SSAValue, bits: int) -> SSAValue:

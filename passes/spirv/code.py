@@ -113,6 +113,10 @@ class Code(Graph):
     def built_in(self, name: str, result: Type) -> Node:
         return self.pure("Load", result, self.declare("BuiltIn", result.pointer("Input"), name))
 
+    def opaque_one(self) -> Node:
+        """A 1 that the driver cannot see."""
+        return self.pure("CL.u_min", I32, self.grid("NumWorkgroups", 0), self.constant(1))
+
     def grid(self, name: str, dimension: int) -> Node:
         """One axis of "WorkgroupId" or "NumWorkgroups"."""
         axes = self.built_in(name, I64.times(3))

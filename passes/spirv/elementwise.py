@@ -80,7 +80,7 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
         elif kind == "FDiv" and given.width == 64 and code.on_gpu:
             operands = operands[0], _kept_wide(code, operands[1])
         elif kind == "FMul" and code.on_gpu and _scales_sum(*operands):
-            one = code.pure("ConvertUToF", operands[1].type, _opaque_one(code))
+            one = code.pure("ConvertUToF", operands[1].type, code.opaque_one())
             operands = operands[0], code.pure("FMul", one.type, operands[1], one)
         return code.pure(kind, operands[0].type, *operands)
 
@@ -92,11 +92,6 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
         return narrow(code, build(*[widen(code, f, I8, name.endswith("si")) for f in flags]))
 
     return code.each(op.operands, logical if given.width == 1 else build)
-
-
-def _opaque_one(code: Code) -> Node:
-    """A 1 that the driver cannot see."""
-    return code.pure("CL.u_min", I32, code.grid("NumWorkgroups", 0), code.constant(1))
 
 
 def _scales_sum(value: Node, factor: Node) -> bool:
@@ -146,7 +141,7 @@ def _kept_wide(code: Code, divisor: Node) -> Node:
     given = divisor.type
     if divisor.kind == "Constant" and int(divisor.literals[0]) % (1 << 52) == 0:
         return divisor  # a power of two has an exact reciprocal
-    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, _opaque_one(code)))
+    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, code.opaque_one()))
 
 
 @lower.register
@@ -315,7 +310,7 @@ def _word_of(code: Code, low: Node, high: Node) -> Node:
     if shifted := upper_half(high):
         above = code.pure("BitwiseAnd", I32, shifted.operands[0], code.constant(0xFFFF0000))
     else:  # a product reads 16 bits as they are, but a shift, or a known factor, needs a move first
-        factor = code.pure("ShiftLeftLogical", I32, _opaque_one(code), code.constant(16))
+        factor = code.pure("ShiftLeftLogical", I32, code.opaque_one(), code.constant(16))
         above = code.pure("IMul", I32, code.pure("UConvert", I32, high), factor)
     return code.pure("BitwiseOr", I32, upper_half(low) or code.pure("UConvert", I32, low), above)
 

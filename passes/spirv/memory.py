@@ -16,6 +16,7 @@ from .registers import Registers, fills_words, gather, pieces, registers_of, wid
 GLOBAL = "CrossWorkgroup"
 _BUFFER_ALIGNMENT = 64
 _PREDICATED_BYTES = 16
+_LOCAL_ADDRESS_MASK = (1 << 30) - 1
 #: What each modifier asks of the first level. spirv-val accepts no second decoration.
 _LOAD_CACHING = {"ca": "Cached", "cg": "Uncached", "cs": "LoadStreaming", "cv": "Uncached"}
 _STORE_CACHING = {"wb": "WriteBack", "cg": "Uncached", "cs": "StoreStreaming", "wt": "WriteThrough"}
@@ -77,8 +78,27 @@ def global_pointer(code: Code, address: Node) -> Node:
     return pointer
 
 
+def _local_pointer(code: Code, buffer: Node, offset: Node) -> Node:
+    """Hides the sum of the buffer's address and the lane's, to which each message adds a constant.
+
+    IGC would join the constant to the buffer's address, which is too large for a message's own
+    offset. It uses that field only where it also sees that the sum cannot overflow.
+    """
+    is_sum = offset.kind == "IAdd" and offset.operands[1].kind == "Constant"
+    if not is_sum or offset.type != I32 or int(offset.operands[1].literals[0]) >> 30:
+        return advanced(code, buffer, offset)
+    own, constant = offset.operands
+    address = code.pure("ConvertPtrToU", I32, advanced(code, buffer, own))
+    zero = code.pure("ISub", I32, code.opaque_one(), code.constant(1))
+    address = code.pure("CL.u_max", I32, address, zero)
+    address = code.pure("BitwiseAnd", I32, address, code.constant(_LOCAL_ADDRESS_MASK))
+    return code.pure("ConvertUToPtr", buffer.type, code.pure("IAdd", I32, address, constant))
+
+
 def _pointer(op: xe.AccessOp, code: Code) -> Node:
     base = code.pointers.get(op.base) or global_pointer(code, code.whole(op.base))
+    if op.base.type == xe.LOCAL and code.on_gpu:
+        return _local_pointer(code, base, code.whole(op.offset))
     return advanced(code, base, code.whole(op.offset))
 
 

@@ -167,6 +167,19 @@ def test_floats_that_cross_local_memory(device, formats, scaled):
 
 
 @pytest.mark.wide
+@pytest.mark.devices("simulate:pvc", exact=True)
+@pytest.mark.parametrize(
+    ("formats", "tile", "scaled", "num_warps"),
+    [
+        (("e4m3", "e4m3"), (128, 128, 64), (False, False), 8),
+        (("bf16", "e2m1"), (16, 128, 128), (False, True), 4),
+    ],
+)
+def test_large_shares_do_not_spill(device, formats, tile, scaled, num_warps):
+    assert float_case(formats, tile, 256, scaled).check(num_warps).n_spills == 0
+
+
+@pytest.mark.wide
 @pytest.mark.devices("simulate:dg2", "simulate:pvc", "simulate:bmg")
 @pytest.mark.parametrize("scaled", [True, False])
 @pytest.mark.parametrize("formats", [("e2m1", "e2m1"), ("e5m2", "e4m3"), ("e2m1", "bf16")])
