@@ -37,12 +37,14 @@ def crosses_at_dot(tile: SSAValue) -> bool:
     op, dot = tile.owner, tile.get_user_of_unique_use()
     if not isinstance(op, ttg.ConvertLayoutOp) or not isinstance(dot, tt.DotOp):
         return False
-    if not isinstance(encoding_of(tile), DotOperandAttr) or dot.parent is not op.parent:
+    if not isinstance(wanted := encoding_of(tile), DotOperandAttr) or dot.parent is not op.parent:
         return False
     source, target = layout_of(op.source), layout_of(tile)
+    # A tile that was loaded across K is better transposed by its few writers than by its readers.
+    loaded, k_dim = encoding_of(op.source), len(target.shape) - 1 - wanted.data.index
     return (
         engine_in_layout(dot) is not None
-        and not isinstance(encoding_of(op.source), BlockedAttr)
+        and not (isinstance(loaded, BlockedAttr) and loaded.data.order[0] != k_dim)
         and not can_shuffle(source, target)
         and 0 not in target.lanes
         and length_of(tile) * bytes_of(tile) <= MAX_SHARED_BYTES
