@@ -47,7 +47,7 @@ def _member(name: str) -> Any:
 
 def _in_language(name: str) -> Any:
     """Dtypes and `constexpr` are Triton's own, in Gluon too."""
-    shared = getattr(language, name) if name in language.__all__ else None
+    shared = None if name.startswith("_") else vars(language).get(name)
     return shared if isinstance(shared, language.dtype | type) else _member(name)
 
 
