@@ -32,6 +32,26 @@ def test_payloads_in_a_loop(device):
     assert b"block_read_ap_transpose" in kernel.kernel and b"block_write_ap" in kernel.kernel
 
 
+@xpu.jit
+def product(a, b, c, K):
+    rows, ks = tl.arange(0, 32), tl.arange(0, 32)
+    total = tl.zeros((32, 32), tl.float32)
+    for k in range(0, K, 32):
+        x = tl.load(a + rows[:, None] * 96 + k + ks[None, :])
+        total += tl.dot(x, tl.load(b + (k + ks)[:, None] * 32 + rows[None, :]))
+    tl.store(c + rows[:, None] * 32 + rows[None, :], total)
+
+
+@pytest.mark.devices("simulate:pvc")
+def test_a_peeled_first_iteration_may_be_the_only_one_or_none(device):
+    rng, found = np.random.default_rng(0), {}
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(32, 96), (96, 32)])
+    for K in (96, 32, 0):
+        found[K] = product[1,](a, b, c := np.ones((32, 32), np.float32), K, num_warps=1)
+        np.testing.assert_array_equal(c, a[:, :K].astype("f4") @ b[:K].astype("f4"))
+    assert found[96] is found[32] and found[96].asm["spirv"].count("MultiplyAccumulate") == 2 * 16
+
+
 def test_a_whole_kernel_keeps_to_the_specification():
     types = dict(zip(two_speeds.arg_names, ["*fp16", "*fp16", "*fp32", "i32", "i32"], strict=True))
     spirv = xpu.compile(xpu.compiler.ASTSource(two_speeds, types), "pvc", {"num_warps": 1}).kernel

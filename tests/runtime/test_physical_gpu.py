@@ -50,6 +50,22 @@ def test_what_the_driver_refuses_is_compiled_in_portable_form(device):
     assert gpu.target.has(Feature.BF16_CONVERSION)
 
 
+@pytest.mark.wide
+@pytest.mark.devices("cpu")
+def test_a_driver_without_the_payload_builtins_keeps_block_io(device, monkeypatch):
+    def build(binary, *_):
+        if b"__builtin_IB" in binary.spirv:
+            raise physical.BuildFailure("unresolved symbol")
+
+    monkeypatch.setattr(physical, "build_kernel", build)
+    gpu = physical.Gpu("gpu:0", xpu.get_device().hardware, find_target("pvc"))
+    monkeypatch.setattr(gpu, "needs_more_registers", lambda _: False)
+    with xpu.use_device(gpu), pytest.warns(UserWarning, match="lacks block_payloads"):
+        kernel = dot.warmup(np.float16, np.float16, np.float32, 32)
+    assert kernel.metadata.target == "pvc:no_block_payloads"
+    assert b"SPV_INTEL_2d_block_io" in kernel.kernel
+
+
 @pytest.mark.devices("cpu")
 def test_what_the_device_does_not_report_is_never_tried(device, monkeypatch):
     monkeypatch.setattr(sycl, "pci_id", lambda _: 0x0BD5)
