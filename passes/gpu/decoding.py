@@ -140,7 +140,8 @@ def _decoding_of(dot: tt.ProductOp, index: int) -> _Decoding | None:
     if not isinstance(encoding, BlockedAttr) or len(shape) != 2 or 1 in shape:
         return None
     bits = tuple(dim_bits((length_of(load.result),), 0))
-    images, cost = {load.result: Layout(shape, lanes=bits)}, 0.0
+    images: dict[SSAValue, Layout] = {load.result: Layout(shape, lanes=bits)}
+    cost = 0.0
     for op in ops:
         if source := next((images[x] for x in op.operands if x in images), None):
             images[op.results[0]] = _image(op, source)

@@ -66,8 +66,9 @@ def _to_float(op: arith.CastOp, b: Builder) -> SSAValue | None:
     """
     source, element = op.source, element_of(op.result)
     is_signed, inner = op.mnemonic == "sitofp", source.owner
-    subtracts = isinstance(inner, arith.BINARY["subi"]) and is_signed
-    terms = inner.operands if subtracts else (source, b.like(0, source))
+    terms = source, b.like(0, source)
+    if is_signed and isinstance(inner, arith.BinaryOp) and inner.mnemonic == "subi":
+        terms = inner.lhs, inner.rhs
     x, y = (_field(b, term, is_signed) for term in terms)
     if not (x.is_cut and x.is_small and y.is_small):
         return None

@@ -208,3 +208,31 @@ def test_every_code_under_extreme_scales(device, name):
             found = case.arguments[0][:, 0]
             np.testing.assert_array_equal(found[~is_tiny], exact[~is_tiny])
             assert (np.abs(found[is_tiny]) < 2.0**-126).all()
+
+
+@xdsl_xpu.jit
+def fields(out, x, COUNT: tl.constexpr):
+    at = tl.arange(0, COUNT)
+    v = tl.load(x + at)
+    low, high, wide = v & 15, (v >> 4) & 15, v.to(tl.int32)
+    cut = (low, v >> 4, high - 8, low - high, (wide >> at % 8) & 127, (wide & 255) - 128, v & ~low)
+    for n in tl.static_range(len(cut)):
+        tl.store(out + n * COUNT + at, cut[n].to(out.dtype.element_ty))
+
+
+@pytest.mark.parametrize(
+    ("source", "result"),
+    [
+        (np.int8, np.float16),
+        (np.uint8, np.float32),
+        pytest.param(np.uint8, np.float16, marks=pytest.mark.wide),
+        pytest.param(np.int16, BF16, marks=pytest.mark.wide),
+    ],
+)
+def test_fields_of_every_byte(device, source, result):
+    v, out = np.arange(256, dtype=np.uint8).view(np.int8).astype(source), np.zeros((7, 256), result)
+    fields[(1,)](out, v, 256, num_warps=2)
+    low, high, wide = v & 15, (v >> 4) & 15, v.astype(np.int32)
+    shifted = (wide >> np.arange(256) % 8) & 127
+    cut = [low, v >> 4, high - 8, low - high, shifted, (wide & 255) - 128, v & ~low]
+    np.testing.assert_array_equal(out, np.stack(cut).astype(np.float32).astype(result))
