@@ -9,46 +9,13 @@ import argparse
 import json
 import sys
 from dataclasses import replace
-from pathlib import Path
 from statistics import geometric_mean
 
+import xe_page
 from plain_kernels import XE
-from xe_launches import LAUNCHES, SUITE, TWINS, launch_named
-from xe_measures import Figures, Peer, measure, seconds_to_compile
-
-OURS, THEIRS = (Path(__file__).with_name(name) for name in ("xe_work.json", "xe_peer.json"))
-#: Launches, and the easier ones that they are measured against.
-BASELINES = {name.removesuffix("_twin"): name for name in TWINS}
-BASELINES["gemm_odd_pitch"] = "gemm_pointers"
-
-
-def stored(path):
-    """By target and launch. None for a launch that did not compile."""
-    return {
-        target: {name: each and Figures(**each) for name, each in launches.items()}
-        for target, launches in json.loads(path.read_text()).items()
-    }
-
-
-def store(path, target, figures):
-    known = stored(path)
-    known[target] = known.get(target, {}) | figures
-    sections = [
-        ",\n".join(
-            f'  "{name}": {json.dumps(launches[name] and launches[name]._asdict())}'
-            for name in LAUNCHES
-            if name in launches
-        )
-        for launches in known.values()
-    ]
-    text = ",\n".join(f' "{t}": {{\n{lines}\n }}' for t, lines in zip(known, sections, strict=True))
-    path.write_text(f"{{\n{text}\n}}\n")
-
-
-def ratios(ours, theirs, figure):
-    """Over the suite's launches that both compile."""
-    names = [name for name in SUITE if name in ours and theirs.get(name)]
-    return [getattr(ours[name], figure) / getattr(theirs[name], figure) for name in names]
+from xe_launches import BASELINES, LAUNCHES, launch_named
+from xe_measures import Peer, measure, seconds_to_compile
+from xe_records import OURS, SECONDS, THEIRS, ratios, store, stored
 
 
 def shown(figures):
@@ -84,15 +51,16 @@ def compare_compile_time(names, peer):
     seconds_to_compile(first)
     if peer.compile(first) is None:
         sys.exit("error: the peer compiles nothing")
-    found = []
+    found = {}
     print("CPU seconds from Python source to SPIR-V: ours, the peer's, and the ratio")
     for name in filter(XE.__contains__, names):
         ours = seconds_to_compile(launch := launch_named(name))
         theirs = peer.compile(launch)["seconds"]
-        found.append(ours / theirs)
-        print(f"{name:18}{ours:8.2f}{theirs:8.2f}{found[-1]:8.2f}", flush=True)
+        found[name] = round(ours, 3), round(theirs, 3)
+        print(f"{name:18}{ours:8.2f}{theirs:8.2f}{ours / theirs:8.2f}", flush=True)
     if found:
-        print(f"geometric mean: {geometric_mean(found):.2f}x the peer's")
+        print(f"geometric mean: {geometric_mean(a / b for a, b in found.values()):.2f}x the peer's")
+    return found
 
 
 def main():
@@ -102,7 +70,11 @@ def main():
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", default=list(LAUNCHES))
     add("--target", nargs="+", default=["pvc", "bmg"], choices=["pvc", "bmg"])
-    add("--record", action="store_true", help="store our figures, which tests take as ceilings")
+    add(
+        "--record",
+        action="store_true",
+        help="store our figures as the tests' ceilings, and in the docs",
+    )
     add("--peer", metavar="PYTHON", help="has triton-xpu==3.3.0b1: measure and store it again")
     add("--compile-time", action="store_true", help="compare nothing else with the peer")
     given = parser.parse_args()
@@ -111,13 +83,17 @@ def main():
     if given.compile_time and not given.peer:
         parser.error("--compile-time needs --peer")
     if peer := given.peer and Peer(given.peer):
-        compare_compile_time(given.names, peer)
+        seconds = compare_compile_time(given.names, peer)
+        if given.record and seconds.keys() == XE.keys():  # their mean is that of one run
+            SECONDS.write_text(json.dumps(seconds) + "\n")
     for target in [] if given.compile_time else given.target:
         ours = compare_work(given.names, target, peer)
         if wrong := [name for name, figures in ours.items() if not figures.right]:
             sys.exit(f"error: wrong results on {target}: {', '.join(wrong)}")
         if given.record:
             store(OURS, target, ours)
+    if given.record:
+        xe_page.write()
 
 
 if __name__ == "__main__":

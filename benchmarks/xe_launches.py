@@ -513,6 +513,9 @@ TWINS = {
     "gemm_packed_twin": partial(gemm_plain, 200, 128, 32, False),
 }
 LAUNCHES = SUITE | FURTHER | TWINS
+#: Launches, and the easier ones that they are measured against.
+BASELINES = {name.removesuffix("_twin"): name for name in TWINS}
+BASELINES["gemm_odd_pitch"] = "gemm_pointers"
 
 
 def launch_named(name):
