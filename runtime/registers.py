@@ -1,12 +1,16 @@
 """A compiled kernel's registers and spills, read from the GPU's native binary."""
 
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
+
+from elftools.common.exceptions import ELFError
 
 from ..compiler.compilation import Compilation
 from ..compiler.metadata import Binary
 from ..compiler.ocloc import zebin_of
+from ..core.errors import TritonError
 from ..core.targets import Target
 from ..core.toolchain import find_tool
 from ..simulator.zebin import Zebin
@@ -27,6 +31,14 @@ def register_use(compilation: Compilation) -> RegisterUse:
     if not compilation.target.is_gpu or compilation.emulated:
         return RegisterUse()
     return _use_of(compilation.binary, compilation.target)
+
+
+def needs_more_registers(binary: Binary, target: Target) -> bool:
+    """Whether it spills with fewer than 256, as far as anything here can build it."""
+    with suppress(TritonError, ELFError):  # another machine's driver may build it all the same
+        if zebin := _native_binary(binary, target):
+            return Zebin(zebin, binary.metadata.name).needs_more_registers
+    return False
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,6 @@
 """The file of saved kernels, whose form docs/shipping.md gives. Reading it only parses JSON."""
 
 import base64
-import codecs
 import hashlib
 import json
 import os
@@ -93,8 +92,10 @@ def read_kernels(path: Path) -> dict[str, Kernel]:
     foreign = KernelFileError(f"{path} is not a file of saved kernels")
     try:
         with path.open("rb") as stream:  # a wrong file may be a model's weights
-            start = stream.read(64)
-            if not start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+            if not (start := stream.read(4096)):
+                raise ValueError("it is empty")
+            if not start.decode(json.detect_encoding(start), "replace").lstrip().startswith("{"):
+                foreign.notes += (f"it starts with {start[:48]!r}",)
                 raise foreign
             contents = json.loads(start + stream.read())
         if contents.pop("format", None) != FORMAT:

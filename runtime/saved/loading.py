@@ -162,7 +162,7 @@ class SavedKernel:
                 continue
             target = _target_of(binary)
             lost = len(device.target.features - target.features), target != device.target
-            order = *lost, *rank(variant, binary, given, passed)
+            order = *lost, *rank(variant, binary, given, passed, parsed)
             passed = [None if isinstance(value, View) else value for value in passed]
             launcher = self._launcher(device, variant, binary, names)
             found.append((order, _Match(variant, rest, passed, launcher)))

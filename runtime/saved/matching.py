@@ -9,18 +9,15 @@ import numpy as np
 from ...compiler.metadata import Binary
 from ...core.errors import LaunchError
 from ..arguments.descriptors import TensorDescriptor
-from ..arguments.elements import (
-    ELEMENTS,
-    FORMATS,
-    BadArgument,
-    argument_named,
-    convert_scalar,
-)
+from ..arguments.elements import ELEMENTS, BadArgument, argument_named, convert_scalar
 from ..arguments.readers import reader_for
 from ..arguments.signatures import checked_argument
 from ..arguments.views import View
 from .format import Kernel, Variant
 from .values import Json, decode, encode, matches, shown
+
+#: The options in which a tuner's winners differ. Among those variants, the key decides.
+_OF_CONFIGS = ("num_warps", "choose_warps", "num_stages", "grf_mode")
 
 
 class Descriptor(NamedTuple):
@@ -45,7 +42,7 @@ def read_argument(value: Any, views: list[View]) -> tuple[Any, Hashable]:
         views.append(view)
         place = view.device or view.queue, math.gcd(view.address, 1 << 31)
         return view, (view.element, *place, *view.shape, *view.strides)
-    return value, (kind, str(encode(value)))
+    return value, (kind, repr(encode(value)))
 
 
 def supplied(kernel: Kernel, variant: Variant, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,6 +96,8 @@ def _parts(name: str, stored: Json, value: Any) -> list[tuple[str, Any]]:
                 raise BadArgument(f"must be an array, but is {type(value).__name__}")
             if not stored["converts"]:
                 _check_type(stored["type"], value)
+            elif not stored["type"].startswith("*"):
+                convert_scalar(stored["type"], value, stored.get("signless", True))
             return [(name, value)]
         items, fields = stored["items"], tuple(stored["fields"])
         is_tuple = tuple in value.__class__.__mro__ and value.__class__ is not Descriptor
@@ -108,23 +107,31 @@ def _parts(name: str, stored: Json, value: Any) -> list[tuple[str, Any]]:
 
 
 def _check_type(expected: str, value: Any) -> None:
-    """A binary's own parameters have no signs. A Python number fits any type of its kind."""
+    """A binary's own parameters have no signs."""
     if isinstance(value, View):
         if expected.startswith("*") and f"*{value.element}" != expected:
             raise BadArgument(f"has elements of type {value.element}, but must have {expected[1:]}")
     elif isinstance(value, int | float | np.generic) and not expected.startswith("*"):
-        if isinstance(value, int | float):
-            kind = bool if expected == "i1" else float if expected in FORMATS else int
-            fits = kind is next(each for each in (bool, int, float) if each in type(value).__mro__)
-        else:
-            fits = ELEMENTS[cast(Any, value).dtype] == expected
-        if not fits:
+        if expected not in _types_for(value):
             raise BadArgument(f"is {value!r}, but was compiled as a number of type {expected}")
         convert_scalar(expected, value)
 
 
+def _types_for(number: Any) -> tuple[str, ...]:
+    """A Python number may be widened. In a narrower or unsigned type it would compute otherwise."""
+    if isinstance(number, bool):
+        return ("i1",)
+    if isinstance(number, int):
+        return ("i32", "i64") if number < 1 << 63 else ("i32", "i64", "u64")
+    return ("fp32", "fp64") if isinstance(number, float) else (ELEMENTS[number.dtype],)
+
+
 def rank(
-    variant: Variant, binary: Binary, given: Mapping[str, Any], passed: Sequence[Any]
+    variant: Variant,
+    binary: Binary,
+    given: Mapping[str, Any],
+    passed: Sequence[Any],
+    options: Mapping[str, Any],
 ) -> tuple[float, ...]:
     """Lowest for the variant that the kernel itself would have run, then for the most like it."""
     distance = sum(_distance(stored, given.get(name)) for name, stored in variant.tuned_for.items())
@@ -134,7 +141,9 @@ def rank(
         for each, value in zip(parameters, passed, strict=True)
     )
     hints = sum(each.divisibility > 1 for each in parameters) + binary.metadata.assumes_disjoint
-    return unusual, distance > 0, len(parameters), -hints, distance
+    compared = options.keys() - (_OF_CONFIGS if variant.tuned_for else ())
+    other_options = sum(variant.options.get(n, options[n]) != options[n] for n in compared)
+    return unusual, other_options, distance > 0, len(parameters), -hints, distance
 
 
 def _distance(stored: Json, value: Any) -> float:

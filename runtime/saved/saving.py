@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from ...core.errors import TritonError
 from ...core.targets import Target, find_target
 from ..devices.observers import CHOICES, RECORDERS, Launch
 from ..kernel import CompiledKernel, for_user
+from ..registers import needs_more_registers
 from .choices import Choices, choices_of
 from .format import Kernel, KernelFileError, Variant, write_kernels
 from .values import Json, encode
@@ -123,7 +125,7 @@ def _kernel(launched: Sequence[Launched], targets: Sequence[Target] | None) -> t
 
 
 def _variant(launched: Launched, targets: Sequence[Target]) -> Variant:
-    of = launched.compilation
+    of = launched.compilation.for_launch(None)  # with the options as the call gave them
     binaries = tuple(binary for target in targets for binary in _binaries(of, target))
     if isinstance(source := of.source, ASTSource):
         signature = {
@@ -132,17 +134,24 @@ def _variant(launched: Launched, targets: Sequence[Target]) -> Variant:
         }
     else:  # IR has no signs, which is how an annotation treats a number too
         types = enumerate(parameter.type for parameter in binaries[0].metadata.parameters)
-        signature = {f"arg{n}": {"type": name, "converts": True} for n, name in types}
+        signature = {
+            f"arg{n}": {"type": name, "converts": True, "signless": True} for n, name in types
+        }
     return Variant(signature, asdict(of.options), binaries=binaries, **vars(launched.choices))
 
 
 def _binaries(of: Compilation, target: Target) -> list[Binary]:
     """The whole kernel, and the one for overlapping arrays if that is another."""
+
+    def built(compilation: Compilation) -> Binary:
+        compilation.rebuild_if(partial(needs_more_registers, target=target))
+        return compilation.binary
+
     whole = Compilation(of.unchanged_source(), target, of.options)
     try:
-        found = [whole.binary]
+        found = [built(whole)]
         if found[0].metadata.conditions:
-            found.append(whole.for_launch(ANY_LAUNCH).binary)
+            found.append(built(whole.for_launch(ANY_LAUNCH)))
         if found[-1].metadata.conditions:
             raise KernelFileError("IR that was planned for one launch cannot be saved")
     except TritonError as error:
@@ -164,4 +173,4 @@ def _stored_type(source: ASTSource, path: ArgumentPath, declared: Any) -> Json:
         hints: dict[str, Any] = dict(cast(Any, source.attrs.get(path, ())))
         return {"descriptor": name.replace(" ", ""), "padding": hints.get("tt.padding")}
     converts = bool(param.annotation_type) and not name.startswith("*")
-    return {"type": name.replace("*k", "*"), "converts": converts}
+    return {"type": name.replace("*k", "*"), "converts": converts, "signless": False}

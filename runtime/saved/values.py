@@ -5,6 +5,7 @@ import pickle
 import secrets
 from dataclasses import dataclass
 from enum import Enum
+from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +31,8 @@ class Opaque:
         return str(next(iter(json.loads(self.text).values())))
 
 
-def encode(value: Any) -> Json:
+def encode(value: Any, within: tuple[KernelFunction, ...] = ()) -> Json:
+    """`within` has the functions that hold the value, which may lead back to them."""
     match value:
         case Enum():
             return {"enum": f"{type(value).__name__}.{value.name}", "value": encode(value.value)}
@@ -41,15 +43,19 @@ def encode(value: Any) -> Json:
         case float():
             return {"float": repr(value)}
         case constexpr():
-            return encode(value.value)
+            return encode(value.value, within)
         case tuple():
-            items = [encode(item) for item in cast(tuple[Any, ...], value)]
+            items = [encode(item, within) for item in cast(tuple[Any, ...], value)]
             fields = getattr(cast(Any, value), "_fields", None)
             return {"record": [*map(list, zip(fields, items, strict=True))]} if fields else items
         case dtype():
             return {"dtype": str(value)}
         case KernelFunction():
-            return {"function": value.__name__, "value": digest(value.src)}
+            held = () if value in within else _held_by(value)
+            parts = [json.dumps(encode(each, (*within, value))) for each in held]
+            return {"function": value.__name__, "value": digest(value.src, *parts)}
+        case ModuleType():
+            return {"object": value.__name__, "value": digest(value.__name__)}
         case View():
             return {"layout": [list(value.shape), list(value.strides)]}
         case Opaque():
@@ -57,6 +63,12 @@ def encode(value: Any) -> Json:
         case _:
             name = getattr(value, "__name__", type(value).__name__)
             return {"object": str(name), "value": _digest_of(value)}
+
+
+def _held_by(function: KernelFunction) -> list[Any]:
+    """What tells apart the functions that one `def` makes: their closures and defaults."""
+    names = function._function.__code__.co_freevars  # pyright: ignore[reportPrivateUsage]
+    return [*map(function.captured, names), *(p.default for p in function.params if p.has_default)]
 
 
 def _digest_of(value: Any) -> str:

@@ -11,6 +11,7 @@ import xdsl_xpu as xpu
 import xdsl_xpu.language as tl
 from launch_kit import HERE, ROOT, add, put, python
 from xdsl_xpu.compiler.metadata import Metadata
+from xdsl_xpu.runtime.registers import register_use
 from xdsl_xpu.runtime.saved import format
 
 pytestmark = [pytest.mark.devices("cpu"), pytest.mark.usefixtures("device")]
@@ -112,6 +113,55 @@ def test_the_variant_that_the_kernel_would_have_run_is_picked(shipped):
     for n, expected in [(1, 1), (1 << 16, 0), (1 << 31, 1 << 62)]:  # int32 wraps
         saved[1,](out, n)
         assert out[0] == expected
+
+
+def test_a_number_is_never_given_a_type_that_changes_it(shipped):
+    @xpu.jit
+    def kernel(out, n, factor, small: tl.uint8, signed: tl.int32):
+        tl.store(out, (n - 10) * factor + small + signed)
+
+    out, usual = np.zeros(1), {"n": np.uint32(50), "factor": np.float16(2), "small": 3, "signed": 3}
+    saved = shipped(lambda: kernel[1,](out, **usual))["kernel"]
+    saved[1,](out, **usual | {"small": 200, "signed": -7})
+    assert out == 273
+    for change, message in [
+        ({"n": 5}, "is 5, but was compiled as a number of type u32"),
+        ({"factor": 1e5}, "compiled as a number of type fp16"),
+        ({"small": -3}, "does not fit its type u8"),
+        ({"signed": (1 << 31) + 5}, "does not fit its type i32"),
+    ]:
+        with pytest.raises(xpu.LaunchError, match=message):
+            saved[1,](out, **usual | change)
+
+
+def test_a_call_without_options_gets_the_variant_without_them(shipped):
+    @xpu.jit
+    def kernel(out, n):
+        assert n > 0
+        tl.store(out, tl.extra.intel.num_warps())
+
+    out, options = np.zeros(1, np.int32), [{"num_warps": 8}, {"debug": True}, {}]
+    saved = shipped(lambda: [kernel[1,](out, 3, **each) for each in options])["kernel"]
+    saved[1,](out, -3)
+    assert out == 4
+
+
+@pytest.mark.parametrize("recorder", ["cpu", pytest.param("simulate:bmg", marks=pytest.mark.wide)])
+def test_a_binary_that_spills_is_saved_with_more_registers(shipped, ocloc, recorder):
+    @xpu.jit
+    def kernel(x):
+        at = x + tl.arange(0, 1024)
+        first, second = tl.load(at, volatile=True), tl.load(at + 1024, volatile=True)
+        tl.store(at, first * tl.load(at + 2048, volatile=True) + second)
+
+    x, options = np.arange(3072, dtype=np.float32), {"num_warps": 1, "grf_mode": "auto"}
+    with xpu.use_device(recorder):
+        saved = shipped(lambda: kernel[1,](x.copy(), **options), "bmg")["kernel"]
+    expected = x[:1024] * x[2048:] + x[1024:2048]
+    with xpu.use_device("simulate:bmg"), xpu.record_kernels() as launched:
+        saved[1,](x, **options)
+    np.testing.assert_array_equal(x[:1024], expected)
+    assert register_use(launched[0].compilation) == (256, 0)
 
 
 @xpu.jit
@@ -269,6 +319,28 @@ def test_objects_are_told_apart_as_constants(shipped):
             saved[1,](out, *arguments)
 
 
+def test_functions_of_one_def_are_told_apart(shipped):
+    def making(factor, amount=0):
+        @xpu.jit
+        def f(x, again: tl.constexpr = True, amount: tl.constexpr = amount):
+            return f(x, False) if again else x * factor + amount
+
+        return f
+
+    @xpu.jit
+    def kernel(out, F: tl.constexpr):
+        tl.store(out, F(5))
+
+    out = np.zeros(1, np.int32)
+    saved = shipped(lambda: [kernel[1,](out, making(factor)) for factor in (2, 3)])["kernel"]
+    for factor in (2, 3):
+        saved[1,](out, making(factor))
+        assert out == 5 * factor
+    for other in (making(4), making(2, 1)):
+        with pytest.raises(xpu.LaunchError, match="is another f than it was compiled with"):
+            saved[1,](out, other)
+
+
 def test_kernels_of_one_name_stay_apart_and_ir_can_be_saved(tmp_path):
     def storing(value):
         @xpu.jit
@@ -333,7 +405,12 @@ def test_a_damaged_file_is_refused_and_a_reformatted_one_is_not(tmp_path):
     with pytest.raises(xpu.TritonError, match="has version 2, and this release reads version 1"):
         xpu.load_kernels(path)
     text = json.dumps(json.loads(whole), indent=2, sort_keys=True)
-    path.write_text(text, "utf-8-sig", newline="\r\n")
-    assert list(xpu.load_kernels(path)) == ["scale"]
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text("\n" * 70 + text, encoding, newline="\r\n")
+        assert list(xpu.load_kernels(path)) == ["scale"]
+    for other, cause in [("", "it is empty"), ("<!DOCTYPE html>", "starts with b'<!DOCTYPE")]:
+        path.write_text(other)
+        with pytest.raises(xpu.TritonError, match=cause):
+            xpu.load_kernels(path)
     with pytest.raises(xpu.TritonError, match="cannot read"):
         xpu.load_kernels(tmp_path)
