@@ -253,7 +253,9 @@ def decompose(op: tt.DotScaledOp, b: Builder) -> Replacement:
 @_RULES.rule
 def upcast_operand(op: ttig.UpcastMxfpOp, b: Builder) -> Replacement:
     side = _Side(op.source, _format_named(op, op.format), op.scale, True, op.is_right)
-    return to_layout(_upcast(b, side, element_of(op.result)), encoding_of(op.result), b)
+    element = element_of(op.result)
+    values = _upcast(b, side, element if side.scale is None else f32)
+    return to_layout(b.convert(values, element), encoding_of(op.result), b)
 
 
 def _upcast(b: Builder, side: _Side, element: Attribute) -> SSAValue:
