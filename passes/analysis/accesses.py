@@ -77,6 +77,12 @@ class Access:
         runs = [same_sign_run(condition, dim) for condition in self.conditions]
         return min([self.shape[dim], most_bytes // self.element_bytes, *runs])
 
+    def ends_only(self, dim: int) -> bool:
+        """Whether the mask lets an element through wherever it does a later one along `dim`."""
+        lines = [bound.slack.along(dim) for bound in self.bounds]
+        falls = all(line is not None and line[1].constant in (-1, 0) for line in lines)
+        return falls and all(same_sign_run(c, dim) >= self.shape[dim] for c in self.conditions)
+
     def step(self, at: Sequence[int]) -> Poly | None:
         """The bytes that one bit of one coordinate adds to any address, if that is certain."""
         dim, distance = next((dim, n) for dim, n in enumerate(at) if n)

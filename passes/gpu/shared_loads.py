@@ -54,13 +54,17 @@ def loaded_once(op: tt.LoadOp, access: Access, tile: SSAValue) -> Attribute | No
         return None
     if not isinstance(encoding, DotOperandAttr) or access.contiguous_dim is None:
         return coalesced(op, access)
+    lanes = _along_memory(wanted, access, MESSAGE_BYTES << len(wanted.lanes))
     if len(run) < 2 and not is_in_fallback(op):
         run = _along_memory(wanted, access, unaligned_bytes(access))
+        # A warp that the mask's edge cuts loads by elements, so few should reach across it.
+        along = dim_bits(wanted.shape, access.contiguous_dim)
+        rows = [bit for bit in sorted(wanted.bits) if bit not in along]
+        lanes = [*_along_memory(wanted, access, LINE_BYTES), *rows]
     # A lane that has all the elements of one of the operand's words writes whole words.
     per_word = (4 // access.element_bytes or 1) if encoding.data.index == 1 else 1
     own = [*run, *wanted.registers[: per_word.bit_length() - 1]]
     more = [*_along_memory(wanted, access, LINE_BYTES), *wanted.registers]
-    lanes = _along_memory(wanted, access, MESSAGE_BYTES << len(wanted.lanes))
     return linear_encoding(_dealt_out(wanted, own, lanes, more))
 
 

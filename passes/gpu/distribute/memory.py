@@ -85,7 +85,7 @@ def _walk(
 
 def _writer(lanes: Lanes, op: MemoryOp | ttig.PrefetchOp) -> SSAValue | None:
     """One copy alone writes, and one alone reads what may change: all must see the same value."""
-    if isinstance(op, tt.LoadOp) and not op.volatile:
+    if isinstance(op, ttig.PrefetchOp) or (isinstance(op, tt.LoadOp) and not op.volatile):
         return None
     return lanes.is_owner(lanes.layout(op.pointer))
 
@@ -120,12 +120,14 @@ def _load_unaligned(lanes: Lanes, op: tt.LoadOp, group: Access, messages: list[_
             parts.append(_load(lanes, op, _Message([at], message.base, place, mask)))
         return b.repack(b.concat(parts), i32)
 
-    ends = [op.mask and lanes.part(op.mask, message.offsets[-1:]) for message in messages]
-    if any((line := bound.slack.along(dim)) and line[1] == 1 for bound in group.bounds):
-        ends += [message.mask for message in messages]
-    found = b.branch(
-        b.all(*ends), lambda: [*map(whole, messages)], lambda: [*map(one_by_one, messages)]
-    )
+    ends = [offset for message in messages for offset in (message.offsets[0], message.offsets[-1])]
+    layout = lanes.layout(op.result)
+    for along in range(len(layout.shape)):
+        if group.ends_only(along) and (along != dim or group.shape == layout.shape):
+            last = sum(set(dim_bits(layout.shape, along)) & set(layout.registers))
+            ends = [offset | last for offset in ends]
+    inside = b.all(*(op.mask and lanes.part(op.mask, [offset]) for offset in dict.fromkeys(ends)))
+    found = b.branch(inside, lambda: [*map(whole, messages)], lambda: [*map(one_by_one, messages)])
     return [b.repack(part, element) for part in found]
 
 
@@ -163,8 +165,12 @@ def _(op: ttig.PrefetchOp, lanes: Lanes) -> None:
         count = min(LINE_BYTES // group.element_bytes, group.shape[dim])
         in_line = dim_bits(layout.shape, dim)[: count.bit_length() - 1]
         layout = layout.with_registers([bit for bit in layout.registers if bit not in in_line])
-    for message in _messages(lanes, op, layout):
-        b.branch(message.mask, partial(_prefetch, lanes, message))
+
+    def ask() -> None:
+        for message in _messages(lanes, op, layout):
+            b.branch(message.mask, partial(_prefetch, lanes, message))
+
+    b.branch(lanes.is_owner(layout), ask)
 
 
 def _prefetch(lanes: Lanes, message: _Message) -> None:
