@@ -10,6 +10,9 @@ from ...dialects.hints import Hint
 from ...dialects.traits import Effect
 from ..manager import LayoutPass
 
+#: So many reads for a whole warp go out together, which hides their latency.
+_BATCH = 4
+
 
 def _sinks(op: Operation) -> bool:
     if isinstance(op, xe.BlockLoadOp):
@@ -23,9 +26,20 @@ def _only_renames(op: Operation) -> bool:
 
 def _sink_in(block: Block) -> None:
     waiting: dict[Operation, None] = {}  # detached, in their first order
+    batch: list[Operation] = []
+    ready: set[Operation] = set()  # those that could have gone where the batch's first did
 
     def place(op: Operation, before: Operation) -> None:
         del waiting[op]
+        if isinstance(op, xe.WarpLoadOp):
+            if op in ready and len(batch) < _BATCH:
+                block.insert_op_after(op, batch[-1])
+                return batch.append(op)
+            batch[:] = [op]
+            ready.clear()
+            ready.update(
+                x for x in waiting if waiting.keys().isdisjoint(v.owner for v in x.operands)
+            )
         for operand in op.operands:
             if isinstance(operand.owner, Operation) and operand.owner in waiting:
                 place(operand.owner, before)
