@@ -18,6 +18,9 @@ def small(*shape):
 
 
 def planned(kernel):
+    """Ask after the values are checked: the rest of a test is about targets with 2D block IO."""
+    if "dg2" in kernel.metadata.target:
+        pytest.skip("the values are right, and this target has other messages")
     return kernel.asm["planned"]
 
 
@@ -106,7 +109,7 @@ def packed_product(a, b, c, starts, K):
     tl.store(c + rows[:, None] * 32 + r[None, :], acc, mask=rows[:, None] < end)
 
 
-@pytest.mark.devices("simulate:pvc")
+@pytest.mark.devices("simulate:pvc", exact=True)
 def test_rows_that_are_loaded_as_i64_pass_the_guard(device):
     a, b, c = small(20, 64), small(64, 32), np.zeros((20, 32), np.float32)
     with xdsl_xpu.profile() as recorded:
