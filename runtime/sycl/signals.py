@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from types import FrameType, FunctionType
 
 from . import submit
@@ -29,13 +29,21 @@ def watch_signals() -> None:
         with suppress(OSError, RuntimeError):  # a process may have no standard error
             faulthandler.enable(_STDERR)
     listener, speaker = socket.socketpair()
+    listener.setblocking(True)  # whatever timeout the program has set for new sockets
     speaker.setblocking(False)
     with suppress(ValueError):  # only the main thread may ask
-        if (taken := signal.set_wakeup_fd(speaker.fileno(), warn_on_full_buffer=False)) != -1:
-            signal.set_wakeup_fd(taken)  # an event loop's
+        _replace_wakeup(-1, speaker.fileno())
+    # A child's signals are not ours, and it may close the socket and open a file in its place.
+    os.register_at_fork(after_in_child=partial(_replace_wakeup, speaker.fileno(), -1))
     # After a crash no Python can run safely, but faulthandler prints where each thread stands.
     listen = FunctionType(_listen.__code__.replace(co_name=_ADVICE), globals())
     threading.Thread(target=listen, args=(listener, speaker), name="Ctrl-C", daemon=True).start()
+
+
+def _replace_wakeup(old: int, new: int) -> None:
+    if (taken := signal.set_wakeup_fd(new, warn_on_full_buffer=False)) != old:
+        with suppress(OSError, ValueError):  # it has been closed
+            signal.set_wakeup_fd(taken)  # an event loop's
 
 
 def _listen(listener: socket.socket, speaker: socket.socket) -> None:

@@ -80,6 +80,28 @@ def test_a_program_may_go_on_after_ctrl_c(device, tmp_path):
     python(tmp_path, HEADER + source, XPU_DEVICE=device)
 
 
+def test_listening_for_ctrl_c_leaves_the_program_alone(device, tmp_path):
+    source = """
+    import asyncio, socket, threading
+    from xdsl_xpu.runtime.sycl.signals import watch_signals
+    socket.setdefaulttimeout(0.01)
+    watch_signals()
+    time.sleep(0.2)
+    assert "Ctrl-C" in [each.name for each in threading.enumerate()]
+    if not (child := os.fork()):
+        os._exit(signal.set_wakeup_fd(-1) != -1)
+    assert os.waitpid(child, 0)[1] == 0
+    async def main():
+        heard = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, heard.set)
+        watch_signals.__wrapped__()
+        os.kill(os.getpid(), signal.SIGUSR1)
+        await asyncio.wait_for(heard.wait(), 30)
+    asyncio.run(main())
+    """
+    python(tmp_path, HEADER + source, XPU_DEVICE=device)
+
+
 def test_a_wild_access_points_to_its_launch_and_to_the_interpreter(device, tmp_path):
     source = """
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
