@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .constants import marked, plain
 from .context import builtin, error
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 def is_aggregate(value: Any) -> bool:
     """Whether a value is made of its attributes, which loops and branches then carry one by one."""
-    return hasattr(value.__class__, "__triton_aggregate__")
+    return hasattr(cast(Any, type(value)), "__triton_aggregate__")
 
 
 def _fields(cls: type) -> dict[str, Any]:

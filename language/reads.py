@@ -13,7 +13,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from inspect import getattr_static
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -69,12 +69,15 @@ class Reads:
     def __init__(self, given: Any) -> None:
         """`given` is what the translation starts from: the kernel, its types and its constants."""
         self.watch = Watch()
+        self.calls = 0  # that may have run the program's code
         self._steps: list[tuple[bytes, str]] | None = []  # None if they cannot be repeated
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         #: Objects that outlive the translation. The others were made, or found, by a watched call.
         self._outside: set[int] = set()
+        #: Reads that need no second record, until the program's code runs and may change them.
         self._done: dict[tuple[int, str], Any] = {}
+        self._kernels: dict[int, str] = {}
         self._depth = 0  # of calls that are being recorded
         #: The same in any process in which these steps are worth trying.
         self.start = self._describe(given, outside=True)
@@ -151,6 +154,8 @@ class Reads:
             return function(*args, **kwargs)
         with self._calling():
             value = function(*args, **kwargs)
+        self.calls += 1
+        self._done.clear()
         self._watch_reachable((function, *operands))
         self._record("call", (function, tuple(args), dict(kwargs)), value)
         return value
@@ -170,8 +175,11 @@ class Reads:
     def entered(self, kernel: KernelFunction) -> None:
         """For a @jit function that no recorded read gave, but a Python function called."""
         if id(kernel) not in self._numbers and not kernel.__module__.startswith(f"{PACKAGE}."):
-            self._steps = None
+            self.cannot_repeat()
             self._describe(kernel, outside=True)
+
+    def cannot_repeat(self) -> None:
+        self._steps = None
 
     # ---- The record ----
 
@@ -245,21 +253,25 @@ class Reads:
                 self.watch.reachable(value)
         if isinstance(value, KernelFunction):
             return f"@{number}{self._describe_kernel(value, is_new)}"
+        if cls is MethodType and isinstance(value.__func__, KernelFunction):  # it is inlined
+            return (
+                f"@{number}{self._describe(value.__func__, True)}{self._describe(value.__self__)}"
+            )
         bases = [base for base in (int, float, str) if issubclass(cls, base)]
         name = value.__name__ if _is_ours(value) else ""
         return f"@{number}{name}{[base.__repr__(value) for base in bases]}"
 
     def _describe_kernel(self, kernel: KernelFunction, is_new: bool) -> str:
         if is_new:
-            self._done[id(kernel), ""] = kernel, ""  # for a default that leads back to it
+            self._kernels[id(kernel)] = ""  # for a default that leads back to it
             kernel.record(self.watch)
             parameters = [(each.name, each.annotation) for each in kernel.params]
             optional = [(each.name, each.default) for each in kernel.params if each.has_default]
             defaults = self._describe(tuple(optional), outside=True)
             kinds = [each.kind for each in kernel.signature.parameters.values()]
             about = kernel.text, kernel.__name__, parameters, kinds, defaults, kernel.names_itself
-            self._done[id(kernel), ""] = kernel, repr((*about, kernel.debug, kernel.is_gluon()))
-        return self._done[id(kernel), ""][1]
+            self._kernels[id(kernel)] = repr((*about, kernel.debug, kernel.is_gluon()))
+        return self._kernels[id(kernel)]
 
 
 class _Pickler(pickle.Pickler):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import linecache
 import textwrap
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -16,6 +18,9 @@ from typing import Any
 
 from ..core.errors import CompilationError, Span
 from .dependencies import PACKAGE
+
+_NO_MEANING = ("NOP", "EXTENDED_ARG", "PUSH_NULL")
+_JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 @dataclass(frozen=True)
@@ -90,8 +95,11 @@ def text_of(function: FunctionType, lines: Sequence[str]) -> SourceText:
     entry: Any = linecache.cache.get(code.co_filename)
     is_cell = bool(entry) and len(entry) > 1 and entry[1] is None  # which has no file to edit
     if not is_cell and not str(function.__globals__.get("__name__")).startswith(f"{PACKAGE}."):
-        found = _functions_in("".join(lines), code.co_filename).get(code.co_name, [])
-        same = [each for each in found if _meaning(each) == _meaning(code)]
+        every = _functions_in("".join(lines), code.co_filename)
+        found = [each for each in every if each.co_name == code.co_name]
+        found = found or [each for each in every if each.co_firstlineno == start]  # renamed
+        same = [each for each in found if each == code]
+        same = same or [each for each in found if _meaning(each) == _meaning(code)]
         loader = function.__globals__.get("__loader__")
         if not same and loader is not None and type(loader) is not SourceFileLoader:
             # An import hook, such as pytest's, has rewritten the code.
@@ -105,29 +113,41 @@ def text_of(function: FunctionType, lines: Sequence[str]) -> SourceText:
 
 
 @lru_cache(maxsize=32)
-def _functions_in(text: str, file: str) -> dict[str, list[CodeType]]:
+def _functions_in(text: str, file: str) -> list[CodeType]:
     def within(code: CodeType) -> Iterator[CodeType]:
         for inner in code.co_consts:
             if isinstance(inner, CodeType):
                 yield from (inner, *within(inner))
 
-    found: dict[str, list[CodeType]] = {}
     with warnings.catch_warnings(action="ignore"):  # the import has shown them
         try:
-            for code in within(compile(text, file, "exec", dont_inherit=True)):
-                found.setdefault(code.co_name, []).append(code)
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT  # as a cell may
+            return [*within(compile(text, file, "exec", flags, dont_inherit=True))]
         except SyntaxError:  # an edit that is half done
-            pass
-    return found
+            return []
 
 
 def _meaning(code: CodeType) -> Any:
-    """The same wherever in its file a function stands."""
-    constants = [_meaning(x) if isinstance(x, CodeType) else _shown(x) for x in code.co_consts]
-    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
+    """The same wherever in its file a function stands, and whatever was compiled with it.
+
+    Python calls `tl.load` by other instructions if it has seen that `tl` is imported. It has not
+    when an editor runs one part of a file.
+    """
+    kept = [each for each in dis.get_instructions(code) if each.opname not in _NO_MEANING]
+    offsets = [each.offset for each in kept]
+
+    def operand(each: dis.Instruction) -> Any:
+        if each.opcode in _JUMPS:
+            return bisect_left(offsets, each.argval)
+        return _shown(code.co_consts[each.arg or 0] if each.opcode in dis.hasconst else each.argval)
+
+    steps = [(each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand(each)) for each in kept]
+    return steps, code.co_varnames, code.co_freevars
 
 
 def _shown(constant: Any) -> Any:
+    if isinstance(constant, CodeType):
+        return _meaning(constant)
     return constant if isinstance(constant, frozenset) else repr(constant)  # pyright: ignore[reportUnknownVariableType]
 
 

@@ -111,7 +111,8 @@ class Watch:
             if is_library(value):
                 self._environment()
                 return []
-            return [self.name(value.__dict__, name) for name in _own_names(value)]
+            holders.append(namespace := value.__dict__)  # which may get a name that was asked for
+            return [namespace[name] for name in _own_names(value)]
         if issubclass(cls, type) and is_library(value):
             return []
         if (elements := elements_of(value)) is not None:

@@ -1,6 +1,6 @@
 """Run-time branches: two blocks, and the variables that leave them."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +9,12 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import cf, scf
 from ...dialects.arith import ConstantOp, constant_bits
+from ..aggregates import is_aggregate
 from ..context import builder, translation
 from ..dependencies import MISSING
 from ..tensors import constant, describe, emit, tensor
-from .mutations import Changes, Place, cannot_change, seen_after
+from .aliases import Facts, Path, aggregates_in
+from .mutations import Changes, Place, applied, cannot_change, seen_after
 from .scopes import Mismatch, Scope, Unavailable, combine, lookup, map_tensors
 
 #: Two hidden variables: whether the function has returned, and what.
@@ -26,18 +28,27 @@ class Side:
     block: Block = field(default_factory=Block)
     scope: Scope = field(default_factory=Scope)
     changes: Changes = field(default_factory=Changes)
+    facts: Facts = field(default_factory=lambda: translation().aliases.facts)
 
     @contextmanager
     def entered(self, scopes: list[Scope]) -> Generator[None]:
         with translation().objects.isolated(self.changes, "a run-time branch or loop"):
             scopes.append(self.scope)
+            aliases = translation().aliases
+            outer, aliases.facts = aliases.facts, self.facts
             with builder().inside(self.block), translation().own_hints():
                 yield
+            self.facts, aliases.facts = aliases.facts, outer
             scopes.pop()
 
     def at_end(self, read: Callable[..., Any], *arguments: Any) -> Any:
         """What `read` gives while objects are as this block leaves them."""
         return seen_after(self.changes, lambda: read(*arguments))
+
+    def aggregates(self, read: Callable[..., Any], *arguments: Any) -> dict[Path, Any]:
+        """Those in what `at_end` would copy."""
+        with applied(self.changes):
+            return aggregates_in(read(*arguments))
 
     @property
     def returned(self) -> bool:
@@ -65,6 +76,15 @@ class Branch:
         self.condition, self.scopes = condition, scopes
         self.sides = Side(), Side()
         self._outputs: dict[tuple[SSAValue, SSAValue], list[tensor]] = {}
+        self._copies: tuple[list[tuple[Any, Any]], ...] = [], []  # with each side's originals
+
+    def copied(self, merged: Any, originals: Sequence[dict[Path, Any]]) -> Any:
+        """Notes what the aggregates in a merged value stand for, and gives it."""
+        for pairs, found in zip(self._copies, originals, strict=True):
+            pairs += [
+                (x, found[path]) for path, x in aggregates_in(merged).items() if path in found
+            ]
+        return merged
 
     def merge(self, a: Any, b: Any) -> Any:
         """The value that is `a` after the first side and `b` after the second."""
@@ -84,12 +104,16 @@ class Branch:
         return combine(a, b, join)
 
     def _variable(self, name: str) -> Any:
+        first, second = (lookup([*self.scopes, side.scope], name) for side in self.sides)
+        if first is second and is_aggregate(first):
+            return first  # its fields are merged in place
         values = [side.at_end(lookup, [*self.scopes, side.scope], name) for side in self.sides]
+        found = [side.aggregates(lookup, [*self.scopes, side.scope], name) for side in self.sides]
         for here, side in enumerate(self.sides):
             other = values[1 - here]
             unused = values[here] is MISSING if name == RESULT else side.returned
             if name != RETURNED and unused and other is not MISSING:
-                values[here] = _stand_in(values[here], other)
+                values[here], found[here] = _stand_in(values[here], other), {}
         a, b = values
         if isinstance(a, Unavailable) or isinstance(b, Unavailable):
             return a if isinstance(a, Unavailable) else b
@@ -98,7 +122,7 @@ class Branch:
                 "is assigned on only one side of a run-time `if`", "give it a value before the `if`"
             )
         try:
-            return self.merge(a, b)
+            return self.copied(self.merge(a, b), found)
         except Mismatch:
             return Unavailable(
                 f"is {describe(a)} on one side of a run-time `if`, and {describe(b)} on the other",
@@ -108,7 +132,7 @@ class Branch:
     def _content(self, place: Place) -> Any:
         a, b = (side.at_end(place.read) for side in self.sides)
         try:
-            return self.merge(a, b)
+            return self.copied(self.merge(a, b), [x.aggregates(place.read) for x in self.sides])
         except Mismatch:
             how = f"becomes {describe(a)} or {describe(b)}"
             raise cannot_change(place, how, "a run-time `if`") from None
@@ -122,6 +146,9 @@ class Branch:
         places = self.sides[0].changes | self.sides[1].changes
         for place, value in {place: self._content(place) for place in places}.items():
             place.write(value)
+        aliases = translation().aliases
+        first, second = map(aliases.after_copying, [x.facts for x in self.sides], self._copies)
+        aliases.facts = first | second
 
         blocks = [side.block for side in self.sides]
         is_idle = [all(isinstance(op, ConstantOp) for op in block.ops) for block in blocks]

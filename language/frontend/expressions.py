@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, Location
 from ...core import limits
 from ...core.errors import Span
 from .. import constants
+from ..aggregates import is_aggregate
 from ..constants import constexpr, plain
 from ..context import callee, error, needs, suggest, translation, unsupported, warn
 from ..debug import device_print, static_assert
@@ -263,6 +264,9 @@ class Evaluator:
         owner, name = self.evaluate(node.value), node.attr
         self.translation.callee = f"`.{name}`"
         if (value := self.translation.reads.attribute(owner, name)) is not MISSING:
+            if is_aggregate(owner) and not isinstance(value, MethodType):
+                is_field = name in vars(owner) or getattr(owner.__class__, name, MISSING) is value
+                self.translation.aliases.read(owner, name if is_field else None)
             if isinstance(owner, ModuleType | type) or isinstance(value, MethodType):
                 self.translation.objects.adopt(getattr(value, "__func__", value))
             return plain(value)

@@ -2,7 +2,8 @@
 
 A body is translated once. Every variable that it may assign enters as block arguments, and those
 that turn out not to change are taken out again. The syntax does not show which fields of objects
-change, so a body that changes some is translated again, with those as block arguments too.
+change, so a body that changes some is translated again, with those as block arguments too. So is
+one that leaves new facts about aliases to its next iteration.
 """
 
 import ast
@@ -15,14 +16,16 @@ from xdsl.ir import Block, SSAValue
 from ...core import dtypes
 from ...dialects import scf, tt
 from .. import constants
+from ..aggregates import is_aggregate
 from ..constants import plain
 from ..context import builder, error, needs, translation
 from ..dependencies import MISSING
 from ..operators import compare, where
 from ..shapes import item
 from ..tensors import cast, common_dtype, describe, holds, integer, known, tensor, to_tensor
+from .aliases import Facts, Path, aggregates_in, renamed
 from .branches import Side
-from .mutations import Place, cannot_change
+from .mutations import Place, applied, cannot_change
 from .scopes import (
     LoopCarried,
     Mismatch,
@@ -38,7 +41,9 @@ from .scopes import (
 class _Variables:
     """The variables that a loop assigns and the places that it changes, and their IR values."""
 
-    def __init__(self, loop: ast.stmt, scopes: list[Scope], places: Sequence[Place]) -> None:
+    def __init__(
+        self, loop: ast.stmt, scopes: list[Scope], places: Sequence[Place], facts: Facts
+    ) -> None:
         self.scopes, self.places = scopes, places
         stores = [each for each in ast.walk(loop) if isinstance(each, ast.Name)]
         names = dict.fromkeys(each.id for each in stores if isinstance(each.ctx, ast.Store))
@@ -49,6 +54,10 @@ class _Variables:
             if value is not MISSING and not isinstance(value, Unavailable)
         }
         self.initial |= {place: at_run_time(plain(place.read())) for place in places}
+        aliases, carried = translation().aliases, _numbered(self.initial)
+        self._outer = aliases.unchanged()
+        #: At the start of any iteration. A path stands for the aggregate that is carried there.
+        self.facts = facts | renamed(aliases.facts, self._outer | carried)
         self.inits: list[SSAValue] = []
         map_tensors(tuple(self.initial.values()), self._note_init)
         self.entries: list[dict[str, LoopCarried]] = []
@@ -68,13 +77,30 @@ class _Variables:
         values = map_tensors(values, lambda value: tensor(next(rest), value.dtype))
         return dict(zip(self.initial, values, strict=True))
 
+    def _facts_for(self, values: dict[Any, Any]) -> Facts:
+        numbers = {number: path for path, number in _numbered(values).items()}
+        return renamed(self.facts, translation().aliases.unchanged() | numbers)
+
+    def next_facts(self) -> Facts:
+        """What the body leaves to the next iteration, in which its own objects are new ones."""
+        body, aliases = self.sides[-1], translation().aliases
+        with applied(body.changes):
+            finals = {name: _peek([body.scope], name) for name in self.entries[-1]}
+            carried = _numbered(finals | {place: place.read() for place in self.places})
+        if not carried and not body.facts:
+            return body.facts
+        reached = [each for each, _ in translation().objects.within_reach().values()]
+        numbers = [aliases.number(each) for each in reached if is_aggregate(each)]
+        return renamed(body.facts, self._outer | {n: n for n in numbers} | carried)
+
     def open(self, *leading: SSAValue) -> Side:
         """A block whose last arguments are the variables."""
         block = Block(arg_types=[value.type for value in (*leading, *self.inits)])
         values = self._holding(block.args[len(leading) :])
+        facts = self._facts_for(values)
         changes = {place: values.pop(place) for place in self.places}
         self.entries.append({name: LoopCarried(value) for name, value in values.items()})
-        self.sides.append(Side(block, dict(self.entries[-1]), changes))
+        self.sides.append(Side(block, dict(self.entries[-1]), changes, facts))
         return self.sides[-1]
 
     def _arguments(self, side: Side) -> Sequence[Any]:
@@ -130,6 +156,7 @@ class _Variables:
         self.scopes[-1] |= self.lost
         for place in self.places:
             place.write(values[place])
+        translation().aliases.facts = self._facts_for(values)
         local = Unavailable("is assigned only inside a loop", "give it a value before the loop")
         self.scopes[-1] |= dict.fromkeys(self.sides[-1].scope.keys() - self.initial.keys(), local)
 
@@ -139,13 +166,22 @@ def _translated(
 ) -> _Variables:
     """Builds a loop's blocks until they carry every place that they change."""
     places: list[Place] = []
+    facts = Facts()
     while True:
-        build(variables := _Variables(loop, scopes, places))
-        if not (more := [each for each in variables.sides[-1].changes if each not in places]):
+        build(variables := _Variables(loop, scopes, places, facts))
+        more = [each for each in variables.sides[-1].changes if each not in places]
+        facts = variables.facts | variables.next_facts()
+        if not more and facts == variables.facts:
             return variables
         places = places + more
         for side in variables.sides:
             side.block.drop_all_references()
+
+
+def _numbered(values: dict[Any, Any]) -> dict[Path, int]:
+    """The aggregates in variables and places."""
+    found = [(key, *each) for key, value in values.items() for each in aggregates_in(value).items()]
+    return {(key, *path): translation().aliases.number(each) for key, path, each in found}
 
 
 def _peek(scopes: list[Scope], name: str) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ..aggregates import fields_of, is_aggregate, with_fields
 from ..constants import retuple
+from ..context import translation
 from ..dependencies import MISSING
 from ..tensors import Number, converted, dtype_of, holds, promote, tensor, to_tensor
 
@@ -64,7 +65,7 @@ def _combine_items(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> 
         pairs = [(name, x, fields_of(b).get(name)) for name, x in fields_of(a).items()]
         return with_fields(a, {name: combine(x, y, join) for name, x, y in pairs})
     if not isinstance(a, tensor) and not isinstance(b, tensor):
-        if a is b or (a.__class__ is b.__class__ and repr(a) == repr(b) and a == b):
+        if a is b or translation().reads.call(_are_alike, (a, b), {}):
             return a
         if not isinstance(a, Number) or not isinstance(b, Number):
             raise Mismatch
@@ -73,6 +74,10 @@ def _combine_items(a: Any, b: Any, join: Callable[[tensor, tensor], tensor]) -> 
     if x.dtype != y.dtype or x.shape != y.shape:
         raise Mismatch
     return join(x, y)
+
+
+def _are_alike(a: Any, b: Any) -> bool:
+    return bool(a.__class__ is b.__class__ and repr(a) == repr(b) and a == b)
 
 
 def _like(value: Any, model: tensor) -> tensor:

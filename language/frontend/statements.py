@@ -155,16 +155,17 @@ class Function(Evaluator):
         if not isinstance(condition := known(test := self.truth_of(node.test)), tensor):
             chosen = self.evaluate(node.body if condition else node.orelse)
             return at_run_time(chosen) if isinstance(test, tensor) else chosen
-        branch, values = Branch(condition, self.scopes), list[Any]()
+        branch, values, found = Branch(condition, self.scopes), list[Any](), list[Any]()
         for side, expression in zip(branch.sides, (node.body, node.orelse), strict=True):
             with side.entered(self.scopes):
                 values.append(self.evaluate(expression))
+            found.append(side.aggregates(values.__getitem__, -1))
             values[-1] = side.at_end(values.__getitem__, -1)
         try:
-            result = branch.merge(*values)
+            result = branch.copied(branch.merge(*values), found)
         except Mismatch:
-            found = " and ".join(map(describe, values))
-            raise error(f"both sides of a run-time `if` need one type, but are {found}") from None
+            types = " and ".join(map(describe, values))
+            raise error(f"both sides of a run-time `if` need one type, but are {types}") from None
         branch.finish()
         return at_run_time(result)
 

@@ -20,6 +20,7 @@ from ..context import ACTIVE, definition_of, error, suggest, unsupported
 from ..kernel import KernelFunction
 from ..reads import Reads
 from ..tensors import describe, tensor
+from .aliases import Aliases
 from .debugging import add_breakpoint, enters_debugger
 from .mutations import Objects
 from .sizes import LeastSizes
@@ -73,7 +74,7 @@ class Translation:
         self.steps = self._recursive_calls = 0
         self.hinted: dict[SSAValue, SSAValue] = {}  # a value, and its copy that carries a hint
         self._least_sizes = LeastSizes()
-        self.objects = Objects(self._variables)
+        self.objects, self.aliases = Objects(self._variables, reads), Aliases()
 
     def _variables(self) -> list[Any]:
         scopes = [scope for function in self.functions for scope in function.scopes]
@@ -199,7 +200,9 @@ class Translation:
         try:
             if parameters is not None:  # it only binds them
                 return function(*args, **kwargs)
-            return self.reads.call(function, args, kwargs)
+            owner = function.__self__ if isinstance(function, MethodType) else function
+            with self.aliases.call((owner, *args, *kwargs.values())):
+                return self.reads.call(function, args, kwargs)
         except (TritonError, RecursionError):
             raise
         except Exception as failure:

@@ -2,7 +2,9 @@
 
 import functools
 import itertools
-from types import FunctionType
+import sys
+from argparse import Namespace
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
@@ -142,6 +144,161 @@ def test_changes_reach_later_iterations_and_statements(device):
         assert results_of(function, pairs) == [function(*pair) for pair in pairs]
 
 
+def one_name_at_a_time(a, b):
+    total, kept, now, then = Total(a), Ledger(a, b), Total(b), Total(a)
+    alias = kept
+    if a > 0:
+        for _ in range(b):
+            total = total.add(3)
+        kept = kept
+    else:
+        a += total.value
+    for k in range(b + 1):
+        a += total.value
+        for _ in range(k):
+            total = total.add(1)
+        total.add(2)
+        now.add(a)
+        now, then = then, now
+    now.add(1)
+    alias.restart(7)
+    return (total.value * 100 + now.value - then.value) * 10 + kept.inner.value
+
+
+STATE, LAST = ModuleType("state"), None
+
+
+def reset(value):
+    STATE.total, STATE.box = value, Slotted(value)
+    Tally.note(value)
+
+
+def through_modules(module, amount):
+    import tallies
+
+    STATE.total += amount
+    module.box.value += tallies.total
+    return STATE.total + module.box.value
+
+
+class Tally:
+    @staticmethod
+    def note(value):
+        global LAST
+        LAST = value
+
+    def __call__(self, amount):
+        self.note(next(LAST + amount for _ in "x"))
+        return LAST
+
+
+def hosts(a, b):
+    reset(a)
+    tally, space, seen = Tally(), Namespace(total=b), a
+    for k in range(b + 2):
+        setattr(space, "total", space.total + k)  # noqa: B010
+        seen += through_modules(STATE, k + 1) + tally(k) * 100 + space.total * 10000
+    if a > 0:
+        through_modules(STATE, b)
+    return seen + STATE.total
+
+
+@pytest.mark.devices("interpret")
+def test_copies_modules_and_methods(device, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tallies", STATE)
+    pairs = list(itertools.product(range(-1, 3), repeat=2))
+    for function in (one_name_at_a_time, hosts):
+        assert results_of(function, pairs) == [function(*pair) for pair in pairs]
+
+
+@pytest.mark.devices("interpret")
+def test_a_users_file_may_have_the_name_of_a_standard_module(device):
+    text = "class Steps:\n def next(self): self.n += 1; return self.n"
+    exec(text, vars(sched := ModuleType("sched")))
+
+    def stepping(a, b):
+        setattr(steps := sched.Steps(), "n", a)  # noqa: B010
+        for _ in range(b):
+            a += steps.next()
+        return a
+
+    assert results_of(stepping, [(1, 3)]) == [10]
+
+
+def change_of_a_choice(a, b):
+    first, second = Total(a), Total(b)
+    chosen = first if a > 0 else second
+    chosen.add(1)
+    return first.value
+
+
+def change_of_what_was_chosen(a, b):
+    first = chosen = Total(a)
+    if a > 0:
+        chosen = Total(b)
+    if b > 0:
+        chosen = Total(b)
+    first.add(1)
+    chosen.add(1)
+
+
+def read_before_the_change(a, b):
+    total = alias = Total(a)
+    for _ in range(b):
+        a += alias.value
+        total = total.add(1)
+
+
+def alias_in_later_iterations(a, b):
+    total, other = Total(a), Total(b)
+    for _ in range(b):
+        total.add(1)
+        total = other
+
+
+def two_copies_of_one(a, b):
+    first, second = Total(a), Total(b)
+    while a < b:
+        first.add(1)
+        a += second.value
+        first = second = Total(b)
+
+
+def alias_in_the_third_iteration(a, b):
+    first, second, third = Total(a), Total(b), Total(a + b)
+    for _ in range(b):
+        first, second = second, third
+        third.add(1)
+    return first.value
+
+
+def alias_of_a_field(a, b):
+    ledger = Ledger(a, b)
+    inner = ledger.inner
+    for k in range(b):
+        ledger.inner.add(1)
+        if k == a:
+            ledger.restart(k)
+    return inner.value
+
+
+def counted(a, b):
+    numbers = itertools.count()
+    for _ in range(b):
+        a += next(numbers)
+
+
+def powers(x):
+    while True:
+        yield (x := x * 2)
+
+
+def generated(a, b):
+    numbers = powers(a)
+    for _ in range(b):
+        a += next(numbers)
+
+
 def retyped(a, b):
     total = Total(a)
     for _ in range(b):
@@ -192,7 +349,17 @@ def kept(a, b):
     return a + remembered_count()
 
 
+MISSED = "`value` of this Total may have changed through another name"
 REFUSED = {
+    change_of_a_choice: ("return", MISSED),
+    change_of_what_was_chosen: ("chosen.add", MISSED),
+    read_before_the_change: ("a", MISSED),
+    alias_in_later_iterations: ("total.add", MISSED),
+    alias_in_the_third_iteration: ("return", MISSED),
+    two_copies_of_one: ("a", MISSED),
+    alias_of_a_field: ("return", MISSED),
+    counted: ("for", "count is changed"),
+    generated: ("for", "generator is changed"),
     retyped: ("for", "`value` of Total goes from a run-time int32 to a run-time fp32"),
     emptied: ("if", "`value` of Total becomes None or a run-time int32"),
     grown: ("for", "the item 2 of a list is added"),

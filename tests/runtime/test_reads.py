@@ -226,6 +226,90 @@ def test_what_a_python_function_reads_is_seen(case, monkeypatch):
         assert [stored_by(kernel), stored_by(fresh(kernel))] == [n, n]
 
 
+def test_a_name_that_a_module_gets_later_is_seen():
+    settings = types.ModuleType("settings")
+
+    @xpu.jit
+    def kernel(out):
+        tl.store(out, getattr(settings, "n", 1))
+
+    assert stored_by(kernel) == 1
+    settings.n = 2
+    assert stored_by(kernel) == 2
+
+
+def test_a_read_is_repeated_after_a_call_that_may_change_it():
+    settings = types.SimpleNamespace(n=1, wanted=1)
+
+    def configure():
+        settings.n = settings.wanted
+
+    @xpu.jit
+    def kernel(out):
+        tl.static_assert(settings.n > 0)
+        configure()
+        tl.store(out, settings.n)
+
+    assert stored_by(kernel) == 1
+    settings.wanted = 2
+    assert stored_by(fresh(kernel)) == 2
+
+
+def test_a_method_that_begins_to_change_its_aggregate_in_a_loop(monkeypatch):
+    @xpu.aggregate
+    class Steps:
+        n: int
+
+        def advance(self):
+            self.n += STATE["n"]
+
+    @xpu.jit
+    def kernel(out, n):
+        steps = Steps(1)
+        for _ in range(n):
+            tl.store(out, steps.n)
+            Steps.advance(steps)
+
+    assert stored_by(kernel, 3) == 1
+    monkeypatch.setitem(STATE, "n", 2)
+    assert stored_by(fresh(kernel), 3) == 5
+
+
+def test_objects_that_a_branch_took_for_equal_are_compared_again():
+    first, second = types.SimpleNamespace(n=1), types.SimpleNamespace(n=1)
+
+    @xpu.jit
+    def kernel(out, n):
+        tl.store(out, (first if n > 5 else second).n)
+
+    assert stored_by(kernel, 3) == 1
+    second.n = 2
+    for each in (kernel, fresh(kernel)):
+        with pytest.raises(xpu.CompilationError, match="need one type"):
+            stored_by(each, 3)
+
+
+def test_a_jit_method_that_is_replaced_with_a_known_kernel():
+    one, two = xpu.jit(give_one), xpu.jit(give_two)
+    operation = xpu.aggregate(type("Operation", (), {"apply": one}))()
+
+    @xpu.jit
+    def kernel(out):
+        tl.store(out, (one(0) + two(0)) * 10 + operation.apply())
+
+    assert stored_by(kernel) == 31
+    type(operation).apply = two
+    assert [stored_by(kernel), stored_by(fresh(kernel))] == [32, 32]
+
+
+def give_one(_):
+    return 1
+
+
+def give_two(_):
+    return 2
+
+
 def test_a_function_of_tensors_is_translated_in_each_process(translations, compiles, cold_cache):
     def shifted(x):
         return x + STATE["n"]
@@ -322,6 +406,28 @@ def test_a_kernel_that_has_moved_in_its_file_is_found(tmp_path):
     module = load(path := tmp_path / "edited.py", MAKER.format("make", 1))
     path.write_text(HEADER + MAKER.format("other", 2) + MAKER.format("make", 1))
     assert stored_by(module.make()) == 1
+
+
+CELL = """@xpu.jit
+def kernel(out):
+    for k in range(2):
+        if k > 0:
+            tl.store(out, k + 6, mask=None)
+"""
+
+
+def test_an_editor_may_run_one_part_of_a_file(tmp_path):
+    (path := tmp_path / "cells.py").write_text(HEADER + CELL)
+    exec(compile("\n" + CELL, str(path), "exec"), names := {"xpu": xpu, "tl": tl})
+    assert stored_by(names["kernel"]) == 7
+
+
+def test_a_kernels_code_may_be_renamed():
+    def template(out):
+        tl.store(out, 7)
+
+    template.__code__ = template.__code__.replace(co_name="variant")
+    assert stored_by(xpu.jit(template)) == 7
 
 
 @pytest.mark.parametrize("value", ["20", "1.0", "-1", "1 +"])
