@@ -80,7 +80,7 @@ class Operator:
             elif read := READERS[cls] if cls in READERS else reader_for(value):
                 try:
                     view = read(value)
-                    shape = view.shape
+                    layout = view.layout
                 except BadArgument as error:
                     raise argument_error(name, str(error)) from None
                 names.append(name)
@@ -88,7 +88,7 @@ class Operator:
                 views.append(view)
                 if not (is_here := view.queue is None) or view.device:
                     on_host_alone = False
-                key.append((name, view.element, *shape, *view.strides, view.address & 15, is_here))
+                key.append((name, view.element, layout, view.address & 15, is_here))
             else:
                 key.append(identity(value, repr))
         key.append(device := get_device() if on_host_alone else device_for(views, names))

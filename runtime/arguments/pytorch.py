@@ -43,6 +43,10 @@ class _TensorView(View):
             return [step * SIZES[self.element] for step in self.owner.stride()]
 
         @property
+        def layout(self):
+            return self.shape, self.owner.stride()
+
+        @property
         def span(self):  # a GPU's launch compares these
             if (tensor := self.owner).is_contiguous():
                 return self.address, self.address + tensor.nbytes

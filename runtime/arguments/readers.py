@@ -21,6 +21,7 @@ Reader = Callable[[Any], View]
 # tenth of the time of `array.ctypes.data`.
 _DATA_OFFSET = object.__basicsize__
 _word_at = c_uint64.from_address
+_known_element = ELEMENTS.get  # quicker than indexing
 
 
 def element_of(dtype: Any) -> str:
@@ -47,17 +48,22 @@ def is_stream_ordered(view: View) -> bool:
 class _NumpyView(View):
     """A launch on the CPU needs little but an address, so this finds the rest when asked."""
 
-    def __init__(self, array: Any) -> None:
-        self.owner = array
-        self.queue = self.device = None  # an instance's attributes are quicker than the class's
-        self.word = word = _word_at(id(array) + _DATA_OFFSET)
-        self.address = word.value
-        self.element = ELEMENTS.get(array.dtype) or ELEMENTS[array.dtype]  # get() is quicker
+    __init__: Any = object.__init__  # a call in Python would cost more
 
     if not TYPE_CHECKING:
         shape = property(attrgetter("owner.shape"))
         strides = property(attrgetter("owner.strides"))
         readonly = property(lambda self: not self.owner.flags.writeable)
+
+
+def _read_numpy(array: Any) -> View:
+    view = _NumpyView()
+    view.owner = array
+    view.queue = view.device = None  # an instance's attributes are quicker than the class's
+    view.word = word = _word_at(id(array) + _DATA_OFFSET)
+    view.address = word.value
+    view.element = _known_element(dtype := array.dtype) or ELEMENTS[dtype]
+    return view
 
 
 def _read_usm(array: Any) -> View:
@@ -75,7 +81,7 @@ def _read_usm(array: Any) -> View:
 _INTERFACES: dict[str, Reader] = {
     "__xpu_view__": methodcaller("__xpu_view__"),
     "__sycl_usm_array_interface__": _read_usm,
-    "__array_interface__": lambda array: _NumpyView(np.asarray(array)),
+    "__array_interface__": lambda array: _read_numpy(np.asarray(array)),
     "__dlpack__": dlpack.read,
 }
 #: For the types that decide it alone. The instances of a wrapper may differ in their interface.
@@ -87,7 +93,7 @@ def reader_for(value: Any) -> Reader | None:
     if (cls := cast(type[Any], type(value))) in READERS:
         return READERS[cls]
     if np.ndarray in cls.__mro__:  # isinstance() would believe a proxy, which has another layout
-        return READERS.setdefault(cls, _NumpyView)
+        return READERS.setdefault(cls, _read_numpy)
     if isinstance(value, (np.generic, type)):
         return READERS.setdefault(cls, None)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -32,6 +32,11 @@ class View:
     #: Whether a device's copy must lie as far from an aligned address as this does.
     keeps_alignment: ClassVar[bool] = False
     word: Any = field(default=None, init=False)  # the address as a c_uint64, if one is at hand
+
+    @property
+    def layout(self) -> Hashable:
+        """Equal for two views of one element type only if their shapes and strides are."""
+        return *self.shape, *self.strides
 
     @property
     def nbytes(self) -> int:

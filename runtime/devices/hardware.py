@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from ctypes import c_uint64
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,11 +33,9 @@ _MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
 _POLL_EVERY = 8  # launches
 
 
-class _InFlight(NamedTuple):
-    event: Any
-    keep_alive: Any
-    status: NDArray[np.int32] | None  # what a failed assert wrote
-    metadata: Metadata
+#: An event, what must outlive it, what a failed assert wrote, and the kernel's metadata. Making a
+#: named tuple would take a twentieth of a launch's time.
+_InFlight = tuple[Any, Any, NDArray[np.int32] | None, Metadata]
 
 
 @cache
@@ -99,11 +97,13 @@ class Hardware(Device):
         """Lets go of what has finished, and waits until at most so many launches are left."""
         queued = self._in_flight
         while queued:
-            if (work := queued[0]).event.execution_status is not self._complete:
+            event, _, status, metadata = queued[0]
+            if event.execution_status is not self._complete:
                 if len(queued) <= most:
                     break
-                blocking(self.queue, work.event.wait)
-            self._failure = self._failure or work.metadata.failure_in(work.status)
+                blocking(self.queue, event.wait)
+            if status is not None:
+                self._failure = self._failure or metadata.failure_in(status)
             queued.popleft()  # only now, since synchronize() looks at both without the lock
 
 
@@ -172,7 +172,7 @@ class _BinaryLauncher(Launcher):
         if on_host:
             device.synchronize()
         else:
-            device.track(_InFlight(event, (arguments, packed, self), None, self._metadata))
+            device.track((event, (arguments, packed, self), None, self._metadata))
         return 0.0
 
     def _run_general_path(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
@@ -255,7 +255,7 @@ class _BinaryLauncher(Launcher):
         views = [arguments[position] for position in self._pointers]
         held = [view for view in views if wait or not is_stream_ordered(view)]
         keep = held, packed, status, words, self
-        device.track(_InFlight(last, keep, None if wait else status, self._metadata))
+        device.track((last, keep, None if wait else status, self._metadata))
         if not wait:
             return event, None
         blocking(queue, last.wait)
