@@ -14,7 +14,14 @@ from ...core.errors import OutOfResources, TritonError, UnsupportedError
 from ...core.targets import Feature, Target, find_target
 from .. import sycl
 from ..sycl.building import BuildFailure, build_kernel, driver_zebin, opencl_extensions
-from ..sycl.extensions import EXTENSIONS, FLOAT_ATOMICS, refused_by
+from ..sycl.extensions import (
+    EXTENSIONS,
+    FLOAT_ATOMICS,
+    PAYLOADS,
+    SUBGROUPS,
+    is_new_enough,
+    refused_by,
+)
 from ..sycl.level_zero import Properties, properties_of
 from .hardware import Hardware
 
@@ -134,14 +141,16 @@ class Gpu(PhysicalDevice):
         needs = {each: extension for each, extension in EXTENSIONS.items() if gpu.target.has(each)}
         if gpu.target.dpas_by_call:
             needs.pop(Feature.DPAS, None)
-        refused = refused_by(hardware, [FLOAT_ATOMICS, *(each.name for each in needs.values())])
-        gpu._give_up(
-            {
-                feature: f", which driver {extension.since} has"
-                for feature, extension in needs.items()
-                if extension.name in refused
-            }
-        )
+        names = [FLOAT_ATOMICS, SUBGROUPS, *(each.name for each in needs.values())]
+        refused = refused_by(hardware, names)
+        lost = {feature: each for feature, each in needs.items() if each.name in refused}
+        left = gpu.target.without(*lost)
+        if left.has(Feature.BLOCK_IO) and left.has(Feature.BLOCK_PAYLOADS):
+            if not left.has(Feature.DPAS):  # which their trial needs, and which they serve
+                gpu.target = gpu.target.without(Feature.BLOCK_PAYLOADS)
+            elif not is_new_enough(hardware, PAYLOADS.name):
+                lost[Feature.BLOCK_PAYLOADS] = PAYLOADS
+        gpu._give_up({key: f", which driver {each.since} has" for key, each in lost.items()})
         return gpu
 
     @cached_property

@@ -175,6 +175,8 @@ def driver_zebin(binary: Binary, queue: Any) -> bytes | None:
     with contextlib.suppress(*_UNAVAILABLE):
         if queue.sycl_device.backend.name == "opencl":
             return _native_binary(build_kernel(binary, queue))
+        if refused_by(queue.sycl_device, declared_in(binary.spirv)):
+            return None  # it could end the process
         if module := _level_zero_module(queue, binary.spirv, binary.metadata.build_flags):
             ze, size = _library("level_zero"), c_size_t()
             try:

@@ -1,10 +1,12 @@
 """Which SPIR-V extensions a GPU's driver takes.
 
 No query tells, and the driver's compiler ends the process at an extension that it does not know.
-So a child process tries them, once for each device and driver version.
+So a child process tries them, once for each device and driver version. It tries IGC's private
+builtins too, whose arguments may change without notice.
 """
 
 import re
+import signal
 import struct
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from ...core.targets import Feature
 from .. import sycl
 
 _PROBE_SECONDS = 120
+_CRASHES = signal.SIGSEGV, signal.SIGABRT  # a child that was killed says nothing of the driver
 _BUILT = "built:"  # starts each line of the child's answer, among what the driver prints
 _MAGIC, _VERSION = 0x07230203, 0x10400
 _OP_EXTENSION, _OP_MEMORY_MODEL, _OP_CAPABILITY = 10, 14, 17
@@ -48,13 +51,16 @@ EXTENSIONS = {
     Feature.FP8_CONVERSION: Extension("SPV_EXT_float8", _26_27),
     Feature.F16_ATOMIC_ADD: Extension("SPV_EXT_shader_atomic_float16_add", _26_27),
 }
-#: Kernels may declare this too. It has no portable form.
-FLOAT_ATOMICS = "SPV_EXT_shader_atomic_float_add"
+#: Kernels may declare these too. They have no portable form.
+FLOAT_ATOMICS, SUBGROUPS = "SPV_EXT_shader_atomic_float_add", "SPV_INTEL_subgroups"
+#: A build shows only that a driver has them. From this release on, their code has been checked.
+PAYLOADS = Extension("__builtin_IB_subgroup_createBlock2DAddressPayload", _26_27)
 
 _taken: dict[str, bool] = {}  # by the key in the cache
 
 
 def declared_in(spirv: bytes) -> list[str]:
+    """Its extensions, and the payload builtins, whose trial waits for a kernel that needs it."""
     names: list[str] = []
     at = 20
     while at < len(spirv):
@@ -64,7 +70,7 @@ def declared_in(spirv: bytes) -> list[str]:
         if opcode == _OP_EXTENSION:
             names.append(spirv[at + 4 : at + 4 * words].partition(b"\0")[0].decode("latin-1"))
         at += 4 * words
-    return names
+    return names + [PAYLOADS.name] * (PAYLOADS.name.encode() in spirv)
 
 
 def refused_by(hardware: Any, names: Iterable[str]) -> list[str]:
@@ -78,7 +84,7 @@ def refused_by(hardware: Any, names: Iterable[str]) -> list[str]:
         answers = _probe(hardware, untried)
         for name, taken in answers.items():
             cache.store(keys[name], b"taken" if taken else b"refused")
-        answers = answers or {name: _is_new_enough(hardware, name) for name in untried}
+        answers = answers or {name: is_new_enough(hardware, name) for name in untried}
         _taken.update({keys[name]: taken for name, taken in answers.items()})
     return [name for name, key in keys.items() if not _taken[key]]
 
@@ -100,27 +106,37 @@ def _probe(hardware: Any, names: Sequence[str]) -> dict[str, bool]:
     if taken < 0:
         return {}
     answers = dict.fromkeys(names[:taken], True)
-    if taken < len(names) and child.returncode > 0:  # and not killed, which says nothing
+    if taken < len(names) and (child.returncode > 0 or -child.returncode in _CRASHES):
         answers[names[taken]] = False
     return answers
 
 
-def _is_new_enough(hardware: Any, name: str) -> bool:
-    """The answer by the driver's version alone, for where no child process can run."""
+def is_new_enough(hardware: Any, name: str) -> bool:
+    """The answer by the driver's version alone, as where no child process can run."""
     build = re.match(r"\d+\.\d+\.(\d+)", hardware.driver_version)
-    needed = [known.since.build for known in EXTENSIONS.values() if known.name == name]
+    needed = [each.since.build for each in (*EXTENSIONS.values(), PAYLOADS) if each.name == name]
     return not needed or bool(build and int(build[1]) >= needed[0])
 
 
 def try_each() -> None:
-    """The child process. It builds an empty module for each extension, until one fails."""
+    """The child process. It builds a module for each name, until one fails."""
     backend, device_name, *names = sys.argv[1:]
     devices = sycl.dpctl().get_devices(backend=backend)
     queue = sycl.dpctl().SyclQueue(next(each for each in devices if each.name == device_name))
     for name in ["", *names]:
-        if sycl.build_program(queue, _empty_module(name), "") is None:
+        if not _builds(queue, name):
             sys.exit(1)
         print(_BUILT, name, flush=True)
+
+
+def _builds(queue: Any, name: str) -> bool:
+    if name != PAYLOADS.name:
+        return sycl.build_program(queue, _empty_module(name), "") is not None
+    from .payload_trial import trial_binary
+
+    spirv, metadata = trial_binary()
+    program = sycl.build_program(queue, spirv, metadata.build_flags)
+    return program is not None and program.has_sycl_kernel(metadata.name)
 
 
 def _empty_module(extension: str) -> bytes:

@@ -92,7 +92,7 @@ def test_a_launch_that_the_simulator_refuses_fails_even_if_it_is_caught(under):
 @pytest.mark.parametrize(
     ("unknown", "spec"),
     [
-        pytest.param([DPAS], "bmg:no_dpas:no_dpas_tf32", marks=wide),
+        pytest.param([DPAS], "bmg:no_block_payloads:no_dpas:no_dpas_tf32", marks=wide),
         pytest.param([BLOCK_IO], "bmg:no_block_io", marks=wide),
         pytest.param([PREDICATED_IO], "bmg:no_predicated_io", marks=wide),
         ([DPAS, BLOCK_IO, PREDICATED_IO], "bmg:no_block_io:no_dpas:no_dpas_tf32:no_predicated_io"),

@@ -14,9 +14,10 @@ from xdsl_xpu.core.targets import Feature, find_target
 from xdsl_xpu.dialects.spirv_grammar import CAPABILITIES
 from xdsl_xpu.runtime import sycl
 from xdsl_xpu.runtime.devices import physical
-from xdsl_xpu.runtime.sycl import extensions
+from xdsl_xpu.runtime.sycl import building, extensions
 from xdsl_xpu.runtime.sycl.extensions import EXTENSIONS
 from xdsl_xpu.runtime.sycl.level_zero import Properties
+from xdsl_xpu.runtime.sycl.payload_trial import trial_binary
 
 
 @xpu.jit
@@ -77,6 +78,31 @@ def test_what_the_device_does_not_report_is_never_tried(device, monkeypatch):
         assert xpu.runtime.driver.active.get_current_target().backend == "xpu"
 
 
+@pytest.mark.devices("cpu")
+def test_a_driver_whose_code_was_never_checked_gets_no_payloads(device, monkeypatch):
+    has = dict.fromkeys([Feature.DPAS, Feature.BLOCK_IO], True)
+    monkeypatch.setattr(sycl, "pci_id", lambda _: 0x0BD5)
+    monkeypatch.setattr(physical, "properties_of", lambda _: Properties(has))
+    monkeypatch.setattr(physical, "refused_by", lambda *_: [])
+    with pytest.warns(UserWarning, match="lacks block_payloads, which driver 26.27"):
+        gpu = physical.Gpu.open("gpu:0", xpu.get_device().hardware)
+    assert gpu.target.has(Feature.BLOCK_IO) and not gpu.target.has(Feature.BLOCK_PAYLOADS)
+
+
+def test_no_payload_builtin_reaches_a_driver_that_failed_their_trial(monkeypatch):
+    binary, payloads = trial_binary(), extensions.PAYLOADS.name
+    kinds = "BlockX BlockY read_ap_u16 ap_transform ap_transpose ap_prefetch write_ap"
+    assert all(name.encode() in binary.spirv for name in kinds.split())
+    monkeypatch.setattr(building, "refused_by", lambda _, names: {payloads} & {*names})
+    monkeypatch.setattr(building, "_level_zero_module", lambda *_: pytest.fail("it was built"))
+    backend = SimpleNamespace(name="level_zero")
+    gpu = SimpleNamespace(backend=backend, name="some GPU", driver_version="1", is_gpu=True)
+    queue = SimpleNamespace(sycl_device=gpu)
+    assert building.driver_zebin(binary, queue) is None
+    with pytest.raises(building.BuildFailure, match=payloads):
+        building.build_kernel(binary, queue)
+
+
 def described(sizes=(16, 32), **changes):
     usual = {"has_aspect_fp64": True, "local_mem_size": 1 << 20, "max_work_group_size": 1024}
     return SimpleNamespace(sub_group_sizes=sizes, **usual | changes)
@@ -102,7 +128,8 @@ def test_what_a_device_reports_overrides_its_id():
 
 def test_every_extension_that_a_kernel_may_declare_is_probed_and_in_the_manual():
     declared = {name for _, names in CAPABILITIES.values() for name in names.split()}
-    assert declared == {extensions.FLOAT_ATOMICS, *(name for name, _ in EXTENSIONS.values())}
+    always = {extensions.FLOAT_ATOMICS, extensions.SUBGROUPS}
+    assert declared == {*always, *(name for name, _ in EXTENSIONS.values())}
     rows = (ROOT / "docs" / "targets.md").read_text().splitlines()
     for feature, (name, since) in EXTENSIONS.items():
         assert any(f"`{feature}`" in row and name in row and str(since) in row for row in rows)
