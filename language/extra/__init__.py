@@ -14,6 +14,7 @@ __all__ = ["cuda", "hip", "intel", "libdevice"]
 
 
 def num_warps() -> int:
+    translation().has_read_warps = True
     return translation().num_warps
 
 

@@ -11,6 +11,7 @@ from ...core import dtypes
 from ...core.options import Options
 from ...dialects import tt
 from ...dialects.base import is_nameable
+from ...dialects.module import NUM_WARPS, set_setting
 from ...dialects.storage import Module
 from ..constants import plain, retuple
 from ..context import error, suggest
@@ -56,6 +57,8 @@ def build_module(
         builder.insert(tt.ReturnOp())
         func = tt.FuncOp(name, builder.block, arg_attrs=parameters.hints)
         module = Module([func])
+        if translation.has_read_warps:
+            set_setting(module, NUM_WARPS, num_warps)
         module.location = func.location = function.location()
     return module
 

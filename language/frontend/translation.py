@@ -66,6 +66,7 @@ class Translation:
     ) -> None:
         self._function_type, self.debug, self.num_warps = function_type, debug, num_warps
         self.reads = reads
+        self.has_read_warps = False  # then the compiler may choose no other number
         self.interpreted: Interpreted | None = None  # set if the module is for the interpreter
         self.functions: list[Function] = []  # the kernel, then each call that is being inlined
         self.builder: Builder = _LocatingBuilder(Block(), self.functions)

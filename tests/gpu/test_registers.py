@@ -27,6 +27,16 @@ def test_only_an_open_number_of_warps_is_chosen(device, block, n, options, warps
 
 
 @xpu.jit
+def count_warps(out):
+    tl.store(out, tl.extra.intel.num_warps())
+
+
+def test_a_kernel_that_reads_the_number_of_warps_keeps_it(device):
+    compiled = count_warps[(1,)](out := np.zeros(1, "i4"))
+    assert out[0] == compiled.metadata.num_warps == 4
+
+
+@xpu.jit
 def noise(out):
     i = tl.arange(0, 1024)
     tl.store(out + i, tl.rand(7, i))
