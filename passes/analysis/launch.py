@@ -201,6 +201,15 @@ def always_runs(loop: scf.ForOp) -> bool:
     return False
 
 
+def is_never_zero(op: Operation, value: SSAValue) -> bool:
+    """Whether the launch shows it."""
+    translation, bits = _Translation(only_hinted=False), bits_of(value)
+    with suppress(_Unknown):
+        translation.add("ne", bits, translation.number(value), translation.add("range", bits, 0, 0))
+        return bool(ask(op, tuple(translation.steps)))
+    return False
+
+
 def conjuncts(test: SSAValue) -> Iterator[SSAValue]:
     """The parts of a guard or a mask, seen through changes of shape."""
     seen, pending = {test}, [test]

@@ -14,6 +14,7 @@ from ...dialects import arith, tt
 from ...dialects.types import bits_of, is_address, is_integer, is_tensor, shape_of
 from .accesses import Access, Bound, access_of, same_sign_run
 from .indices import IndexAnalysis
+from .launch import is_never_zero
 from .polynomials import Coordinate, Opaque, Poly, Symbol
 
 
@@ -27,6 +28,12 @@ class Run(NamedTuple):
     def equal(self) -> int:
         """The length of the groups whose elements are equal."""
         return 1 if self.counts else self.length
+
+
+def divisor_multiple(analysis: IndexAnalysis, op: arith.BinaryOp) -> int:
+    """A power of two that divides the divisor. Zero, though a multiple of all, keeps no runs."""
+    multiple, (least, most) = analysis.multiple(op.rhs), analysis.interval(op.rhs)
+    return multiple if multiple == 1 or least * most > 0 or is_never_zero(op, op.rhs) else 1
 
 
 class Runs:
@@ -149,7 +156,8 @@ class Runs:
         if name in ("divsi", "remsi") and self.analysis.interval(op.lhs)[0] < 0:
             return Run(1)  # rounding toward zero shifts the groups of negative numbers by one
         if name in ("divsi", "divui", "remsi", "remui"):
-            return Run(min(length, runs[1].equal, self.analysis.multiple(op.rhs)), name[0] == "r")
+            multiple = divisor_multiple(self.analysis, op)
+            return Run(min(length, runs[1].equal, multiple), name[0] == "r")
         if name in ("shrsi", "shrui") and number is not None and 0 <= number < bits_of(op.lhs):
             return Run(min(length, 1 << number))
         if name == "andi" and number is not None and number & 1:

@@ -17,8 +17,9 @@ from ...dialects.hints import Hint
 from ...dialects.types import bits_of, element_of, is_tensor
 from ..analysis.guards import Emitter
 from ..analysis.indices import Form, IndexAnalysis
-from ..analysis.launch import residual
+from ..analysis.launch import is_never_zero, residual
 from ..analysis.polynomials import MAX_MULTIPLE, Coordinate, Iteration, Opaque, Poly, Symbol, within
+from ..analysis.runs import divisor_multiple
 from ..manager import LayoutPass
 from ..rewriting import Replacement, Rules, replace
 from ..tile import Canonicalize, Cse, Dce, Licm
@@ -34,7 +35,7 @@ class _Signs(IndexAnalysis):
 
     def __init__(self, kernel: tt.FuncOp, may_assume: bool) -> None:
         self.may_assume = may_assume
-        self.unsigned: list[arith.BinaryOp] = []
+        self.unsigned: dict[arith.BinaryOp, bool] = {}  # whether its divisor is positive too
         self.assumed: list[Poly] = []
         super().__init__(kernel, speculative=False)
 
@@ -42,14 +43,16 @@ class _Signs(IndexAnalysis):
         if op.name not in _UNSIGNED:
             return super()._binary(op)
         top, tests = (1 << bits_of(op.result) - 1) - 1, list[Poly]()
-        for form in map(self.form, op.operands):
-            needed = [*form.conditions, *within(form.poly, (0, top))]
+        # A divisor that must be tested anyway may as well be tested for zero.
+        is_positive = self.interval(op.rhs)[0] != 0
+        for form, least in zip(map(self.form, op.operands), (0, int(is_positive)), strict=True):
+            needed = [*form.conditions, *within(form.poly, (least, top))]
             # A difference may well be negative, and one such would fail the guard for all.
             is_likely = min(form.poly.terms.values(), default=0) >= 0 and is_tensor(op.result)
             if needed and not (self.may_assume and is_likely and all(map(_is_testable, needed))):
                 return super()._binary(op)
             tests += needed
-        self.unsigned.append(op)
+        self.unsigned[op] = is_positive
         self.assumed += tests
         (_, most), (least_divisor, most_divisor) = map(self.interval, op.operands)
         if op.mnemonic == "divsi":
@@ -108,19 +111,23 @@ def _make_unsigned(func: tt.FuncOp) -> None:
     signs = _Signs(func, may_assume=len(func.body.blocks) == 1 and not has_dot)
     if signs.assumed:
         _guard(func, signs.assumed)
-    unsigned = [(op, _unsigned(op, signs.form(op.rhs).poly)) for op in signs.unsigned]
+    unsigned = [(op, _unsigned(op, signs)) for op in signs.unsigned]
     for op, result in unsigned:
         replace(op, [result])
 
 
-def _unsigned(op: arith.BinaryOp, divisor: Poly) -> SSAValue:
+def _unsigned(op: arith.BinaryOp, signs: _Signs) -> SSAValue:
     """`i // (128 * n)` becomes `i // 128 // n`, which shares its work with `i // 128 % n`."""
-    b, (x, y) = Builder.before(op), op.operands
+    b, (x, y), divisor = Builder.before(op), op.operands, signs.form(op.rhs).poly
     factor = gcd(MAX_MULTIPLE, *divisor.terms.values())
     of_scalars = all(isinstance(s, Opaque) and not s.at for s in divisor.symbols)
-    if op.mnemonic == "divsi" and factor > 1 and divisor.symbols and of_scalars:
-        x = b.binary("divui", x, factor)
-        y = b.like(Emitter(b).emit(divisor.divided(Poly.of(factor)), element_of(x)), x)
+    if signs.unsigned[op] and divisor.symbols and of_scalars:
+        if op.mnemonic == "divsi" and factor > 1:
+            x, divisor = b.binary("divui", x, factor), divisor.divided(Poly.of(factor))
+            y = b.like(Emitter(b).emit(divisor, element_of(x)), x)
+        if is_tensor(y) and is_uniform(y) and divisor.multiple > 1 and not is_never_zero(op, y):
+            # Under the guard it changes nothing, and it tells the index analysis that y is not 0.
+            y = b.like(b.binary("maxsi", scalar_of(y, b), divisor.multiple), x)
     return inherit_hints(b.insert(arith.BINARY[_UNSIGNED[op.name]](x, y)), op).result
 
 
@@ -170,7 +177,7 @@ def divide_parts(op: arith.BinaryOp, b: Builder, analysis: IndexAnalysis) -> Rep
             return small or tile
         whole = filled(b.binary(name, scalar, number), tile.type, b)
         return b.add(whole, small) if small else whole
-    if most >= analysis.multiple(divisor):
+    if most >= divisor_multiple(analysis, op):
         return None
     whole = filled(b.binary(name, scalar, divisor), tile.type, b)
     return whole if name == "divui" else b.add(whole, tile)

@@ -50,6 +50,25 @@ def test_a_flat_index_keeps_its_runs_unless_it_is_negative(device, first, is_qui
 
 
 @xdsl_xpu.jit
+def divide(out, n, TYPE: tl.constexpr):
+    at = tl.arange(0, 16)
+    long = tl.arange(0, 256)
+    i, j, d = (tl.program_id(0) * 16 + at).to(TYPE), long.to(TYPE), n.to(TYPE)
+    tl.store(out + at, i // d * 1000 + i % d)
+    tl.store(out + 16 + long, j // (4 * d) * 1000 + tl.load(out + 512 + j % d))
+
+
+@pytest.mark.parametrize("kind", [tl.int32, wide(tl.uint32)], ids=str)
+def test_a_divisor_of_zero_keeps_no_runs(device, kind):
+    i, j = np.arange(16), np.arange(256)
+    for n in (16, 0):
+        out = np.arange(528, dtype=np.int32) % 512
+        divide[(1,)](out, n, kind, num_warps=1)
+        expected = [i, j // 64 * 1000 + j % 16] if n else [i * 1000, j * 1000]
+        assert np.array_equal(out[:272], np.concatenate(expected))
+
+
+@xdsl_xpu.jit
 def rows_product(a, b, c, M, K, pitch, ROWS: tl.constexpr, KEEP: tl.constexpr):
     rows, cols, ks = tl.program_id(0) * 32 + tl.arange(0, 32), tl.arange(0, 64), tl.arange(0, 64)
     if ROWS == "wrapped":
