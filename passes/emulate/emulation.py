@@ -53,6 +53,8 @@ class Emulate(Pass):
             match inner:
                 case xe.DpasOp():
                     replace(inner, emulate_dpas(inner, Builder.before(inner), library))
+                case xe.PrefetchOp():
+                    replace(inner)  # it does nothing, and is as dear to build as a load
                 case xe.BlockOp():
                     replace(inner, emulate_block(inner, Builder.before(inner), library))
                 case xe.LoadOp() | xe.StoreOp() if inner.base.type != xe.PRIVATE:

@@ -34,10 +34,8 @@ def _widened(value: SSAValue, known: dict[SSAValue, SSAValue], depth: int = 0) -
     """An i64 that is congruent to the value, and has none of the wrapping of its tile's sums."""
     if value not in known:
         op = value.owner
-        goes_through = isinstance(op, Operation) and (
-            op.name in _RING or isinstance(op, tt.RearrangeOp)
-        )
-        if goes_through and is_tensor(value) and depth < _MAX_DEPTH:
+        is_sum = isinstance(op, Operation) and (op.name in _RING or isinstance(op, tt.RearrangeOp))
+        if isinstance(op, Operation) and is_sum and is_tensor(value) and depth < _MAX_DEPTH:
             operands = [_widened(operand, known, depth + 1) for operand in op.operands]
             made = copied(op, operands, [with_element(value, i64)], after(value))
             known[value] = made.results[0]

@@ -138,6 +138,20 @@ def test_rows_that_are_loaded_as_i64_pass_the_guard(device):
 
 
 @xdsl_xpu.jit
+def shifted_product(a, c, pitch):
+    r = tl.arange(0, 32)
+    at = r[:, None] * pitch + r[None, :]
+    x = tl.load(a + at - pitch, mask=r[:, None] >= 1)
+    tl.store(c + at, tl.dot(x, tl.load(a + at)))
+
+
+def test_the_report_promises_no_block_whose_guard_cannot_hold():
+    source = xdsl_xpu.ASTSource(shifted_product, {"a": "*fp16", "c": "*fp32", "pitch": "i32"})
+    report = str(xdsl_xpu.compile(source, target="pvc").report())
+    assert report.count("2D block IO, if") == 2 and "always lies before the start" in report
+
+
+@xdsl_xpu.jit
 def paged_product(q, k, v, table, out, lengths, token_stride):
     """K is [pages, 8, 32 tokens, 8], and V is [pages, 64, 32 tokens]."""
     d, t, m, length = tl.arange(0, 64), tl.arange(0, 32), tl.arange(0, 16), tl.load(lengths)
