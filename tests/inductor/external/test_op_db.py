@@ -80,5 +80,7 @@ def test_an_operator(name, place):
     with xdsl_xpu.use_device(place), xdsl_xpu.profile() as seen:
         found = with_gradients(compiled(function), copies())
     expected = with_gradients(function, copies())
-    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
+    # Its samples hold 10,000, whose rounding of 0.001 goes into an exponent of the gradient.
+    bound = 5e-3 if name == "logcumsumexp" else 1e-4
+    torch.testing.assert_close(found, expected, rtol=bound, atol=bound, equal_nan=True)
     assert {launch.device for launch in seen.launches} == {place}
