@@ -104,7 +104,9 @@ def _unpacked(
             detail = next(rest[kind])
         elif kind == "integers":
             detail = tuple(next(rest["integer"]) for _ in range(detail))
-        arguments[argument] = _functions[detail] if kind == "function" else detail
+        elif kind == "function":
+            detail = _functions[detail]
+        arguments[argument] = detail
     return OPERATORS[name], recording, arguments
 
 

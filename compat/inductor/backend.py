@@ -46,7 +46,7 @@ def compile_graph(
         raise UnsupportedError(f"Inductor has no option {unknown[0]!r}", notes=[note])
     if given.get("cpp_wrapper", inductor.config.cpp_wrapper):
         raise UnsupportedError("cpp_wrapper is not supported: it launches kernels from C++")
-    settings = {
+    settings: dict[str, Any] = {
         **_DEFAULTS,
         **({} if "xpu" in devices else _CPU_DEFAULTS),
         **(inductor.list_mode_options(mode) if mode else {}),

@@ -85,8 +85,6 @@ def stand_in(kernel: JITFunction) -> str:
 def restore(module: Mapping[str, Any], key: str, number: int) -> None:
     if number >= len(alike := _by_key.get(key, ())):
         raise LaunchError("a graph that calls a @jit kernel runs only where Dynamo has traced it")
-    for tuner in module.values():
-        if isinstance(
-            vars(tuner).get("fn") if hasattr(tuner, "triton_meta") else None, JITFunction
-        ):
-            tuner.fn = alike[number]
+    for value in module.values():
+        if type(value).__name__.endswith("Autotuner"):  # Inductor's, around the stand-in
+            value.fn = alike[number]

@@ -222,7 +222,7 @@ def _call_while_tracing(
     original: Function, tx: Any, fn: Any, name: str, args: Any, kwargs: Any
 ) -> Any:
     """Dynamo cannot pass on what it takes for a kernel, and our operators take a `score_mod`."""
-    if args and kernels.is_ours(kernel := vars(args[0].realize()).get("kernel")):
+    if args and kernels.is_ours(kernel := getattr(args[0], "kernel", None)):
         variables = sys.modules["torch._dynamo.variables"]
         args = [variables.UserDefinedObjectVariable(kernel, source=args[0].source), *args[1:]]
     return original(tx, fn, name, args, kwargs)
