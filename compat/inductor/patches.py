@@ -158,7 +158,8 @@ def _attributes(divisible_by_16: Sequence[int] | None = None, *_: Any, **__: Any
 
 # ---- Beside a real Triton, which keeps its name ----
 
-_IMPORTS = f"""\
+# The first line is empty, as in the original: a template may indent it.
+_IMPORTS = f"""
 import {NAME} as triton
 import {NAME}.language as tl
 from {__package__}.copies import libdevice, tl_math, triton_helpers, triton_heuristics
