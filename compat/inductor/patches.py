@@ -156,6 +156,16 @@ def _attributes(divisible_by_16: Sequence[int] | None = None, *_: Any, **__: Any
     return {(position,): [["tt.divisibility", 16]] for position in divisible_by_16 or ()}
 
 
+# ---- Inductor's kernels on the CPU ----
+
+
+@_patch("_inductor.graph", "GraphLowering.is_unspec_arg")
+def _is_passed_as_number(original: Function, self: Any, name: str) -> bool:
+    """It passes a tensor of no dimensions by value, even if it then reuses it for a result."""
+    on_cpu = getattr(self.current_device, "type", None) == "cpu"
+    return original(self, name) and not (on_cpu and _is_compiling())
+
+
 # ---- Beside a real Triton, which keeps its name ----
 
 # The first line is empty, as in the original: a template may indent it.

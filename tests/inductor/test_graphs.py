@@ -30,6 +30,10 @@ def test_dynamic_shapes_compile_once():
         agree(fast, normalized, leaf(130, 1500))
 
 
+def test_a_saved_scalar_may_hold_its_gradient():
+    agree(compiled(torch.special.erfcx), torch.special.erfcx, leaf(()))
+
+
 def test_bfloat16_is_computed_in_float32():
     x = torch.randn(4, 300).bfloat16()
     agree(compiled(lambda x: x.exp().sum(1)), lambda x: x.float().exp().sum(1).bfloat16(), x)
