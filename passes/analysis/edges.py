@@ -115,7 +115,8 @@ def _masking(
                 Bound(index.poly, limit.poly),
                 index.given(*limit.conditions).conditions,
             )
-            known = all(set(c.symbols) <= set(slack.symbols) for c in conditions)
+            polys = [index.poly, limit.poly, *conditions]
+            known = all(set(poly.symbols) <= set(slack.symbols) for poly in polys)
             if bound.slack == slack and known and slack not in conditions:
                 return bound, list(conditions)
     return None
@@ -145,7 +146,8 @@ def _reached(op: Operation, position: int, dim: int) -> list[tuple[SSAValue, int
         case tt.ProductOp():
             last = len(shape_of(op.c)) - 1
             summed = {0: last, 1: last - 1, 2: None}.get(position, dim)
-            return None if dim == summed else [(op.results[0], dim)]
+            is_packed = shape_of(op.operands[position])[dim] != shape_of(op.c)[dim]
+            return None if dim == summed or is_packed else [(op.results[0], dim)]
         case tt.CombiningOp() if dim != op.axis and not effects_of(op):
             to = dim - (isinstance(op, tt.ReduceOp) and dim > op.axis)
             return [(result, to) for result in op.results]
