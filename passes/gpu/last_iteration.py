@@ -3,11 +3,13 @@
     for start in range(0, length, 32):
         keys = load(p, mask=...) if start + 32 > length else load(p)
 
-becomes a loop over the whole pages, which is one straight block, and a loop over what is left.
+becomes a loop over the whole pages, which is one straight block, and then what is left.
 """
 
+from functools import partial
+
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ...dialects import arith, scf, tt
@@ -19,7 +21,7 @@ from ..iter_args import carry
 from ..manager import LayoutPass
 from ..rewriting import is_inside, replace
 from ..tile import Canonicalize, Cse, Licm
-from ..tiles import feeds_a_dot, inherit_hints
+from ..tiles import feeds_a_dot, inherit_hints, inline_block
 
 _MIRRORED = {"sgt": "slt", "sge": "sle", "slt": "sgt", "sle": "sge"}
 
@@ -53,8 +55,11 @@ def _split(loop: scf.ForOp, test: arith.CmpIOp, reach: int, edge: SSAValue, answ
     b = Builder.before(scf.terminator(whole.body))
     (start,) = carry(whole, [loop.lower], lambda _, now: [b.add(now[0], loop.step)])
     loop.operands = (start, loop.upper, loop.step, *results)
-    if edge is loop.upper:  # hardly an iteration is left to prefetch for
-        loop.attributes["tt.num_stages"] = IntegerAttr(1, i32)
+    # Out of a loop that runs at most once, the driver would still hoist masks, and spill them.
+    if edge is loop.upper and reach <= (arith.constant_int(loop.step) or 0) + 1:
+        b, body = Builder.before(loop), loop.body.block
+        once = partial(inline_block, body, [start, *results], b)
+        replace(loop, b.branch(b.compare("slt", start, loop.upper), once, lambda: results))
 
 
 def _hoist_from(branch: scf.IfOp) -> None:

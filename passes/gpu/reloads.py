@@ -28,9 +28,11 @@ _BUDGET = LARGE_BUDGET - 16
 
 
 def _ops_up_to(load: Operation, user: Operation) -> list[Operation] | None:
-    """From a load to a dot, or to the end of the dot's loop, if memory stays as it is so long."""
+    """From a load to a dot, or through the loop or branch around it, if nothing there writes."""
     end = user if user.parent is load.parent else user.parent_op()
-    if not isinstance(user, tt.ProductOp) or not isinstance(end, tt.ProductOp | scf.ForOp):
+    if not isinstance(user, tt.ProductOp) or not isinstance(
+        end, tt.ProductOp | scf.ForOp | scf.IfOp
+    ):
         return None
     ops, op = list[Operation](), load
     while (op := op.next_op) and effects_of(op) in (Effect.NONE, Effect.READ):

@@ -1,10 +1,10 @@
 // RUN: xpu-opt %s --split-last-iteration | filecheck %s
 
-// The first loop has no mask. In the second, the branch's condition is part of the mask.
+// The loop has no mask. In the iteration that may be left, the condition is part of the mask.
 // CHECK: scf.for
 // CHECK-NOT: scf.if
 // CHECK: tt.load %{{[^,]*}} :
-// CHECK: scf.for
+// CHECK: scf.if
 // CHECK-NOT: scf.if
 // CHECK: %[[MASK:.*]] = arith.ori
 // CHECK: tt.load %{{.*}}, %[[MASK]]
