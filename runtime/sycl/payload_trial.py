@@ -13,7 +13,7 @@ from ...language.kernel import KernelFunction
 
 
 def payloads(a: Any, c: Any, n: Any) -> None:
-    rows, columns = tl.arange(0, 16)[:, None], tl.arange(0, 16)[None, :]
+    rows, columns = tl.expand_dims(tl.arange(0, 16), 1), tl.expand_dims(tl.arange(0, 16), 0)
     total = tl.zeros((16, 16), tl.float32)
     for k in tl.range(0, n, 16):
         x, y = tl.load(a + rows * 64 + k + columns), tl.load(a + (k + rows) * 64 + columns)
