@@ -97,7 +97,8 @@ def _local_pointer(code: Code, buffer: Node, offset: Node) -> Node:
 
 def _pointer(op: xe.AccessOp, code: Code) -> Node:
     base = code.pointers.get(op.base) or global_pointer(code, code.whole(op.base))
-    if op.base.type == xe.LOCAL and code.on_gpu:
+    # That takes a local address for 32 bits, as IGC has it, so the portable form does without.
+    if op.base.type == xe.LOCAL and code.has(Feature.DPAS):
         return _local_pointer(code, base, code.whole(op.offset))
     return advanced(code, base, code.whole(op.offset))
 
