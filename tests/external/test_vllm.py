@@ -182,6 +182,7 @@ def own_kernels(monkeypatch, cuda_stand_ins):
         del sys.modules[name]
 
 
+@pytest.mark.devices("cpu")
 def test_gpt_oss_experts_in_its_own_triton_kernels(own_kernels):
     ogs, mxfp = own_kernels("matmul_ogs"), own_kernels("numerics_details.mxfp")
     flags = own_kernels("matmul_ogs_details.opt_flags")
