@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 OPERATORS = {op.full_name: op for op in op_db}
 SAMPLES = 2  # for each operator: the largest, and one from the middle
 
-#: The first thirty also run as Xe machine code.
+#: The first thirty also run as Xe machine code. Not here are operators that Inductor leaves to
+#: PyTorch, such as grid_sample, and avg_pool2d, whose samples its own lowering refuses.
 NAMES = """
     add div.floor_rounding pow remainder atan2 erfinv lgamma tanh expm1 lerp where cat flip roll
     gather index_add scatter_reduce.amax argmax var_mean logsumexp cumsum sort searchsorted softmax
@@ -31,9 +32,9 @@ NAMES = """
     slice_scatter special.bessel_j0 special.entr special.erfcx special.i1 special.log_ndtr
     special.ndtr special.xlog1py sqrt square stack std sub sum take_along_dim tan tile trace
     trapezoid tril triu trunc unfold_copy var xlogy
-    nn.functional.adaptive_avg_pool2d nn.functional.avg_pool2d nn.functional.batch_norm
+    nn.functional.adaptive_avg_pool2d nn.functional.batch_norm
     nn.functional.binary_cross_entropy_with_logits nn.functional.celu
-    nn.functional.cosine_similarity nn.functional.elu nn.functional.glu nn.functional.grid_sample
+    nn.functional.cosine_similarity nn.functional.elu nn.functional.glu
     nn.functional.group_norm nn.functional.hardsigmoid nn.functional.hardswish
     nn.functional.hardtanh nn.functional.huber_loss nn.functional.instance_norm
     nn.functional.interpolate.nearest nn.functional.kl_div nn.functional.l1_loss
