@@ -8,7 +8,7 @@ from xdsl.ir import OpResult, Region, SSAValue
 
 from ...core.errors import InternalError
 from ...dialects import scf, spirv, tt, xe
-from ...dialects.arith import ElementwiseOp, constant_bits, constant_int
+from ...dialects.arith import CastOp, ElementwiseOp, constant_bits, constant_int
 from ...dialects.hints import Hint
 from ...dialects.locations import error_at
 from ...dialects.types import element_of, i1, is_float, is_pointer, length_of
@@ -93,6 +93,22 @@ def _cuts(value: SSAValue, registers: Registers, code: Code) -> Cuts:
     return cuts
 
 
+def _operand_cuts(value: SSAValue) -> Cuts | None:
+    """A phi for each DPAS's operand, if they use all of it. IGC cuts a larger one into scalars."""
+    parts: dict[Sequence[int], Type] = {}
+    for pick in (use.operation for use in value.uses):
+        if not isinstance(pick, xe.PickOp) or len(pick.operands) > 1:
+            return None
+        passed = pick.result
+        if isinstance(cast := passed.get_user_of_unique_use(), xe.RepackOp | CastOp):
+            passed = cast.result
+        if not all(isinstance(use.operation, xe.DpasOp) for use in passed.uses):
+            return None
+        parts[tuple(pick.indices)] = type_of(passed)
+    is_whole = sorted(n for part in parts for n in part) == list(range(length_of(value)))
+    return list(parts.items()) if is_whole else None
+
+
 def _send(values: Sequence[SSAValue], cuts: Sequence[Cuts], code: Code) -> list[Node]:
     """IGC can lose an operand of a phi of bools, so on a GPU they cross as integers."""
     nodes = [
@@ -154,7 +170,10 @@ def branch(op: scf.IfOp, code: Code) -> None:
     after = BasicBlock()
     with code.scope(taken):
         values = code.lower_block(op.then_region.block)
-        cuts = [_cuts(value, code.values[value], code) for value in values]
+        cuts = [
+            _operand_cuts(result) or _cuts(value, code.values[value], code)
+            for value, result in zip(values, op.results, strict=True)
+        ]
         code.jump(after, _send(values, cuts, code))
     with code.scope(skipped):
         values = code.lower_block(op.else_region.block) if op.else_region.blocks else ()
