@@ -133,14 +133,19 @@ def _along_rows(base: Poly, pitch: Poly, varying: Varying) -> Poly:
 def _bounded_sides(access: Access, hoist_point: Operation) -> tuple[dict[int, Side], list[Poly]]:
     """A mask's upper bounds become the surface's edges. Its other parts must hold throughout."""
     sides, conditions = dict[int, Side](), list(access.conditions)
-    for bound in access.bounds:
+    edges: dict[int, Poly] = {}  # the slack of the bound that makes each side
+    # Of two upper bounds, a group's own end is likely to be nearer than a constant.
+    for bound in sorted(access.bounds, key=lambda bound: bound.limit.constant is not None):
         dim = min(bound.slack.dims, default=None)
         line = None if dim is None or len(bound.slack.dims) > 1 else bound.slack.along(dim)
         if dim is None or (line is not None and line[1] == 1):
             conditions.append(bound.slack)
-        elif line is None or line[1] != -1 or dim in sides:
+        elif line is None or line[1] != -1:
             raise NoBlockIo("its mask is not one range for each dimension")
+        elif dim in edges:
+            conditions.append(bound.slack - edges[dim])
         else:
+            edges[dim] = bound.slack
             # Rewrite `ks < K - k` as `k + ks < K`, so that the bound is loop-invariant.
             limit = bound.limit - bound.limit.part(varying_inside(hoist_point))
             sides[dim] = Side(limit - 1 - line[0], access.shape[dim], limit)

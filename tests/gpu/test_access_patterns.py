@@ -214,3 +214,24 @@ def test_offsets_are_widened_unless_they_wrap(device, skipped, is_wide):
     kernel = add_rows[(1,)](out, 32, skipped, num_warps=1)
     assert np.array_equal(out, np.hstack([x + 1, np.ones_like(x)]))
     assert ("xi64" in planned(kernel)) == is_wide
+
+
+@xdsl_xpu.jit
+def grouped_rows(a, b, c, starts, M):
+    """A is loaded before the loop, from rows that end with their group or with the matrix."""
+    rows, ks = tl.load(starts) + tl.arange(0, 16), tl.arange(0, 32)
+    inside = (rows < tl.load(starts + 1)) & (rows < M)
+    x = tl.load(a + rows[:, None] * 32 + ks[None, :], inside[:, None], 0.0)
+    acc = tl.zeros((16, 32), tl.float32)
+    for n in range(M):
+        acc = tl.dot(x, tl.load(b + (n * 32 + ks)[:, None] * 32 + ks[None, :]), acc)
+    tl.store(c + tl.arange(0, 16)[:, None] * 32 + ks[None, :], acc)
+
+
+@pytest.mark.parametrize(("first", "end"), [(2, 7), (2, 9), (2, 14), (5, 5), (11, 12)])
+def test_the_nearer_of_two_bounds_holds(device, first, end):
+    a, b, c, expected = small(9, 32), small(9, 32, 32), np.ones((16, 32), "f4"), np.zeros((16, 32))
+    kernel = grouped_rows[(1,)](a, b, c, np.int32([first, end]), len(a), num_warps=2)
+    expected[: len(a[first:end])] = a[first:end].astype("f4") @ b.sum(0, "f4")
+    assert np.array_equal(c, expected)
+    assert "one range" not in planned(kernel)
