@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 if os.environ.get("XPU_DUMP_DIR"):
     import_module(".dumps.format", __package__)  # which then saves each launch
 
+_MATRIX_ENGINE = b"SPV_INTEL_subgroup_matrix_multiply_accumulate"
+
 
 def for_user(error: TritonError | BadArgument) -> TritonError:
     """Drops the frames inside the compiler, which only help with a bug of its own."""
@@ -39,6 +41,7 @@ class CompiledKernel:
 
     def __init__(self, compilation: Compilation) -> None:
         self._compilation = compilation
+        self._specializes = False  # whether a product's launch gets a binary of its own
         self._for_host = False  # then host arrays are not sent to a GPU that nobody asked for
         self._launchers: dict[Device, Launcher] = {}
         self._by_place: dict[tuple[Any, ...], Launcher] = {}
@@ -126,7 +129,9 @@ class CompiledKernel:
 
         As in any launch, the arrays decide the queue: for PyTorch's, that is the current stream.
         Callers wait by their own means, so this raises an earlier launch's failed assertion.
+        They compile only to launch, as Inductor does, so a product is compiled for its launch.
         """
+        self._specializes = True
         count, positions = self._meaningful
         given = [arguments[n] for n in positions] if len(arguments) == count else arguments
         self._launch((x, y, z), given).device.raise_failure()
@@ -175,6 +180,9 @@ class CompiledKernel:
             if (device.target, device.emulated) != (of.target, of.emulated):
                 of = device.compile(of.unchanged_source(), of.options)
             self._launchers[device] = device.launcher(of, names)
+            # Only a product's fallbacks cost enough, in spills, to repay a second compile.
+            if self._specializes and of.target.is_gpu and isinstance(source, ASTSource):
+                self._launchers[device].specializes = _MATRIX_ENGINE in of.binary.spirv
         launcher = self._by_place[_places(values)] = self._launchers[device]
         launcher.launch_checked(grid, values, names)
         if isinstance(source, ASTSource) and len(arguments) not in self._quick_checks:

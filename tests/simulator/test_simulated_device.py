@@ -256,3 +256,15 @@ def test_the_report_of_a_dump(tmp_path, capsys):
     assert shown.count("sometimes took its quick path (no mask)") == 3
     assert run.main([str(tmp_path), "--report", "--device", "interpret"]) == 1
     assert "--report needs --device simulate:" in capsys.readouterr().err
+
+
+def test_a_product_that_inductor_launches_is_compiled_for_its_launch():
+    tile = {"BM": 32, "BN": 32, "BK": 32}
+    build = plain_kernels.Build(plain_kernels.gemm_pointers, "*fp16 " * 3 + "i32 " * 3, tile)
+    kernel = xpu.compile(build.source(), options={"num_warps": 2})
+    a, b, c, d = np.ones((4, 32, 32), np.float16)
+    with xpu.profile() as recorded:
+        kernel.run(1, 1, 1, *[None] * 6, a, b, c, 32, 32, 32)
+        xpu.compile(build.source(), options={"num_warps": 2})[1,](a, b, d, 32, 32, 32)
+    special, whole = (each.report.work for each in recorded.launches)
+    assert (c == 32).all() and (d == 32).all() and special < 0.8 * whole
