@@ -1,15 +1,9 @@
 """SGLang's kernel files and their launchers, without the server around them."""
 
-import sys
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
-from types import ModuleType
-from unittest.mock import Mock
-
 import pytest
 import torch
 from comparing import TOLERANCE, assert_near, assert_rounded, attention, on_devices, starts
+from stand_ins import sglang_importer
 
 pytestmark = on_devices
 DEPTH, SLOTS, HEADS = 64, 256, 4
@@ -18,19 +12,7 @@ SCALE = DEPTH**-0.5
 
 @pytest.fixture(scope="module")
 def load():
-    """Imports one file. Its packages' `__init__`s, which need the whole server, do not run."""
-    root = Path(find_spec("sglang").origin).parents[1]
-    folders = "kernels kernels.ops kernels.ops.attention kernels.ops.quantization srt"
-    for name in ["sglang", *[f"sglang.{each}" for each in folders.split()]]:
-        sys.modules[name] = ModuleType(name)
-        sys.modules[name].__path__ = [str(root.joinpath(*name.split(".")))]
-    # These modules only tell the kernel files which vendor's hardware there is: none.
-    questions = "cpu cuda hip musa xpu gfx95_supported gfx1250_supported"
-    questions += " hip_runtime musa_runtime arch_support_pdl"
-    answers = {f"is_{each}": lambda: False for each in questions.split()}
-    for name in ("srt.utils", "srt.utils.patch_torch", "kernels.jit", "kernels.jit.utils"):
-        sys.modules[f"sglang.{name}"] = Mock(**answers)
-    return lambda name: import_module(f"sglang.kernels.ops.{name}")
+    return sglang_importer()
 
 
 CASES = pytest.mark.parametrize(
