@@ -54,8 +54,9 @@ def written_arguments(
     """The names of those that it may store to. `block_shapes` has the ones that are descriptors."""
     from ...compiler.interface import parameters_of
 
-    if isinstance(kernel, Autotuner):
-        kernel, arguments = kernel.fn, {**arguments, **kernel.configs[0].kwargs}
+    if isinstance(kernel, Autotuner):  # any config may win
+        calls = ({**arguments, **config.kwargs} for config in kernel.configs)
+        return {name for call in calls for name in written_arguments(kernel.fn, call, block_shapes)}
     binder = Binder(kernel)
     constant = {param.name for param in kernel.params if param.is_constexpr}
     examples = {

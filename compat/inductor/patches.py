@@ -9,6 +9,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache, wraps
 from importlib import import_module, reload
 from importlib.abc import MetaPathFinder
@@ -20,6 +21,8 @@ from ...compiler.cache import compiler_digest
 from ...core.dtypes import dtype
 from ...core.errors import UnsupportedError
 from ...runtime.arguments.pytorch import run_while_tracing
+from ...runtime.autotuner import Autotuner
+from ...runtime.devices.observers import setting
 from . import kernels
 
 NAME = "xdsl_xpu"  # of the back end, and of the package
@@ -195,6 +198,9 @@ def _hash_of_the_compiler(original: Function) -> str:
 
 # ---- Users' kernels ----
 
+#: The kernel that Inductor is lowering, with its tuner.
+_lowered: ContextVar[Any] = ContextVar("lowered", default=None)
+
 
 @_patch("_higher_order_ops.triton_kernel_wrap", "identify_accessed_tensors")
 def _accesses(original: Function, kernel: Any, kwargs: Any, tma_descriptor_metadata: Any) -> Any:
@@ -202,7 +208,7 @@ def _accesses(original: Function, kernel: Any, kwargs: Any, tma_descriptor_metad
     if not kernels.is_ours(kernel):
         return original(kernel, kwargs, tma_descriptor_metadata)
     shapes = {name: found[1][0] for name, found in tma_descriptor_metadata.items()}
-    written = kernels.written_arguments(kernel, kwargs, shapes)
+    written = kernels.written_arguments(_lowered.get() or kernel, kwargs, shapes)
     facts = import_module("torch._inductor.dependencies")
     ordered = import_module("torch.utils._ordered_set").OrderedSet
     reads = ordered(facts.StarDep(name) for name in kwargs if hasattr(kwargs[name], "dtype"))
@@ -221,11 +227,35 @@ def _source(original: Function, kernel: Any, *args: Any, **kwargs: Any) -> str:
 
 @_patch("_inductor.ir", "UserDefinedTritonKernel.__init__")
 def _with_defaults(original: Function, self: Any, *, kernel_args: Any, **kwargs: Any) -> None:
-    """Inductor forgets a parameter that was left to its default."""
+    """Inductor forgets a parameter's default, and asks only what the first config writes."""
     table = sys.modules["torch._higher_order_ops.triton_kernel_wrap"].kernel_side_table
     if kernels.is_ours(kernel := table.get_kernel(kwargs["kernel_idx"])):
         kernel_args = kernels.defaults_of(kernel) | kernel_args
-    original(self, kernel_args=kernel_args, **kwargs)
+    with setting(_lowered, kernel):
+        original(self, kernel_args=kernel_args, **kwargs)
+
+
+@_patch("_higher_order_ops.triton_kernel_wrap", "TritonHOPifier.recreate_variable")
+def _with_resets(original: Function, self: Any, variable: Any, *, kernel: Any, **rest: Any) -> Any:
+    """A tuner that PyTorch makes anew, as after pruning, would let its trials add up."""
+    if isinstance(old := variable.kernel, Autotuner):
+        kernel.restore_value, kernel.reset_to_zero = old.restore_value, old.reset_to_zero
+    return original(self, variable, kernel=kernel, **rest)
+
+
+def _zero(tensor: Any) -> None:
+    if tensor is not None:
+        tensor.detach().zero_()
+
+
+@_patch("_higher_order_ops.triton_kernel_wrap", "TritonHOPifier.call_triton_kernel")
+def _launch(original: Function, self: Any, variable: Any, args: Any, kwargs: Any, tx: Any) -> Any:
+    """Inductor applies `reset_to_zero` only in a call that tunes. Ours holds at every launch."""
+    if isinstance(tuner := variable.kernel, Autotuner):
+        named = dict(zip(tuner.arg_names, args, strict=False)) | kwargs
+        for name in filter(named.__contains__, tuner.reset_to_zero):
+            self.call_user_defined_fn(_zero, [named[name]], {}, tx, variable)
+    return original(self, variable, args, kwargs, tx)
 
 
 @_patch("_dynamo.variables.functions", "invoke_and_store_as_constant")

@@ -93,6 +93,43 @@ def test_only_what_a_kernel_writes_counts_as_changed():
     assert "tensors_to_clone = ['total']" in functional.code
 
 
+@xpu.jit
+def add_to_either(x, first, second, SECOND: lang.constexpr):
+    if SECOND:
+        accumulate(x, second)
+    else:
+        accumulate(x, first)
+
+
+def test_any_config_may_be_the_one_that_writes(monkeypatch):
+    def the_last_wins(self, *_, **__):
+        return {launcher: -n for n, launcher in enumerate(self.launchers)}
+
+    tuner = torch._inductor.runtime.triton_heuristics.CachingAutotuner
+    monkeypatch.setattr(tuner, "benchmark_all_configs", the_last_wins)
+    kernel = xpu.autotune([xpu.Config({"SECOND": n}) for n in (0, 1)], key=[])(add_to_either)
+
+    def function(x):
+        kernel[1,](x, first := torch.ones(8), second := torch.ones(8))
+        return first + 2 * second
+
+    assert compiled(function)(x := torch.arange(8.0)).equal(3 + 2 * x)
+
+
+@pytest.mark.parametrize(("setting", "calls"), [("restore_value", 2), ("reset_to_zero", 1)])
+def test_a_pruned_tuner_keeps_its_resets(setting, calls):
+    configs = [xpu.Config({"SECOND": 1}, num_warps=n) for n in (1, 2, 4)]
+    pruning = {"early_config_prune": lambda configs, *_, **__: configs[1:]}
+    kernel = xpu.autotune(configs, [], pruning, **{setting: ["second"]})(add_to_either)
+    fast = compiled(
+        lambda x, total: kernel[1,](x, x, total), options={"autotune_local_cache": False}
+    )
+    x, total = torch.arange(8.0), torch.zeros(8)
+    fast(x, total)
+    fast(x, total)
+    assert total.equal(calls * x)
+
+
 def test_a_mistake_is_shown_in_the_users_file():
     @xpu.jit
     def wrong(x):
