@@ -1,13 +1,19 @@
 """Users' `@jit` kernels inside a graph: what they write, and how Inductor's modules get them."""
 
+import ast
+import inspect
 import sys
 from collections.abc import Mapping
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
 from ...core.errors import LaunchError
 from ...language.constants import plain
+from ...language.dependencies import MISSING, is_library, is_plain
+from ...language.kernel import KernelFunction
 from ...runtime.arguments.binder import Binder
 from ...runtime.arguments.descriptors import TensorDescriptor
 from ...runtime.arguments.readers import MockTensor, reinterpret
@@ -72,6 +78,24 @@ def written_arguments(
     return {name for name, each in zip(found.names, parameters, strict=True) if each.written}
 
 
+def _escapes_its_key(kernel: KernelFunction, seen: set[KernelFunction]) -> bool:
+    """Whether it names a Python function or object of the user's, which `cache_key` leaves out."""
+    if kernel in seen or is_library(inspect.unwrap(kernel.fn)):
+        return False
+    seen.add(kernel)
+    for node in ast.walk(kernel.tree):
+        value = plain(kernel._named_by(node))  # pyright: ignore[reportPrivateUsage]
+        if isinstance(value, KernelFunction):
+            is_known = not _escapes_its_key(value, seen)
+        elif isinstance(value, FunctionType | type):
+            is_known = is_library(inspect.unwrap(value))
+        else:
+            is_known = isinstance(value, ModuleType | BuiltinFunctionType) or is_plain(value)
+        if not is_known and value is not MISSING:
+            return True
+    return False
+
+
 def stand_in(kernel: JITFunction) -> str:
     """Text to follow `@triton.jit` in a module of Inductor's, which then runs the kernel itself.
 
@@ -80,6 +104,8 @@ def stand_in(kernel: JITFunction) -> str:
     if kernel not in (alike := _by_key.setdefault(key := kernel.cache_key, [])):
         alike.append(kernel)
     definition = f"def {kernel.__name__}({', '.join(kernel.arg_names)}):\n    pass\n"
+    if _escapes_its_key(kernel, set()):  # Inductor's caches know a kernel by this text alone
+        definition += f"# {uuid4()}\n"
     return f"{definition}\n{MARK}\nrestore(globals(), {key!r}, {alike.index(kernel)})\n"
 
 

@@ -1,5 +1,7 @@
 """Users' kernels inside a full graph."""
 
+import math
+
 import pytest
 import torch
 import xdsl_xpu as xpu
@@ -7,6 +9,7 @@ import xdsl_xpu.language as lang
 from compiling import HAS_REAL_TRITON, agree, compiled, leaf
 from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
+from xdsl_xpu.compat.inductor.kernels import stand_in
 from xdsl_xpu.language import store
 
 pytestmark = pytest.mark.skipif(HAS_REAL_TRITON, reason="Dynamo knows the real Triton's kernels")
@@ -128,6 +131,32 @@ def test_a_pruned_tuner_keeps_its_resets(setting, calls):
     fast(x, total)
     fast(x, total)
     assert total.equal(calls * x)
+
+
+def test_no_cache_outlives_a_change_of_what_a_kernel_calls():
+    position = xpu.constexpr_function(lambda: chosen)
+
+    @xpu.jit
+    def mark(first, second):
+        lang.store((first, second)[position()], 5.0)
+
+    def function(x):
+        mark[1,](first := x + 1, second := x + 2)
+        return first - second
+
+    for chosen in (0, 1):
+        torch.compiler.reset()
+        assert compiled(function)(torch.zeros(1)).item() == [3, -4][chosen]
+
+
+def test_a_kernel_of_plain_constants_may_be_cached():
+    @xpu.jit
+    def kernel(x):
+        i = lang.arange(0, xpu.next_power_of_2(xpu.cdiv(15, 2)))
+        store(x + i, lang.softmax(lang.load(x + i).to(lang.float32) * math.log(2)) + OFFSET)
+        accumulate(x, x)
+
+    assert stand_in(kernel) == stand_in(kernel)
 
 
 def test_a_mistake_is_shown_in_the_users_file():
