@@ -115,3 +115,13 @@ def restore(module: Mapping[str, Any], key: str, number: int) -> None:
     for value in module.values():
         if type(value).__name__.endswith("Autotuner"):  # Inductor's, around the stand-in
             value.fn = alike[number]
+            _skip_constants(value)
+
+
+def _skip_constants(tuner: Any) -> None:
+    """It finds the tensors to restore by their parameters' positions, but is passed no constant."""
+    given, params = tuner.triton_meta["signature"], tuner.fn.params
+    passed = [param.name for param in params if param.name in given and not param.is_constexpr]
+    taken_for = dict(zip(passed, tuner.fn.arg_names, strict=False))
+    for names in ("mutated_arg_names", "reset_to_zero_arg_names"):
+        setattr(tuner, names, [taken_for[name] for name in getattr(tuner, names) if name in passed])

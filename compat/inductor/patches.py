@@ -14,6 +14,7 @@ from functools import cache, wraps
 from importlib import import_module, reload
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
+from operator import getitem
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -256,6 +257,33 @@ def _launch(original: Function, self: Any, variable: Any, args: Any, kwargs: Any
         for name in filter(named.__contains__, tuner.reset_to_zero):
             self.call_user_defined_fn(_zero, [named[name]], {}, tx, variable)
     return original(self, variable, args, kwargs, tx)
+
+
+def _is_restrided(node: Any) -> bool:
+    """Whether `as_strided` is applied to it, or to a view of it."""
+    return any(
+        getattr(user.target, "__name__", "").startswith("as_strided")
+        or (_is_view(user) and _is_restrided(user))
+        for user in node.users
+    )
+
+
+def _is_view(node: Any) -> bool:
+    return getattr((node.args[0] if node.target is getitem else node).target, "is_view", False)
+
+
+@_patch("_inductor.graph", "GraphLowering.run_node")
+def _lower_node(original: Function, self: Any, n: Any) -> Any:
+    """A view that a kernel writes is copied by `as_strided`, which reads all of its base.
+
+    Inductor may have computed only the view, and would read past the end of that.
+    """
+    result, ir = original(self, n), sys.modules["torch._inductor.ir"]
+    is_computed = n.op == "call_function" and isinstance(result, ir.TensorBox)
+    if _is_compiling() and is_computed and not _is_view(n) and _is_restrided(n):
+        result.realize()
+        return ir.ExternKernel.require_exact_strides(result, n.meta["val"].stride())
+    return result
 
 
 @_patch("_dynamo.variables.functions", "invoke_and_store_as_constant")

@@ -96,8 +96,19 @@ def test_only_what_a_kernel_writes_counts_as_changed():
     assert "tensors_to_clone = ['total']" in functional.code
 
 
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.wide)])
+def test_a_kernel_writes_through_views_of_computed_tensors(dynamic):
+    def function(x):
+        a, b, c = x + 1, x.T * 2, x - 3
+        for view in (a[1], b.T[2], c.flatten().split(8)[1]):
+            accumulate[1,](x, view)
+        return a + b.T * c
+
+    agree(compiled(function, dynamic=dynamic), function, torch.randn(3, 8))
+
+
 @xpu.jit
-def add_to_either(x, first, second, SECOND: lang.constexpr):
+def add_to_either(x, first, SECOND: lang.constexpr, second):
     if SECOND:
         accumulate(x, second)
     else:
@@ -113,7 +124,7 @@ def test_any_config_may_be_the_one_that_writes(monkeypatch):
     kernel = xpu.autotune([xpu.Config({"SECOND": n}) for n in (0, 1)], key=[])(add_to_either)
 
     def function(x):
-        kernel[1,](x, first := torch.ones(8), second := torch.ones(8))
+        kernel[1,](x, first := torch.ones(8), second=(second := torch.ones(8)))
         return first + 2 * second
 
     assert compiled(function)(x := torch.arange(8.0)).equal(3 + 2 * x)
@@ -125,7 +136,7 @@ def test_a_pruned_tuner_keeps_its_resets(setting, calls):
     pruning = {"early_config_prune": lambda configs, *_, **__: configs[1:]}
     kernel = xpu.autotune(configs, [], pruning, **{setting: ["second"]})(add_to_either)
     fast = compiled(
-        lambda x, total: kernel[1,](x, x, total), options={"autotune_local_cache": False}
+        lambda x, total: kernel[1,](x, x, second=total), options={"autotune_local_cache": False}
     )
     x, total = torch.arange(8.0), torch.zeros(8)
     fast(x, total)
