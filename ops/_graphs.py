@@ -101,12 +101,11 @@ def _unpacked(
     arguments: dict[str, Any] = {}
     for argument, kind, detail in kinds:
         if kind in rest:
-            detail = next(rest[kind])
+            arguments[argument] = next(rest[kind])
         elif kind == "integers":
-            detail = tuple(next(rest["integer"]) for _ in range(detail))
-        elif kind == "function":
-            detail = _functions[detail]
-        arguments[argument] = detail
+            arguments[argument] = tuple(next(rest["integer"]) for _ in range(detail))
+        else:
+            arguments[argument] = _functions[detail] if kind == "function" else detail
     return OPERATORS[name], recording, arguments
 
 

@@ -7,6 +7,7 @@ the driver is at hand, and a refusal brings the portable form.
 """
 
 from collections.abc import Hashable, Iterator
+from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -52,8 +53,14 @@ def _group(op: xe.BlockOp) -> tuple[Hashable, tuple[int, int]]:
 
 
 def takes_payload(op: xe.BlockOp, code: Code) -> bool:
-    """A builtin returns one vector, so a longer load than SPIR-V's is left to the extension."""
-    return code.shares_payloads and all(length_of(data) <= LENGTHS[0] for data in op.results)
+    """A builtin returns the registers as they are, in one vector.
+
+    So the extension gets a load that is longer than SPIR-V's vectors, and one whose blocks the
+    hardware pads to whole registers.
+    """
+    is_padded = prod(op.block[:3]) % code.target.register_bytes
+    fits = all(length_of(data) <= LENGTHS[0] and not is_padded for data in op.results)
+    return code.shares_payloads and fits
 
 
 def _create(op: xe.BlockOp, corner: list[Node], code: Code) -> Node:

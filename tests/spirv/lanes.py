@@ -2,16 +2,19 @@
 
 import ctypes
 import functools
+import json
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block
+from xdsl_xpu import simulator
 from xdsl_xpu.compiler import ocloc
 from xdsl_xpu.compiler.binary import write_binary
+from xdsl_xpu.core.targets import TARGETS
 from xdsl_xpu.dialects import tt, xe
 from xdsl_xpu.dialects.builder import Builder
-from xdsl_xpu.dialects.module import SHARED, set_setting
+from xdsl_xpu.dialects.module import LAUNCH, SHARED, set_setting
 from xdsl_xpu.dialects.types import PointerType, bytes_of, i8, i64, length_of, vector
 from xdsl_xpu.passes import emulate, spirv
 from xdsl_xpu.passes.configure import Configure
@@ -41,15 +44,17 @@ class Lanes(Builder):
 class Kernel:
     """`body(builder, *parameters)`; a parameter's type is None if it is an address."""
 
-    def __init__(self, body, parameters, target, warps=1, shared=0, registers=0):
+    def __init__(self, body, parameters, target, warps=1, shared=0, registers=0, launch=None):
         self.body, self.parameters, self.target = body, parameters, target
-        self.warps, self.shared, self.registers = warps, shared, registers
+        self.warps, self.shared, self.registers, self.launch = warps, shared, registers, launch
 
     def module(self, emulated=False):
         block = Block(arg_types=[given or PointerType(i8) for given in self.parameters])
         module = ModuleOp([tt.FuncOp("kernel", block)])
         Configure(self.target, self.warps, registers=self.registers).apply(Context(), module)
         set_setting(module, SHARED, self.shared)
+        if self.launch:
+            module.attributes[LAUNCH] = StringAttr(json.dumps(self.launch))
         b = Lanes(block)
         b.lanes = self.lanes
         arguments = zip(block.args, self.parameters, strict=True)
@@ -82,6 +87,17 @@ class Kernel:
             ocloc.validate(binary)
         program = build_program(_queue(), binary, "")
         return program.get_sycl_kernel("kernel"), spirv.failures_of(module)
+
+    def simulate(self, *arrays):
+        """One program, as machine code."""
+        zebin = ocloc.zebin_of(self.binary, TARGETS[self.target])
+        buffers = [
+            simulator.Buffer(1 + n << 32, array.reshape(-1).view(np.uint8), f"arg{n}")
+            for n, array in enumerate(arrays)
+        ]
+        addresses = [np.uint64(buffer.address).tobytes() for buffer in buffers]
+        kernel = simulator.Kernel(zebin, self.target, "kernel")
+        kernel.run((1, 1, 1), self.warps * self.lanes, addresses, buffers)
 
     def run(self, *arguments, programs=1):
         """Gives the message of the first failure and the program that had it, or None."""
