@@ -10,6 +10,7 @@ from .lowering import LowerToSpirv
 from .operands import HideOperands, check_operands
 from .predication import TieAddressesToMasks, check_predication
 from .registers import pieces
+from .reversals import HideReversals, check_reversals
 from .vectorizer import HideVectors, check_vectors
 
 __all__ = ["PIPELINE", "Failures", "check_igc_rules", "failures_of", "pieces", "record_failure"]
@@ -21,6 +22,7 @@ PASSES = PIPELINE = (
     TieAddressesToMasks(),
     HideBroadcasts(),
     HideOperands(),
+    HideReversals(),
     HideVectors(),
 )
 
@@ -32,4 +34,5 @@ def check_igc_rules(module: ModuleOp) -> None:
     check_divisions(module)
     check_phis(module)
     check_operands(module)
+    check_reversals(module)
     check_vectors(module)
