@@ -197,6 +197,15 @@ def _hash_of_the_compiler(original: Function) -> str:
     return compiler_digest().upper() if beside_triton() and _is_compiling() else original()
 
 
+@_patch("_inductor.utils", "python_subprocess_env")
+def _workers_environment(original: Function) -> dict[str, str]:
+    """It puts PyTorch's folder first, where workers would find the Triton that we stand in for."""
+    found = original()
+    if not beside_triton():
+        found["PYTHONPATH"] = os.pathsep.join([*sys.path, found["PYTHONPATH"]])
+    return found
+
+
 # ---- Users' kernels ----
 
 #: The kernel that Inductor is lowering, with its tuner.
