@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 from math import prod
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
+from ...dialects import tt
 from ...dialects.encodings import DotOperandAttr
+from ...dialects.hints import Hint
 from ...dialects.layouts import layout_of
 from ...dialects.linear import Layout, Level, can_shuffle, selectors, spread
 from ...dialects.types import bytes_of, encoding_of
@@ -98,12 +100,20 @@ def nearest_layout(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Layou
     return min(found, key=lambda each: each[:2])[2] if found else None
 
 
+def past_transpose(tile: SSAValue) -> SSAValue:
+    """Its transpose, if that is its only use. The two are in the same registers."""
+    user = tile.get_user_of_unique_use()
+    return user.result if isinstance(user, tt.TransOp) else tile
+
+
 def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message | None:
     """The largest message that leaves every element in the lane where the tile wants it."""
-    layout, encoding = layout_of(tile), encoding_of(tile)
+    layout, encoding = layout_of(tile), encoding_of(past_transpose(tile))
     # A transform gives the same elements as a plain load, but packed as operand B wants them.
     packs = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
-    for message in _best_first(bytes_of(tile), stores, packs):
+    # A dot ends one step along K before the next, so deeper blocks would all be live at once.
+    shallow = isinstance(op := tile.owner, Operation) and Hint.SINK in op.attributes
+    for message in _best_first(bytes_of(tile), stores, packs, shallow):
         block = placed(message, layout, axes)
         if block and block.lanes == layout.lanes and set(block.registers) <= set(layout.registers):
             return message
@@ -111,8 +121,10 @@ def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message
 
 
 @cache
-def _best_first(element_bytes: int, stores: bool, packs: bool) -> list[Message]:
-    return sorted(
-        _messages(element_bytes, stores),
-        key=lambda message: ((message.kind == "transform") != packs, -message.layout.length),
-    )
+def _best_first(element_bytes: int, stores: bool, packs: bool, shallow: bool) -> list[Message]:
+    def rank(message: Message) -> tuple[int, ...]:
+        transforms = message.kind == "transform"
+        depth = message.block.height if transforms else message.block.count
+        return transforms != packs, depth if shallow else 0, -message.layout.length
+
+    return sorted(_messages(element_bytes, stores), key=rank)

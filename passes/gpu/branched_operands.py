@@ -8,9 +8,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import arith, scf, tt
+from ...dialects import arith, plan, scf, tt
 from ...dialects.base import effects_of
 from ...dialects.builder import Builder
+from ...dialects.hints import Hint
 from ...dialects.layouts import layout_of
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor
@@ -27,11 +28,18 @@ def _way_to_dot(tile: SSAValue, branch: scf.IfOp) -> list[Operation] | None:
         ops.append(op)
         if isinstance(op, tt.ProductOp):
             is_large = layout_of(tile).length > MAX_DIRECT_REGISTERS
-            return ops if tile is not op.c and is_large and _only_reads(branch, op) else None
+            moves = tile is not op.c and is_large and _only_reads(branch, op)
+            return [*_waiting_loads(op), *ops] if moves else None
         if not isinstance(op, arith.ElementwiseOp | tt.RearrangeOp):
             return None
         tile = op.result
     return None
+
+
+def _waiting_loads(dot: tt.ProductOp) -> list[Operation]:
+    """Of the other operands. Before the branch, all of their parts would be loaded at once."""
+    loads = (x.owner for x in dot.operands if isinstance(x.owner, plan.LoadOp) and x.has_one_use())
+    return [op for op in loads if Hint.SINK in op.attributes and _only_reads(op, dot)]
 
 
 def _only_reads(first: Operation, end: Operation) -> bool:

@@ -50,6 +50,8 @@ def peak_registers(root: Operation, share: Callable[[SSAValue], int]) -> int:
                 live = live.union(*[before(body, live) for body in blocks_of(op)])
             if isinstance(op, tt.ReduceOp):  # it takes its operand as that is computed
                 note(live)
+            elif isinstance(op, tt.ProductOp) and op.c in remat:  # it has no sum to write over
+                note(live | tiles(op) | {op.result})
             elif not _streams(op):
                 note(live | tiles(op))
             live |= tiles(op)

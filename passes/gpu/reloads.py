@@ -20,6 +20,7 @@ from ...dialects.module import target_of
 from ...dialects.traits import Effect
 from ...dialects.types import bytes_of, encoding_of
 from ..manager import LayoutPass
+from .block_messages import past_transpose
 from .constraints import rematerializable_in
 from .liveness import LARGE_BUDGET, peak_registers
 
@@ -28,28 +29,28 @@ _BUDGET = LARGE_BUDGET - 16
 
 
 def _ops_up_to(load: Operation, user: Operation) -> list[Operation] | None:
-    """From a load to a dot, or through the loop or branch around it, if nothing there writes."""
-    end = user if user.parent is load.parent else user.parent_op()
-    if not isinstance(user, tt.ProductOp) or not isinstance(
-        end, tt.ProductOp | scf.ForOp | scf.IfOp
-    ):
+    """From a load to a dot, or through the loops and branches around it, if nothing writes."""
+    if not isinstance(user, tt.ProductOp):
         return None
     ops, op = list[Operation](), load
     while (op := op.next_op) and effects_of(op) in (Effect.NONE, Effect.READ):
         ops.append(op)
-        if op is end:
+        if op.is_ancestor(user):
             return ops
     return None
 
 
 def _is_operand(load: tt.LoadOp) -> bool:
-    return isinstance(encoding_of(load.result), DotOperandAttr) and not load.volatile
+    encoding = encoding_of(past_transpose(load.result))
+    return isinstance(encoding, DotOperandAttr) and not load.volatile
+
+
+def _registers(tile: SSAValue) -> int:
+    return layout_of(tile).length * bytes_of(tile) // 4  # a register has a word for each lane
 
 
 def _is_kept(load: tt.LoadOp) -> bool:
     """Whether an operand waits through a loop or another dot, and could be loaded later."""
-    if not _is_operand(load):
-        return False
     ways = [_ops_up_to(load, use.operation) for use in load.result.uses]
     loops = (isinstance(op, scf.ForOp) for way in ways for op in way or ())
     dots = (isinstance(op, tt.ProductOp) for way in ways for op in (way or ())[:-1])
@@ -70,9 +71,10 @@ class ReloadOperands(LayoutPass):
     name = "reload-operands"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        kept = [load for load in op.walk() if isinstance(load, tt.LoadOp) and _is_kept(load)]
-        if not kept or not target_of(op).has(Feature.BLOCK_IO):
+        loads = [load for load in op.walk() if isinstance(load, tt.LoadOp) and _is_operand(load)]
+        if not loads or not target_of(op).has(Feature.BLOCK_IO):
             return
+        kept = list(filter(_is_kept, loads))
 
         def share(tile: SSAValue) -> int:
             """The other operands pass through a few registers at a time."""
@@ -82,14 +84,14 @@ class ReloadOperands(LayoutPass):
         def order(load: tt.LoadOp) -> tuple[bool, int]:
             """First those that are not then loaded more often."""
             repeats = any(use.operation.parent is not load.parent for use in load.result.uses)
-            size = share(load.result) * bytes_of(load.result)
-            return repeats or not load.result.has_one_use(), -size
+            return repeats or not load.result.has_one_use(), -_registers(load.result)
 
-        if peak_registers(op, share) <= _BUDGET:
+        is_short = peak_registers(op, share) > _BUDGET
+        for load in loads:
+            if is_short or _registers(load.result) > _BUDGET:
+                Hint.SINK.set_on(load)
+        if not is_short:
             return
-        for inner in op.walk():
-            if isinstance(inner, tt.LoadOp) and _is_operand(inner):
-                Hint.SINK.set_on(inner)
         remat = rematerializable_in(op)
         for load in sorted(kept, key=order):
             if remat.issuperset(load.operands) and peak_registers(op, share) > _BUDGET:

@@ -164,6 +164,9 @@ class SelectDpas(LayoutPass):
             if isinstance(producer, tt.ProductOp)
             for link in (dot, producer)
         }
+        for dot in reversed(dots):  # a product that such a dot adds to is split alike
+            if dot in chained:
+                chained.update(x for x in _producers(dot.c) if isinstance(x, tt.ProductOp))
         for dot in dots:
             if self.keep_stated and has_layout(dot):
                 continue

@@ -1,4 +1,4 @@
-"""Shortens the life of registers that are read from local memory."""
+"""Shortens the life of registers that are read from local memory, or by a load that may wait."""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -12,12 +12,16 @@ from ..manager import LayoutPass
 
 #: So many reads for a whole warp go out together, which hides their latency.
 _BATCH = 4
+_ON_MEMORY = xe.AllocOp | xe.AccessOp
+
+
+def _is_local(op: Operation) -> bool:
+    return isinstance(op, xe.AllocOp) or any(value.type == xe.LOCAL for value in op.operands)
 
 
 def _sinks(op: Operation) -> bool:
-    if isinstance(op, xe.BlockLoadOp):
-        return Hint.SINK in op.attributes
-    return isinstance(op, xe.LoadOp | xe.WarpLoadOp) and op.base.type == xe.LOCAL
+    is_local_load = isinstance(op, xe.LoadOp | xe.WarpLoadOp) and _is_local(op)
+    return is_local_load or Hint.SINK in op.attributes
 
 
 def _only_renames(op: Operation) -> bool:
@@ -53,7 +57,9 @@ def _sink_in(block: Block) -> None:
             op.detach()
             waiting[op] = None
             continue
-        if op.regions or op.next_op is None or effects_of(op) is not Effect.NONE:
+        if isinstance(op, _ON_MEMORY) and _is_local(op):  # a read of global memory may pass it
+            needed += filter(_is_local, waiting)
+        elif op.regions or op.next_op is None or effects_of(op) is not Effect.NONE:
             needed = list(waiting)
         for owner in needed:
             if owner in waiting:
@@ -61,7 +67,7 @@ def _sink_in(block: Block) -> None:
 
 
 class SinkLocalLoads(LayoutPass):
-    """Moves each read of local memory down to its first use, to keep operands from spilling."""
+    """Moves each such read down to its first use, to keep operands from spilling."""
 
     name = "sink-local-loads"
 

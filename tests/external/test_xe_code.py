@@ -21,14 +21,8 @@ pytestmark = [
     pytest.mark.devices("simulate:pvc", "simulate:bmg", exact=True),
     pytest.mark.parametrize("name", KERNELS),
 ]
-#: The kernels that still spill, and why.
-SPILLING = {
-    "fla_outputs": "two dots split the queries differently, and a warp holds half of them",
-    "fla_gradients": "five accumulators are live at once, in two warps",
-    "sglang_extend": "each product is scaled before it is added, which doubles the accumulator",
-    "flex_backward": "a loaded block number needs a guard in each trip, and each dot a fallback",
-    "flex_decoding": "the same guard, whose fallback passes whole tiles through two warps",
-}
+#: Its accumulators alone take 288 registers, in the two warps of the library's first config.
+TOO_LARGE = {"fla_gradients"}
 #: Their queries, loaded once, have a pitch for heads and another for tokens. 2D block IO has one.
 TWO_PITCHES = {"vllm_attention", "flex_decoding"}
 
@@ -74,9 +68,7 @@ def loads_behind(*values):
 def test_no_spill(device, name):
     compilation = compilation_of(name, device)
     facts = Zebin(zebin_of(compilation.binary.spirv, compilation.target)).info["execution_env"]
-    if (spilled := facts.get("spill_size", 0)) and name in SPILLING:
-        pytest.xfail(f"{spilled} bytes: {SPILLING[name]}")
-    assert spilled == 0
+    assert bool(facts.get("spill_size")) == (name in TOO_LARGE)
 
 
 def test_operands_in_rows_use_block_io(device, name):

@@ -19,7 +19,7 @@ CASES = [
 @pytest.mark.parametrize(("name", "target"), CASES)
 def test_work(ocloc, name, target):
     found, recorded = measure(launch_named(name), target), stored(OURS)[target][name]
-    assert found.right and found.spill <= (recorded.spill if name == "attention_split" else 0)
+    assert found.right and found.spill == 0
     assert found.work <= SLACK * recorded.work
     # Less work that is won by loading more, or by prefetching less, is no gain.
     assert found.loaded <= SLACK * recorded.loaded

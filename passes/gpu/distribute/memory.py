@@ -98,6 +98,8 @@ def _load(lanes: Lanes, op: tt.LoadOp, message: _Message) -> SSAValue:
     size = len(message.offsets) * bytes_of(part)
     load = xe.LoadOp(message.base, message.displacement, part, size, message.mask, other)
     load.cache, load.volatile = op.cache, op.volatile
+    if is_in_fallback(op) and not op.volatile:  # there, registers matter more than latency
+        Hint.SINK.set_on(load)
     return b.value(load)
 
 
