@@ -34,9 +34,9 @@ def launched():
     """The source and the options of each distinct kernel that has been launched so far."""
     found, create = {}, Compilation.__init__
 
-    def noting(self, source, target, options, emulated=False):
-        found[source.hash(), repr(options)] = source, options
-        create(self, source, target, options, emulated)
+    def noting(self, source, target, options, *rest, **more):
+        create(self, source, target, options, *rest, **more)
+        found[self.source.hash(), repr(options)] = self.source, options
 
     with patch.object(Compilation, "__init__", noting):
         yield found.values()

@@ -14,8 +14,8 @@ pytestmark = on_cpu
 
 
 @pytest.fixture(scope="module")
-def gems(cuda_stand_ins, pytestconfig):
-    folder = pytestconfig.cache.mkdir("flag_gems")
+def gems(cuda_stand_ins, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flag_gems")
     with patch.dict(os.environ, GEMS_VENDOR="nvidia", FLAGGEMS_CACHE_DIR=str(folder)):
         yield import_module("flag_gems")
 
@@ -52,6 +52,7 @@ def test_layer_norm(gems):
 def test_mean_through_its_own_tuner(gems, monkeypatch):
     monkeypatch.delenv("XPU_AUTOTUNE")
     compare(lambda x: gems.mean_dim(x, [0, 2]), lambda x: x.mean((0, 2)), torch.empty(5, 9, 30))
+    assert len(import_module("flag_gems.ops.mean").mean_dim_kernel.fn.configs_timings) > 1
 
 
 def test_cumsum(gems):
