@@ -15,6 +15,7 @@ from ...dialects.types import bytes_of, encoding_of
 from ...dialects.xe import BlockShape
 
 _LANES = 16
+_LARGEST_BLOCK = 128  # bytes in a lane
 _ROW, _COLUMN = 0, 1
 _HEIGHTS = (1, 2, 4, 8, 16, 32)
 #: Kind, element size, width, counts, heights: the shapes that the OpenCL extension promises.
@@ -112,7 +113,8 @@ def best_message(tile: SSAValue, axes: tuple[int, ...], stores: bool) -> Message
     # A transform gives the same elements as a plain load, but packed as operand B wants them.
     packs = isinstance(encoding, DotOperandAttr) and encoding.data.index == 1
     # A dot ends one step along K before the next, so deeper blocks would all be live at once.
-    shallow = isinstance(op := tile.owner, Operation) and Hint.SINK in op.attributes
+    waits = isinstance(op := tile.owner, Operation) and Hint.SINK in op.attributes
+    shallow = waits and layout.length * bytes_of(tile) > _LARGEST_BLOCK
     for message in _best_first(bytes_of(tile), stores, packs, shallow):
         block = placed(message, layout, axes)
         if block and block.lanes == layout.lanes and set(block.registers) <= set(layout.registers):
