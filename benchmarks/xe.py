@@ -52,7 +52,7 @@ def compare_compile_time(names, peer):
     if peer.compile(first) is None:
         sys.exit("error: the peer compiles nothing")
     found = {}
-    print("CPU seconds from Python source to SPIR-V: ours, the peer's, and the ratio")
+    print("Seconds from Python source to SPIR-V: ours, the peer's, and the ratio")
     for name in filter(XE.__contains__, names):
         ours = seconds_to_compile(launch := launch_named(name))
         theirs = peer.compile(launch)["seconds"]

@@ -70,15 +70,15 @@ class _IdleLauncher(Launcher):
 
 
 def seconds_to_compile(launch):
-    """Of CPU time, from Python source to SPIR-V, with nothing cached."""
+    """From Python source to SPIR-V, with nothing cached."""
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, XPU_CACHE_DIR=folder),
         xdsl_xpu.use_device(_CompileOnly()),
     ):
-        start = time.process_time()
+        start = time.perf_counter()
         launch.run()
-        return time.process_time() - start
+        return time.perf_counter() - start
 
 
 class Peer:

@@ -41,11 +41,11 @@ def compile_request(module, name, types, aligned, constants, options):
     hints = {(i,): [["tt.divisibility", 16]] for i in aligned}
     options = {"num_warps": 4, "num_stages": 2} | options
     options.pop("grf_mode", None)  # a flag of the build, which is not made here
-    start = time.process_time()
+    start = time.perf_counter()
     source = triton.compiler.ASTSource(kernel, signature, constants, hints)
     compiled = triton.compile(source, target=GPUTarget("xpu", DEVICE, 32), options=options)
     return {
-        "seconds": time.process_time() - start,
+        "seconds": time.perf_counter() - start,
         "spirv": compiled.kernel.hex(),
         "work_group": compiled.metadata.num_warps * compiled.metadata.threads_per_warp,
         "local_bytes": compiled.metadata.shared,
