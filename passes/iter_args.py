@@ -1,14 +1,14 @@
-"""Changes, in place, a loop's `iter_args` and the results of an `if`."""
+"""Reads and changes, in place, a loop's `iter_args` and the results of an `if`."""
 
 from collections.abc import Callable, Sequence
 from typing import cast
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
 
-from ..dialects import scf
+from ..dialects import arith, scf
 from ..dialects.builder import Builder, Values
 from ..dialects.scf import CarriedValue, Slot
-from .rewriting import after, blocks_of
+from .rewriting import after, blocks_of, is_inside
 
 
 def control_flow(root: Operation) -> list[Operation]:
@@ -77,3 +77,12 @@ def carry(op: Operation, inits: Values, through: Callable[[Block, Values], Value
     results = [OpResult(x.type, op, len(op.results) + n) for n, x in enumerate(inits)]
     op.results = SSAValues((*op.results, *results))
     return results
+
+
+def fixed_step(iter_arg: BlockArgument, loop: scf.ForOp) -> SSAValue | None:
+    """The integer from outside the loop that each iteration adds to it, if that is all it does."""
+    if isinstance(adder := scf.yielded(loop.body)[iter_arg.index - 1].owner, arith.BINARY["addi"]):
+        for own, amount in (adder.operands, reversed(adder.operands)):
+            if own is iter_arg and not is_inside(amount, loop):
+                return amount
+    return None

@@ -1,14 +1,15 @@
 """How passes are written: named rules found by op type, and the clean-up that follows them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ..dialects.base import is_removable
+from ..dialects.base import effects_of, is_removable
 from ..dialects.builder import Builder
+from ..dialects.traits import Effect
 
 #: The values that stand for the op's results, or None to leave the op as it is.
 Replacement = SSAValue | Sequence[SSAValue] | None
@@ -96,6 +97,13 @@ def remove_dead(root: Operation) -> None:
 def is_inside(value: SSAValue, op: Operation) -> bool:
     """Whether `value` is defined in one of the regions of `op`."""
     return value.owner is not op and op.is_ancestor(value.owner)
+
+
+def reading_from(op: Operation | None) -> Iterator[Operation]:
+    """An op and those that follow it, as far as they only read, so that a load may pass them."""
+    while op is not None and effects_of(op) in (Effect.NONE, Effect.READ):
+        yield op
+        op = op.next_op
 
 
 def after(value: SSAValue) -> Builder:

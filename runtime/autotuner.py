@@ -64,13 +64,13 @@ class Config:
         return hash((frozenset(self.kwargs), self.num_warps, self.num_stages))
 
 
-def _layers(kernel: Any) -> list[Any]:
+def layers_of(kernel: Any) -> list[Any]:
     """A kernel and all that it wraps, down to the Python function."""
-    return [kernel, *(_layers(kernel.fn) if hasattr(kernel, "fn") else ())]
+    return [kernel, *(layers_of(kernel.fn) if hasattr(kernel, "fn") else ())]
 
 
 def _imported(module: str, name: str, depth: int) -> Any:
-    return _layers(attrgetter(name)(import_module(module)))[depth]
+    return layers_of(attrgetter(name)(import_module(module)))[depth]
 
 
 class _Wrapper(KernelInterface):
@@ -89,10 +89,10 @@ class _Wrapper(KernelInterface):
         return twin
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        function = _layers(self)[-1]
+        function = layers_of(self)[-1]
         with suppress(AttributeError, ImportError):
             place = function.__module__, function.__qualname__
-            if self in (found := _layers(_imported(*place, 0))):
+            if self in (found := layers_of(_imported(*place, 0))):
                 return _imported, (*place, found.index(self))
         return super().__reduce_ex__(protocol)
 
@@ -159,7 +159,7 @@ class Autotuner(_Wrapper):
             list(reset_to_zero or ()),
             list(restore_value or ()),
         )
-        self.base_fn: Any = _layers(fn)[-1]
+        self.base_fn: Any = layers_of(fn)[-1]
         for name in (*key, *self.reset_to_zero, *self.restore_value):
             if name not in arg_names:
                 message = f"autotune names {name!r}, which is no parameter of {self._name}"
@@ -190,7 +190,7 @@ class Autotuner(_Wrapper):
         return vars(self) | {"_tuning": None, "_saved": [], "nargs": None, "base_fn": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _tuning=threading.RLock(), base_fn=_layers(state["fn"])[-1])
+        vars(self).update(state, _tuning=threading.RLock(), base_fn=layers_of(state["fn"])[-1])
 
     @property
     def _name(self) -> str:
@@ -324,7 +324,7 @@ class Autotuner(_Wrapper):
         self, tuning_key: tuple[Any, ...], configs: Sequence[Config], bench_fn: Callable[[], None]
     ) -> bool:
         """Fills `cache` from stored results and says so, or calls `bench_fn` and stores its own."""
-        source = next((each.src for each in _layers(self) if hasattr(each, "src")), None)
+        source = next((each.src for each in layers_of(self) if hasattr(each, "src")), None)
         if source is None:  # then nothing tells this kernel from another
             bench_fn()
             return False

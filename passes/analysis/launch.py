@@ -29,7 +29,7 @@ from ...dialects.builder import Builder
 from ...dialects.hints import divisibility
 from ...dialects.module import CONDITIONS, LAUNCH, module_of
 from ...dialects.types import bits_of, element_of, format_of, i1, is_integer, is_pointer
-from ..rewriting import is_inside
+from ..iter_args import fixed_step
 
 #: A longer test is left to the kernel: the host makes it for each new size.
 _MOST_STEPS = 600
@@ -126,11 +126,8 @@ def _inputs(value: SSAValue) -> list[SSAValue]:
         case scf.ForOp() if value is op.induction_var:
             return [op.lower, op.upper, op.step]
         case scf.ForOp() if isinstance(value, BlockArgument):
-            adder = scf.yielded(op.body)[value.index - 1].owner
-            if isinstance(adder, Operation) and adder.name == "arith.addi":
-                for own, amount in (adder.operands, reversed(adder.operands)):
-                    if own is value and not is_inside(amount, op):
-                        return [op.inits[value.index - 1], amount, op.lower, op.upper, op.step]
+            if amount := fixed_step(value, op):
+                return [op.inits[value.index - 1], amount, op.lower, op.upper, op.step]
         case arith.ConstantOp() | tt.MakeRangeOp() | tt.GridOp() | tt.RearrangeOp():
             return list(op.operands)
         case tt.PtrToIntOp() if bits_of(value) == 64:

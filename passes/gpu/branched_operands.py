@@ -16,7 +16,7 @@ from ...dialects.layouts import layout_of
 from ...dialects.traits import Effect
 from ...dialects.types import is_tensor
 from ..manager import LayoutPass
-from ..rewriting import replace
+from ..rewriting import reading_from, replace
 from ..tile import Dce
 from .coalesce import MAX_DIRECT_REGISTERS
 
@@ -28,7 +28,7 @@ def _way_to_dot(tile: SSAValue, branch: scf.IfOp) -> list[Operation] | None:
         ops.append(op)
         if isinstance(op, tt.ProductOp):
             is_large = layout_of(tile).length > MAX_DIRECT_REGISTERS
-            moves = tile is not op.c and is_large and _only_reads(branch, op)
+            moves = tile is not op.c and is_large and op in reading_from(branch)
             return [*_waiting_loads(op), *ops] if moves else None
         if not isinstance(op, arith.ElementwiseOp | tt.RearrangeOp):
             return None
@@ -39,14 +39,7 @@ def _way_to_dot(tile: SSAValue, branch: scf.IfOp) -> list[Operation] | None:
 def _waiting_loads(dot: tt.ProductOp) -> list[Operation]:
     """Of the other operands. Before the branch, all of their parts would be loaded at once."""
     loads = (x.owner for x in dot.operands if isinstance(x.owner, plan.LoadOp) and x.has_one_use())
-    return [op for op in loads if Hint.SINK in op.attributes and _only_reads(op, dot)]
-
-
-def _only_reads(first: Operation, end: Operation) -> bool:
-    op = first
-    while op is not None and op is not end and effects_of(op) in (Effect.NONE, Effect.READ):
-        op = op.next_op
-    return op is end
+    return [op for op in loads if Hint.SINK in op.attributes and dot in reading_from(op)]
 
 
 def _move_into(branch: scf.IfOp, index: int, ops: list[Operation]) -> scf.IfOp:

@@ -6,7 +6,7 @@ from typing import TypeGuard
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from ...dialects import arith, plan, scf, tt, ttig
 from ...dialects.base import effects_of
@@ -17,13 +17,13 @@ from ...dialects.module import NUM_STAGES, setting
 from ...dialects.traits import Effect
 from ...dialects.types import (
     bytes_of,
-    is_integer,
     is_tensor,
     length_of,
     shape_of,
 )
 from ..analysis.indices import IndexAnalysis
 from ..analysis.runs import Runs
+from ..iter_args import fixed_step
 from ..manager import LayoutPass
 from ..rewriting import after, is_inside, remove_dead
 from ..tiles import feeds_a_dot
@@ -39,12 +39,8 @@ def _stride(value: SSAValue, loop: scf.ForOp) -> SSAValue | None:
     """What each iteration adds to a scalar that the loop carries."""
     if value is loop.induction_var:
         return loop.step
-    if value in loop.body.block.args and is_integer(value) and not is_tensor(value):
-        adder = scf.yielded(loop.body)[loop.body.block.args.index(value) - 1].owner
-        if isinstance(adder, arith.BINARY["addi"]):
-            for own, amount in (adder.operands, reversed(adder.operands)):
-                if own is value and not is_inside(amount, loop):
-                    return amount
+    if isinstance(value, BlockArgument) and value.block is loop.body.block and not is_tensor(value):
+        return fixed_step(value, loop)
     return None
 
 

@@ -11,15 +11,14 @@ from xdsl.ir import Operation, SSAValue
 
 from ...core.targets import Feature
 from ...dialects import scf, tt
-from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.encodings import DotOperandAttr
 from ...dialects.hints import Hint
 from ...dialects.layouts import layout_of
 from ...dialects.module import target_of
-from ...dialects.traits import Effect
 from ...dialects.types import bytes_of, encoding_of
 from ..manager import LayoutPass
+from ..rewriting import reading_from
 from .block_messages import past_transpose
 from .constraints import rematerializable_in
 from .liveness import LARGE_BUDGET, peak_registers
@@ -32,8 +31,8 @@ def _ops_up_to(load: Operation, user: Operation) -> list[Operation] | None:
     """From a load to a dot, or through the loops and branches around it, if nothing writes."""
     if not isinstance(user, tt.ProductOp):
         return None
-    ops, op = list[Operation](), load
-    while (op := op.next_op) and effects_of(op) in (Effect.NONE, Effect.READ):
+    ops: list[Operation] = []
+    for op in reading_from(load.next_op):
         ops.append(op)
         if op.is_ancestor(user):
             return ops

@@ -19,7 +19,7 @@ from .constraints import constraint_of
 _MAX_DEPTH = 32
 
 
-def _along_memory(layout: Layout, access: Access, most_bytes: int) -> list[int]:
+def along_memory(layout: Layout, access: Access, most_bytes: int) -> list[int]:
     """The bits of an index that stay within so many adjacent bytes."""
     if (dim := access.contiguous_dim) is None:
         return []
@@ -48,29 +48,29 @@ def loaded_once(op: tt.LoadOp, access: Access, tile: SSAValue) -> Attribute | No
     None if that one does as well, since each lane loads whole vectors that few others need.
     """
     wanted, encoding = layout_of(tile), encoding_of(tile)
-    run = _along_memory(wanted, access, access.widest(MESSAGE_BYTES) * access.element_bytes)
+    run = along_memory(wanted, access, access.widest(MESSAGE_BYTES) * access.element_bytes)
     is_whole = access.element_bytes << len(run) == MESSAGE_BYTES
     if is_whole and set(run) <= set(wanted.registers) and not wanted.has_copies:
         return None
     if not isinstance(encoding, DotOperandAttr) or access.contiguous_dim is None:
         return coalesced(op, access)
-    lanes = _along_memory(wanted, access, MESSAGE_BYTES << len(wanted.lanes))
+    lanes = along_memory(wanted, access, MESSAGE_BYTES << len(wanted.lanes))
     if len(run) < 2 and not is_in_fallback(op):
-        run = _along_memory(wanted, access, unaligned_bytes(access))
+        run = along_memory(wanted, access, unaligned_bytes(access))
         # A warp that the mask's edge cuts loads by elements, so few should reach across it.
         along = dim_bits(wanted.shape, access.contiguous_dim)
         rows = [bit for bit in sorted(wanted.bits) if bit not in along]
-        lanes = [*_along_memory(wanted, access, LINE_BYTES), *rows]
+        lanes = [*along_memory(wanted, access, LINE_BYTES), *rows]
     # A lane that has all the elements of one of the operand's words writes whole words.
     per_word = (4 // access.element_bytes or 1) if encoding.data.index == 1 else 1
     own = [*run, *wanted.registers[: per_word.bit_length() - 1]]
-    more = [*_along_memory(wanted, access, LINE_BYTES), *wanted.registers]
+    more = [*along_memory(wanted, access, LINE_BYTES), *wanted.registers]
     return linear_encoding(_dealt_out(wanted, own, lanes, more))
 
 
 def line_by_line(layout: Layout, access: Access) -> Attribute:
     """A layout that gives each lane whole cache lines."""
-    line = _along_memory(layout, access, LINE_BYTES)
+    line = along_memory(layout, access, LINE_BYTES)
     lines = _dealt_out(layout.without(line), [], [], [])
     return linear_encoding(lines.with_registers([*line, *lines.registers]))
 

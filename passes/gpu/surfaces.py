@@ -12,7 +12,7 @@ from ..analysis.launch import ask, steps_of
 from ..analysis.polynomials import ZERO, Coordinate, Opaque, Poly, Symbol, fails_somewhere, within
 from ..rewriting import is_inside
 
-_BASE_ALIGNMENT, _MIN_WIDTH, _MAX_SIDE, _PITCH_MULTIPLE, _WORD = 64, 64, 1 << 24, 16, 4
+_BASE_ALIGNMENT, _MIN_WIDTH, _MAX_SIDE, PITCH_MULTIPLE, _WORD = 64, 64, 1 << 24, 16, 4
 
 
 class NoBlockIo(Exception):
@@ -120,7 +120,7 @@ def _pages(base: Poly, hoist_point: Operation) -> Poly:
     parts = pages.linear(_made_inside(hoist_point))
     sizes = list(parts[1].values()) if parts else []
     is_fixed = all(size.part(varying_inside(hoist_point)) == 0 for size in sizes)
-    is_likely = pages.multiple >= 2 * _PITCH_MULTIPLE
+    is_likely = pages.multiple >= 2 * PITCH_MULTIPLE
     return pages if parts and is_fixed and is_likely and can_test(sizes, hoist_point) else ZERO
 
 
@@ -190,7 +190,7 @@ def emit_block(
         b.compare("sle", width, narrow_pitch),
         b.compare("eq", b.and_(width, _WORD - 1), 0) if surface.columns.may_exceed_row else None,
         emitter.divides(_BASE_ALIGNMENT, surface.drift, lambda s: varying(s) or made_inside(s)),
-        emitter.divides(_PITCH_MULTIPLE, surface.pitch, varying),
+        emitter.divides(PITCH_MULTIPLE, surface.pitch, varying),
         *(emitter.divides(_WORD, poly, varying) for poly in in_words),
     )
     guard = guard or b.constant(1, i1)

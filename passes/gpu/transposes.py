@@ -5,26 +5,24 @@ from collections.abc import Iterator
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ...core.targets import Feature
 from ...dialects import arith, tt
-from ...dialects.base import effects_of
 from ...dialects.builder import Builder
 from ...dialects.layouts import linear_encoding
 from ...dialects.linear import Layout, dim_bits
 from ...dialects.module import lanes_of, target_of, warps_of
-from ...dialects.traits import Effect
 from ...dialects.types import bytes_of, shape_of
 from ..analysis.accesses import access_of
 from ..analysis.indices import IndexAnalysis
 from ..manager import LayoutPass
-from ..rewriting import remove_dead
+from ..rewriting import reading_from, remove_dead
 from ..tile import engine_of
 from .anchors import anchor, has_layout
+from .coalesce import LINE_BYTES
 from .constraints import rematerializable_in
-
-_LINE_BYTES, _PITCH_MULTIPLE = 64, 16
+from .surfaces import PITCH_MULTIPLE
 
 
 class _Blocks:
@@ -42,19 +40,11 @@ class _Blocks:
         if len(access.shape) != 2 or (dim := access.contiguous_dim) is None:
             return None
         has_edges = all(len(bound.slack.dims) < 2 for bound in access.bounds)
-        has_pitch = access.stride(1 - dim) is not None and access.alignment(dim) >= _PITCH_MULTIPLE
+        has_pitch = access.stride(1 - dim) is not None and access.alignment(dim) >= PITCH_MULTIPLE
         return dim if has_edges and has_pitch else None
 
 
 # ---- A tile that two dots take in different ways ----
-
-
-def _latest_place(load: tt.LoadOp, dot: Operation) -> Operation:
-    """The op before which a copy of the load reads the same, and as near to the dot as can be."""
-    op: Operation | None = load
-    while op is not None and op is not dot and effects_of(op) in (Effect.NONE, Effect.READ):
-        op = op.next_op
-    return dot if op is dot else load
 
 
 def _reload(module: ModuleOp, dots: list[tt.ProductOp]) -> None:
@@ -73,7 +63,8 @@ def _reload(module: ModuleOp, dots: list[tt.ProductOp]) -> None:
     for load in [load for load in shared if blocks.columns(load) is not None]:
         for (index, *_), takers in roles[load].items():
             # All the copies at once would fill the registers.
-            b = Builder.before(_latest_place(load, takers[0]) if len(takers) == 1 else load)
+            can_wait = len(takers) == 1 and takers[0] in reading_from(load)
+            b = Builder.before(takers[0] if can_wait else load)
             b.location = load.location
             tile = b.insert(load.clone()).result
             if isinstance(trans := takers[0].operands[index].owner, tt.TransOp):
@@ -104,7 +95,7 @@ def _crossing_layout(store: tt.StoreOp, columns: int, size: int) -> Layout | Non
     """Lanes lie along the stored rows. Registers take whole cache lines of both matrices first."""
     shape, lanes = shape_of(store.value), lanes_of(store).bit_length() - 1
     across, down = dim_bits(shape, columns), dim_bits(shape, 1 - columns)
-    line = (_LINE_BYTES // size).bit_length() - 1
+    line = (LINE_BYTES // size).bit_length() - 1
     rest = [*down[:line], *across[lanes:line], *down[line:], *across[line:]]
     held = len(rest) - (warps_of(store).bit_length() - 1)
     if min(len(across), len(down)) < line or held < line - 1:  # a message reads half a line

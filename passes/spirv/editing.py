@@ -84,3 +84,13 @@ def replace_by_copy(op: Operation, zero: SSAValue, kind: str = "BitwiseOr") -> N
     copy = opaque_copy(op.results[0], zero, after, kind)
     for use in uses:
         use.operation.operands[use.index] = copy
+
+
+def copy_first_operands(
+    function: spirv.FunctionOp, ops: list[Operation], kind: str = "BitwiseXor"
+) -> None:
+    """Gives each of the function's `ops` an opaque copy of its first operand."""
+    if ops:
+        zero = opaque_zero(function)
+        for op in ops:
+            op.operands[0] = opaque_copy(op.operands[0], zero, op, kind)

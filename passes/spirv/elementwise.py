@@ -80,8 +80,7 @@ def arithmetic(op: arith.BinaryOp | arith.MathOp, code: Code) -> Registers:
         elif kind == "FDiv" and given.width == 64 and code.on_gpu:
             operands = operands[0], _kept_wide(code, operands[1])
         elif kind == "FMul" and code.on_gpu and _scales_sum(*operands):
-            one = code.pure("ConvertUToF", operands[1].type, code.opaque_one())
-            operands = operands[0], code.pure("FMul", one.type, operands[1], one)
+            operands = operands[0], _times_opaque_one(code, operands[1])
         return code.pure(kind, operands[0].type, *operands)
 
     def logical(*flags: Node) -> Node:
@@ -138,10 +137,13 @@ def _kept_wide(code: Code, divisor: Node) -> Node:
     The driver would make an f32 division of one that comes from f32 and goes back to it. That is
     the same in IEEE arithmetic, but a GPU's f32 division is approximate.
     """
-    given = divisor.type
     if divisor.kind == "Constant" and int(divisor.literals[0]) % (1 << 52) == 0:
         return divisor  # a power of two has an exact reciprocal
-    return code.pure("FMul", given, divisor, code.pure("ConvertUToF", given, code.opaque_one()))
+    return _times_opaque_one(code, divisor)
+
+
+def _times_opaque_one(code: Code, x: Node) -> Node:
+    return code.pure("FMul", x.type, x, code.pure("ConvertUToF", x.type, code.opaque_one()))
 
 
 @lower.register

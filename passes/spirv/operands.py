@@ -13,7 +13,7 @@ from ...dialects import spirv
 from ...dialects.locations import error_at
 from ...dialects.types import bits_of
 from ..manager import Pass
-from .editing import functions_for_igc, made_by, opaque_copy, opaque_zero
+from .editing import copy_first_operands, functions_for_igc, made_by
 from .scalars import COPY
 
 
@@ -24,10 +24,7 @@ class HideOperands(Pass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_for_igc(op):
-            if unsafe := _unsafe_ops(function):
-                zero = opaque_zero(function)
-                for each in unsafe:
-                    each.operands[0] = opaque_copy(each.operands[0], zero, each)
+            copy_first_operands(function, _unsafe_ops(function))
 
 
 def check_operands(module: ModuleOp) -> None:

@@ -13,7 +13,7 @@ from ...core.errors import InternalError
 from ...dialects import spirv
 from ...dialects.locations import error_at
 from ..manager import Pass
-from .editing import functions_for_igc, made_by, opaque_copy, opaque_zero
+from .editing import copy_first_operands, functions_for_igc, made_by
 from .scalars import COPY
 
 #: For some bits of an integer: the value that each was moved from, and its place there.
@@ -33,10 +33,8 @@ class HideReversals(Pass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_for_igc(op):
-            if unsafe := _unsafe_joins(function):
-                zero = opaque_zero(function)
-                for each in unsafe:  # a call, since IGC would regroup a plain op
-                    each.operands[0] = opaque_copy(each.operands[0], zero, each, "CL.u_max")
+            # A call, since IGC would regroup a plain op.
+            copy_first_operands(function, _unsafe_joins(function), "CL.u_max")
 
 
 def check_reversals(module: ModuleOp) -> None:
@@ -76,19 +74,19 @@ def _unsafe_joins(function: spirv.FunctionOp) -> list[Operation]:
     origins: dict[SSAValue, _Origins] = {}
     unsafe: list[Operation] = []
 
-    def bits_of(value: SSAValue) -> _Origins:
+    def origins_of(value: SSAValue) -> _Origins:
         return origins[value] if value in origins else _own_bits(value)
 
     for op in function.walk():
         if op.name in _CONVERSIONS:
-            origins[op.results[0]] = bits_of(op.operands[0])
+            origins[op.results[0]] = origins_of(op.operands[0])
         elif op.name in _MOVES and (constant := made_by(op.operands[1], "Constant")):
             number = int(constant.literal_values[0])
-            origins[op.results[0]] = _moved(bits_of(op.operands[0]), op.name, number)
+            origins[op.results[0]] = _moved(origins_of(op.operands[0]), op.name, number)
         elif COPY in op.attributes:
             origins[op.results[0]] = {}
         elif op.name in _JOINS:
-            left, right = map(bits_of, op.operands)
+            left, right = map(origins_of, op.operands)
             if _reversed_in(left) & _reversed_in(right):
                 unsafe.append(op)
                 left = {}

@@ -16,6 +16,7 @@ from ...compiler.source import ArgumentPath, ASTSource
 from ...core.conditions import ANY_LAUNCH
 from ...core.errors import TritonError
 from ...core.targets import Target, find_target
+from ..autotuner import layers_of
 from ..devices.observers import CHOICES, RECORDERS, Launch
 from ..kernel import CompiledKernel, for_user
 from ..registers import needs_more_registers
@@ -42,7 +43,7 @@ def record_kernels() -> Generator[list[Launched]]:
         compilation = launch.launcher.compilation
         wrappers, choices = (), Choices()
         if isinstance(source := compilation.source, ASTSource):
-            layers = [each for each in CHOICES.get() if _wraps(each.wrapper, source.fn)]
+            layers = [each for each in CHOICES.get() if source.fn in layers_of(each.wrapper)]
             wrappers = tuple(each.wrapper for each in layers)
             choices = choices_of(layers, source.name, source.fn.arg_names)
         if (key := (compilation, wrappers, json.dumps(vars(choices)))) not in seen:
@@ -54,10 +55,6 @@ def record_kernels() -> Generator[list[Launched]]:
         yield launched
     finally:
         RECORDERS.remove(record)
-
-
-def _wraps(wrapper: Any, kernel: Any) -> bool:
-    return wrapper is kernel or (hasattr(wrapper, "fn") and _wraps(wrapper.fn, kernel))
 
 
 def save_kernels(

@@ -17,6 +17,7 @@ from ...analysis.accesses import Access, access_of
 from ...analysis.guards import Emitter
 from ...elementwise import lane_element
 from ..coalesce import LINE_BYTES, MESSAGE_BYTES, MemoryOp, has_blocked_layout, unaligned_bytes
+from ..shared_loads import along_memory
 from .exchange import from_owner
 from .lanes import Lanes, assemble, lower
 
@@ -162,11 +163,8 @@ def _(op: tt.LoadOp, lanes: Lanes) -> Values:
 def _(op: ttig.PrefetchOp, lanes: Lanes) -> None:
     """A lane asks once for the elements that it has in one cache line."""
     b, layout = lanes.b, lanes.layout(op.pointer)
-    group = lanes.runs.access(op.pointer, None)
-    if (dim := group.contiguous_dim) is not None:
-        count = min(LINE_BYTES // group.element_bytes, group.shape[dim])
-        in_line = dim_bits(layout.shape, dim)[: count.bit_length() - 1]
-        layout = layout.with_registers([bit for bit in layout.registers if bit not in in_line])
+    in_line = along_memory(layout, lanes.runs.access(op.pointer, None), LINE_BYTES)
+    layout = layout.with_registers([bit for bit in layout.registers if bit not in in_line])
 
     def ask() -> None:
         for message in _messages(lanes, op, layout):
