@@ -46,6 +46,7 @@ _ON_SIGNED: dict[str, _Function] = {
     "SDiv": lambda x, y: abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1),
     "SRem": lambda x, y: abs(x) % abs(y) * (1 if x >= 0 else -1),
 }
+COMPUTED = _ON_UNSIGNED.keys() | _ON_SIGNED.keys()
 #: These give something arbitrary that follows their first operand. All others count as uniform.
 _ARBITRARY = ("Load", "PredicatedLoad", "CompositeExtract", "ConvertF", "Atomic")
 #: The first program and warp, with large sizes: few masks and clamps then hide a lane's offset.
@@ -81,7 +82,7 @@ class Samples:
             return self._entries.get(value.block, ())[value.index : value.index + 1]
         op = value.owner
         assert isinstance(op, spirv.InstructionOp)
-        if op.kind in _ON_UNSIGNED or op.kind in _ON_SIGNED:
+        if op.kind in COMPUTED:
             return op.operands
         return op.operands[:1] if op.kind.startswith(_ARBITRARY) else ()
 
@@ -99,7 +100,7 @@ class Samples:
             return number, number
         if op.kind == "Load" and getattr(inputs[0].owner, "kind", "") == "BuiltIn":
             return samples[0]
-        first, last = (_compute(op, inputs, [each[n] for each in samples]) for n in range(2))
+        first, last = (compute(op, inputs, [each[n] for each in samples]) for n in range(2))
         return first, last
 
 
@@ -107,7 +108,7 @@ def _width(value: SSAValue) -> int:
     return 64 if isinstance(value.type, spirv.PointerType) else bits_of(value)
 
 
-def _compute(op: spirv.InstructionOp, inputs: Sequence[SSAValue], bits: list[int]) -> int:
+def compute(op: spirv.InstructionOp, inputs: Sequence[SSAValue], bits: list[int]) -> int:
     if op.kind.endswith(("Div", "Mod", "Rem")) and bits[1:] == [0]:
         return 0
     if op.kind in _ON_UNSIGNED:

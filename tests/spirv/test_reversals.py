@@ -9,6 +9,8 @@ from xdsl_xpu.core.errors import InternalError
 from xdsl_xpu.dialects.types import i32
 from xdsl_xpu.passes import spirv
 
+FOUR_BITS = [0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15]
+
 
 @xdsl_xpu.jit
 def two_bits(x):
@@ -27,6 +29,25 @@ def in_two_steps(x):
 
 
 @xdsl_xpu.jit
+def by_division(x):
+    return x % 2 * 2 + x // 2 % 2
+
+
+@xdsl_xpu.jit
+def by_selects(x):
+    high = tl.where(x & 1 != 0, 2, 0)
+    return tl.where(x & 2 != 0, high | 1, high)
+
+
+@xdsl_xpu.jit
+def in_a_loop(x):
+    found = tl.zeros_like(x)
+    for _ in range(4):
+        found, x = found << 1 | x & 1, x >> 1
+    return found
+
+
+@xdsl_xpu.jit
 def apply(x, function: tl.constexpr):
     i = tl.arange(0, 64)
     tl.store(x + i, function(tl.load(x + i)))
@@ -39,7 +60,10 @@ def apply(x, function: tl.constexpr):
     [
         (two_bits, [0, 2, 1, 3]),
         (half_of_four, [0, 8, 4, 12]),
-        (in_two_steps, [0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15]),
+        (by_division, [0, 2, 1, 3]),
+        (by_selects, [0, 2, 1, 3]),
+        (in_two_steps, FOUR_BITS),
+        (in_a_loop, FOUR_BITS),
     ],
 )
 def test_reversed_bits_of_a_loaded_vector(device, function, table, dtype):
