@@ -14,7 +14,7 @@ from ..dialects import spirv
 from ..dialects.locations import spans_of
 from ..dialects.spirv import Literals
 from ..dialects.spirv_grammar import CAPABILITIES, INSTRUCTIONS, NEEDS, OPENCL, STRUCTURE, value_of
-from ..dialects.types import bits_of, e4m3, e5m2, element_of, i8, is_float, length_of
+from ..dialects.types import bits_of, e4m3, e5m2, element_of, i8, i64, is_float, length_of
 
 __all__ = ["write_binary"]
 
@@ -61,9 +61,15 @@ class Writer:
             self.function(function)
         entry: Words = []
         self.put(entry, "MemoryModel", "Physical64", "OpenCL")
-        for function in self.functions.values():
-            if function.kernel:
-                self.entry_point(entry, function.symbol)
+        kernels = {
+            symbol: self.id_of(("function", symbol))
+            for symbol, function in self.functions.items()
+            if function.kernel
+        }
+        for symbol, kernel in kernels.items():
+            self.put(entry, "EntryPoint", "Kernel", kernel, *string_words(symbol), *self.interface)
+        for kernel in kernels.values():
+            self.execution_modes(entry, kernel)
         words = [_MAGIC, _VERSION, 0, self.bound, 0]
         needed = sorted(CAPABILITIES[name] for name in self.capabilities)
         for number, _ in needed:
@@ -74,10 +80,9 @@ class Writer:
         words += self.imports + self.code
         return struct.pack(f"<{len(words)}I", *words)
 
-    def entry_point(self, words: Words, symbol: str) -> None:
-        module, kernel = self.module, self.id_of(("function", symbol))
+    def execution_modes(self, words: Words, kernel: int) -> None:
+        module = self.module
         target, lanes = settings.target_of(module), settings.lanes_of(module)
-        self.put(words, "EntryPoint", "Kernel", kernel, *string_words(symbol), *self.interface)
         modes: list[Literals] = [("LocalSize", settings.warps_of(module) * lanes, 1, 1)]
         if target.is_gpu:
             modes.append(("SubgroupSize", lanes))
@@ -212,6 +217,11 @@ class Writer:
             self.put(self.decorations, "Decorate", self.id_of(key), *linkage)
         return self.id_of(key)
 
+    def function_pointer_type(self) -> int:
+        """Of the functions that are called by their address, which all take one i64."""
+        signature = self.declare(self.globals, "TypeFunction", self.type(None), self.type(i64))
+        return self.declare(self.globals, "TypePointer", "CodeSectionINTEL", signature)
+
     def function(self, function: spirv.FunctionOp) -> None:
         blocks = list(function.body.blocks)
         parameters = [(argument, argument.type) for argument in blocks[0].args]
@@ -294,6 +304,16 @@ class Writer:
         head = head or [self.type(None), self.id_of(op)]
         if op.kind == "FunctionCall":
             self.put(self.code, "FunctionCall", *head, self.callee(op), *operands)
+        elif op.kind == "FunctionAddress":
+            pointed = self.function_pointer_type(), self.callee(op)
+            pointer = self.declare(
+                self.globals, "ConstantFunctionPointerINTEL", *pointed, typed=True
+            )
+            self.code += [4 << 16 | INSTRUCTIONS["ConvertPtrToU"].opcode, *head, pointer]
+        elif op.kind == "CallAddress":
+            converted = self.function_pointer_type(), self.id_of((op, "pointer"))
+            self.code += [4 << 16 | INSTRUCTIONS["ConvertUToPtr"].opcode, *converted, operands[0]]
+            self.put(self.code, "FunctionPointerCallINTEL", *head, converted[1], operands[1])
         else:
             opencl = self.declare(self.sets, "ExtInstImport", *string_words("OpenCL.std"))
             number = OPENCL[op.kind.removeprefix("CL.")]

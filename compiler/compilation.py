@@ -28,6 +28,8 @@ COMPILING = threading.RLock()
 
 
 class Compilation:
+    is_saved = False  # then it was loaded as a binary, and its process must need no compiler
+
     def __init__(
         self, source: Source, target: Target, options: Options, emulated: bool = False
     ) -> None:

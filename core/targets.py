@@ -23,6 +23,7 @@ class Feature(StrEnum):
     F16_ATOMIC_ADD = "f16_atomic_add"
     F64 = "f64"
     PREFETCH = "prefetch"  # the CPU driver's `llvm.prefetch`, which is in no specification
+    FUNCTION_POINTERS = "function_pointers"  # which let the host call a CPU kernel's code itself
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Target:
 
 
 _SIZES = ("local_memory", "max_work_group", "register_bytes")
+_CPU_ONLY = frozenset({Feature.PREFETCH, Feature.FUNCTION_POINTERS})
 _XE = frozenset({Feature.DPAS, Feature.PREDICATED_IO, Feature.BF16_CONVERSION})
 _XE2 = _XE | {
     Feature.DPAS_TF32,
@@ -94,10 +96,10 @@ TARGETS = {
         Target("bmg", _XE2),
         Target("lnl", _XE2),
         Target("ptl", _XE2),
-        Target("cri", frozenset(Feature) - {Feature.PREFETCH}),
+        Target("cri", frozenset(Feature) - _CPU_ONLY),
         Target(
             "cpu",
-            frozenset({Feature.F64, Feature.PREFETCH}),
+            _CPU_ONLY | {Feature.F64},
             is_gpu=False,
             lanes=1,
             register_bytes=32,

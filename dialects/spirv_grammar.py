@@ -83,7 +83,7 @@ STRUCTURE = _numbered(
     ExecutionMode Capability TypeVoid=19 TypeBool TypeInt TypeFloat TypeVector TypeArray=28
     TypePointer=32 TypeFunction ConstantTrue=41 ConstantFalse Constant ConstantComposite
     ConstantNull=46 Function=54 FunctionParameter FunctionEnd FunctionCall Variable=59 Decorate=71
-    Phi=245 Label=248"""
+    Phi=245 Label=248 ConstantFunctionPointerINTEL=5600 FunctionPointerCallINTEL"""
 )
 
 #: The functions of OpenCL.std that take and give only numbers, printf and prefetch.
@@ -102,7 +102,7 @@ OPENCL = _numbered(
 #: Enumerants of every kind. A literal may join several bits with "|".
 ENUMERANTS = _numbered(
     """None=0
-    UniformConstant=0 Input Workgroup=4 CrossWorkgroup Function=7
+    UniformConstant=0 Input Workgroup=4 CrossWorkgroup Function=7 CodeSectionINTEL=5605
     CrossDeviceScope=0 DeviceScope WorkgroupScope SubgroupScope
     Relaxed=0 Acquire=2 Release=4 AcquireRelease=8 WorkgroupMemory=0x100 CrossWorkgroupMemory=0x200
     Volatile=1 Aligned Reduce=0 ClusteredReduce=3 DontUnroll=2 DontInline=2
@@ -140,6 +140,7 @@ CAPABILITIES: dict[str, tuple[int, str]] = {
         "SPV_INTEL_subgroup_matrix_multiply_accumulate": (
             "SubgroupMatrixMultiplyAccumulateINTEL=6236"
         ),
+        "SPV_INTEL_function_pointers": "FunctionPointersINTEL=5603",
         "SPV_INTEL_predicated_io": "PredicatedIOINTEL=6257",
         "SPV_INTEL_cache_controls": "CacheControlsINTEL=6441",
     }.items()
@@ -151,6 +152,7 @@ NEEDS = {
     "ClusteredReduce": "GroupNonUniformClustered",
     "CacheControlLoadINTEL": "CacheControlsINTEL",
     "CacheControlStoreINTEL": "CacheControlsINTEL",
+    "CodeSectionINTEL": "FunctionPointersINTEL",
     "LinkageAttributes": "Linkage",
     "SubgroupSize": "SubgroupDispatch",
     "Float8E4M3EXT": "Float8EXT",

@@ -8,11 +8,12 @@ import numpy as np
 
 from ..runtime.arguments.elements import SIZES
 from ..runtime.arguments.readers import reader_for, view_of
+from ._arrays import on_host
 from ._broadcasting import gradient_of
 from ._kit import Value, tl
 from ._maps import identity, map_elements, scalar
 from ._operands import FLOATS, INDICES, Operand, Shape, argument_error, array, choice, integer
-from ._operator import Operator, copy, on_host
+from ._operator import Operator, copy
 from ._plans import Backward, Plan
 
 

@@ -8,20 +8,20 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from ..core.errors import LaunchError
 from ..runtime.arguments import staging
-from ..runtime.arguments.binder import identity
-from ..runtime.arguments.elements import SIZES, BadArgument, numpy_dtype
+from ..runtime.arguments.elements import SIZES, BadArgument
+from ..runtime.arguments.guards import identity
 from ..runtime.arguments.pytorch import run_while_tracing
-from ..runtime.arguments.readers import READERS, TENSOR_TYPES, reader_for, untraced, view_of
+from ..runtime.arguments.readers import READERS, reader_for, untraced, view_of
 from ..runtime.arguments.views import View
-from ..runtime.arrays import DeviceArray, as_numpy, empty
 from ..runtime.devices.registry import device_for, get_device
+from ..runtime.devices.warm import WarmPaths
 from . import _maps
-from ._operands import Operand, Shape, argument_error, array, dtype_name
+from ._arrays import empty_like, note_written
+from ._operands import Operand, Shape, argument_error, array
 from ._plans import OPERATORS, Plan
+from ._warm import write_warm_path
 
 _MOST_PLANS = 1024  # for one operator; a growing KV cache makes one for each length
 _PLAIN = frozenset({int, str, type(None)})
@@ -38,6 +38,7 @@ class Operator:
         self.planner, self.name = planner, planner.__name__
         OPERATORS[self.name] = self
         self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._warm = WarmPaths()
         self.rule: Rule | None = None
         self.keeps_results = self.is_first_order = False
 
@@ -68,6 +69,13 @@ class Operator:
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, arguments: dict[str, Any], out: Any = None, recording: bool = False) -> list[Any]:
+        try:
+            hint = hash(tuple([getattr(value, "shape", value) for value in arguments.values()]))
+        except Exception:  # a list, or an array with no shape to give
+            hint = None
+        for warm in self._warm.get(hint, ()):
+            if results := warm(arguments, out, recording):
+                return results
         outs = {} if out is None else _named_outs(out)
         names: list[str] = []
         arrays: list[Any] = []
@@ -103,6 +111,7 @@ class Operator:
             plan.finish()
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
+                self._warm.clear()
             self._plans[whole_key] = plan
 
         for written, other, distances, may_coincide in plan.hazards:
@@ -114,7 +123,7 @@ class Operator:
                     return self._run_apart(arguments, list(outs.values()))
                 raise argument_error(written.name, f"shares memory with {other.name!r}")
         if plan.index and plan.index_on_host:
-            _check_indices(plan.index[0].name, views[plan.index[0].slot], plan.index[1])
+            plan.check_indices(views[plan.index[0].slot].address)
         for shape, element in plan.made:
             arrays.append(made := empty_like(arrays[0], shape, element))
             try:
@@ -127,7 +136,9 @@ class Operator:
                 passed[position] = views[slot]
             launcher.launch(grid, passed)
         for given_out in outs.values():
-            _note_written(given_out)
+            note_written(given_out)
+        write = partial(write_warm_path, plan, arguments, out, arrays, views)
+        self._warm.note(hint, plan.warm_paths, [out, *arrays], write)
         return [arrays[slot] for slot in plan.results]
 
     def _run_apart(self, arguments: dict[str, Any], outs: list[Any]) -> list[Any]:
@@ -151,7 +162,7 @@ class Operator:
         for position, (name, given_out) in enumerate(outs.items()):
             if name in odd:
                 results[position] = _copy_bytewise(results[position], given_out)
-                _note_written(given_out)
+                note_written(given_out)
         return results
 
 
@@ -184,12 +195,6 @@ def _named_outs(out: Any) -> dict[str, Any]:
     return outs
 
 
-def _note_written(out: Any) -> None:
-    """So that PyTorch notices if it had saved the tensor for a gradient."""
-    if type(out) in TENSOR_TYPES:
-        sys.modules["torch"].autograd.graph.increment_version(out)
-
-
 def _is_aligned(view: View) -> bool:
     return not any(offset % SIZES[view.element] for offset in (view.address, *view.strides))
 
@@ -206,40 +211,3 @@ def _operand(name: str, slot: int, view: View) -> Operand:
     # Kernels mask no axis whose stride is 0, so an empty one must not have it.
     strides = tuple(s // size if n else 1 for n, s in zip(view.shape, view.strides, strict=True))
     return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)
-
-
-def _check_indices(name: str, view: View, limit: int) -> None:
-    unsigned = view.as_numpy()  # a negative index is a large one
-    if unsigned.size and unsigned.max() >= (limit := min(limit, 1 << 8 * unsigned.itemsize - 1)):
-        found = unsigned[unsigned >= limit].view(numpy_dtype(view.element))[0]
-        raise argument_error(
-            name, f"holds the index {found}, which is outside 0 <= index < {limit}"
-        )
-
-
-def empty_like(like: Any, shape: Shape, element: str) -> Any:
-    """A new array of the same kind, in the same place."""
-    if isinstance(like, np.ndarray):
-        return np.empty(shape, numpy_dtype(element))
-    if (torch := sys.modules.get("torch")) and isinstance(like, torch.Tensor):
-        return like.new_empty(shape, dtype=getattr(torch, dtype_name(element)))
-    if isinstance(like, DeviceArray):
-        return empty(shape, dtype_name(element), like.device)
-    if hasattr(like, "sycl_queue") and hasattr(like, "__array_namespace__"):
-        if not hasattr(np, name := dtype_name(element)):
-            note = "pass xdsl_xpu.to_device() of it instead"
-            raise LaunchError(
-                f"a {type(like).__name__} cannot hold a result of {name}", notes=[note]
-            )
-        place = {"sycl_queue": like.sycl_queue, "usm_type": like.usm_type}
-        return like.__array_namespace__().empty(shape, dtype=name, **place)
-    if not (view := view_of(like)).is_on_device:
-        return np.empty(shape, numpy_dtype(element))
-    return empty(shape, dtype_name(element), device_for([view], ["x"]))
-
-
-def on_host(name: str, value: Any) -> Any:
-    try:
-        return as_numpy(value)
-    except (LaunchError, ValueError) as error:
-        raise argument_error(name, f"cannot be read as an array: {error}") from None

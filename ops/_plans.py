@@ -6,14 +6,16 @@ That gives a plan. A later call only finds the plan, makes the results and fills
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from ctypes import c_char
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ..core.errors import LaunchError
-from ..runtime.arguments.elements import SIZES
+from ..runtime.arguments.elements import SIZES, numpy_dtype
 from ..runtime.arguments.views import View, row_major
 from ..runtime.devices.base import Device, Grid, Launcher
 from ..runtime.devices.observers import capture
@@ -73,6 +75,7 @@ class Plan:
     hazards: list[Hazard] = field(default_factory=list[Hazard])
     index: tuple[Operand, int] | None = None  # an array of indices, and what they must stay below
     index_on_host: bool = True
+    warm_paths: dict[Any, Any] = field(default_factory=dict[Any, Any])
 
     @property
     def on_gpu(self) -> bool:
@@ -124,6 +127,25 @@ class Plan:
         (launch,) = launches
         slots = [(i, v.owner.slot) for i, v in enumerate(launch.arguments) if isinstance(v, View)]
         self.steps.append(Step(launch.launcher, launch.grid, launch.arguments, slots))
+
+    @cached_property
+    def check_indices(self) -> Callable[[int], None]:
+        """Takes the address of `index`, in host memory."""
+        index, limit = cast(tuple[Operand, int], self.index)
+        size, (start, stop) = SIZES[index.element], index.byte_span()
+        memory, strides = c_char * (stop - start), [step * size for step in index.strides]
+        unsigned, limit = np.dtype(f"u{size}"), min(limit, 1 << 8 * size - 1)  # -1 is then large
+
+        def check(address: int) -> None:
+            if stop > start:
+                buffer = memory.from_address(address + start)
+                found = np.ndarray(index.shape, unsigned, buffer, -start, strides)
+                if found.item(found.argmax()) >= limit:  # a third of the time of max()
+                    wrong = found[found >= limit].view(numpy_dtype(index.element))[0]
+                    outside = f"which is outside 0 <= index < {limit}"
+                    raise argument_error(index.name, f"holds the index {wrong}, {outside}")
+
+        return check
 
     def finish(self) -> None:
         if len(self.outs) > len(self.results):

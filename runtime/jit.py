@@ -24,6 +24,7 @@ from .async_compile import active_mode
 from .backends import make_backend
 from .devices.base import Grid, Launcher, check_grid
 from .devices.registry import current_choice, device_for
+from .devices.warm import Warm, WarmPath, WarmPaths
 from .hooks import call_jit_hook, read_specialization_data
 from .kernel import CompiledKernel, for_user
 from .kernel import compile as compile_source
@@ -74,6 +75,7 @@ class _Specialized(CompiledKernel):
         super().__init__(launcher.compilation)
         self.launcher, self.is_stale = launcher, launcher.compilation.watch.changed
         self.variants = _Variants({launcher: self})
+        self.written: dict[Any, Any] = {}  # its warm paths
 
 
 class _Variants(dict[Launcher, CompiledKernel]):
@@ -141,6 +143,7 @@ class JITFunction(KernelFunction, KernelInterface):
         self.used_global_vals: dict[Any, Any] = {}  # Triton's record, which PyTorch clears
         self.pre_run_hooks: list[Callable[..., None]] = []
         self._compiled: dict[Any, _Specialized] = {}
+        self._warm = WarmPaths()
         self._preloaded: set[str] = set()  # the hashes of sources whose whole kernel is to run
 
     update_wrapper(__init__, KernelFunction.__init__)  # libraries read the settings' names there
@@ -177,7 +180,6 @@ class JITFunction(KernelFunction, KernelInterface):
             for hook in self.pre_run_hooks:
                 hook(*args, **kwargs)
             binder = self._binder
-            passed: list[Any] = []
             try:
                 values, options = binder.values_of(*args, **kwargs)
             except TypeError as error:
@@ -189,6 +191,10 @@ class JITFunction(KernelFunction, KernelInterface):
             if callable(grid):
                 grid = grid(dict(zip(self.arg_names, values), **options))  # noqa: B905
             grid = _grid_to_compile_for(grid) if warmup else check_grid(grid)
+            for warm in () if warmup else self._warm.get(None, ()):
+                if ran := warm(grid, values, options):
+                    return ran
+            passed: list[Any] = []
             try:
                 keys = binder.keys_of(values, passed)
             except BadArgument as error:
@@ -201,10 +207,33 @@ class JITFunction(KernelFunction, KernelInterface):
                 if compiled is None:
                     return None
             launcher = compiled.launcher
-            chosen = launcher.for_launch(grid, passed) if warmup else launcher.launch(grid, passed)
+            if warmup:
+                return compiled.variants[launcher.for_launch(grid, passed)]
+            chosen = launcher.launch(grid, passed)
+            write = partial(self._write_warm_path, key, compiled, values, options, passed)
+            self._warm.note(None, compiled.written, values, write)
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
         return compiled.variants[chosen]
+
+    def _write_warm_path(
+        self,
+        key: tuple[Any, ...],
+        compiled: _Specialized,
+        values: Sequence[Any],
+        options: Mapping[str, Any],
+        passed: Sequence[Any],
+    ) -> Warm:
+        path = WarmPath([compiled.launcher], passed)
+        name, (choice, changes, _, keys) = path.name, key
+        for x, value in zip(path.keywords("options", [*options]), options.values(), strict=True):
+            path.same(x, value, repr)
+        arguments = self._binder.guard(path, "values", values, keys)
+        path.require(f"{name(current_choice)}() == {name(choice)}")
+        path.require(f"{name(_Settings)}.changes == {changes}", f"not {name(compiled)}.is_stale()")
+        path.require(f"{name(self._compiled.get)}({name(key)}) is {name(compiled)}")
+        ran = path.launch(compiled.launcher, "grid", arguments, passed)
+        return path.function("grid, values, options", f"{name(compiled.variants)}[{ran}]")
 
     def _with_mocks(self, values: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +14,12 @@ from ..core.errors import InternalError, LaunchError, TritonError
 from ..core.options import Options
 from .arguments.elements import BadArgument, argument_named
 from .arguments.readers import reader_for, untraced
-from .arguments.signatures import QuickCheck, flatten_call, meaningful_positions, quick_check
-from .arguments.views import View, views_among
+from .arguments.signatures import flatten_call, guard_call, meaningful_positions
+from .arguments.views import views_among
 from .backends import host_device, is_host_target, resolve_target
 from .devices.base import Device, Launcher, check_grid
 from .devices.registry import current_choice, device_for
+from .devices.warm import Warm, WarmPath, WarmPaths
 
 if TYPE_CHECKING:
     from ..compiler.report import Report
@@ -44,8 +45,8 @@ class CompiledKernel:
         self._specializes = False  # whether a product's launch gets a binary of its own
         self._for_host = False  # then host arrays are not sent to a GPU that nobody asked for
         self._launchers: dict[Device, Launcher] = {}
-        self._by_place: dict[tuple[Any, ...], Launcher] = {}
-        self._quick_checks: dict[int, QuickCheck] = {}  # by the number of arguments
+        self._warm = WarmPaths()  # by whether the call is one of `run`
+        self._written: dict[Any, dict[Any, Any]] = {}
 
     @property
     def kernel(self) -> bytes:
@@ -132,37 +133,38 @@ class CompiledKernel:
         They compile only to launch, as Inductor does, so a product is compiled for its launch.
         """
         self._specializes = True
-        count, positions = self._meaningful
-        given = [arguments[n] for n in positions] if len(arguments) == count else arguments
-        self._launch((x, y, z), given).device.raise_failure()
-
-    @cached_property
-    def _meaningful(self) -> tuple[int, list[int]]:
-        if isinstance(source := self._compilation.source, ASTSource):
-            return len(source.signature), meaningful_positions(source)
-        return 0, []
+        self._launch((x, y, z), arguments, True).device.raise_failure()
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         def launch(*arguments: Any, stream: Any = None) -> None:
-            self._launch(grid, arguments)
+            self._launch(grid, arguments, False)
 
         return untraced(launch)
 
-    def _launch(self, grid: Sequence[int], arguments: Sequence[Any]) -> Launcher:
+    def _launch(self, grid: Sequence[int], arguments: Sequence[Any], by_run: bool) -> Launcher:
         try:
-            check = self._quick_checks.get(len(arguments))
-            values = check and check(arguments)
-        except BadArgument:  # which the full checks name
-            values = None
-        try:
-            if values is not None and (launcher := self._by_place.get(_places(values))):
-                launcher.launch(check_grid(grid), values)
-                return launcher
-            return self._launch_checked(grid, arguments)
+            checked = check_grid(grid)
+            for warm in self._warm.get(by_run, ()):
+                if launcher := warm(checked, arguments):
+                    return launcher
+            source, positions = self._compilation.source, range(len(arguments))
+            if not isinstance(source, ASTSource):
+                return self._launch_checked(grid, arguments)[0]
+            if by_run and len(arguments) == len(source.signature):
+                positions = meaningful_positions(source)
+            launcher, passed = self._launch_checked(grid, [arguments[n] for n in positions])
+            write = partial(_write_warm_path, launcher, source, arguments, positions, passed)
+            # What the guards fix beside the arguments' classes.
+            arrays = [(x.element, x.device or x.queue) for _, x in views_among(passed)]
+            written = self._written.setdefault((by_run, current_choice(), *arrays), {})
+            self._warm.note(by_run, written, arguments, write)
+            return launcher
         except (TritonError, BadArgument) as error:
             raise for_user(error) from error.__cause__
 
-    def _launch_checked(self, grid: Sequence[int], arguments: Sequence[Any]) -> Launcher:
+    def _launch_checked(
+        self, grid: Sequence[int], arguments: Sequence[Any]
+    ) -> tuple[Launcher, list[Any]]:
         of = self._compilation
         source = of.source
         named = [(f"arg{index}", value) for index, value in enumerate(arguments)]
@@ -183,16 +185,24 @@ class CompiledKernel:
             # Only a product's fallbacks cost enough, in spills, to repay a second compile.
             if self._specializes and of.target.is_gpu and isinstance(source, ASTSource):
                 self._launchers[device].specializes = _MATRIX_ENGINE in of.binary.spirv
-        launcher = self._by_place[_places(values)] = self._launchers[device]
-        launcher.launch_checked(grid, values, names)
-        if isinstance(source, ASTSource) and len(arguments) not in self._quick_checks:
-            self._quick_checks[len(arguments)] = quick_check(source, arguments, launcher.parameters)
-        return launcher
+        launcher = self._launchers[device]
+        return launcher, launcher.launch_checked(grid, values, names)
 
 
-def _places(values: Sequence[Any]) -> tuple[Any, ...]:
-    """All that decides on which device a launch runs."""
-    return current_choice(), *[x.device or x.queue for x in values if isinstance(x, View)]
+def _write_warm_path(
+    launcher: Launcher,
+    source: ASTSource,
+    arguments: Sequence[Any],
+    positions: Sequence[int],
+    passed: Sequence[Any],
+) -> Warm:
+    path = WarmPath([launcher], passed)
+    names = path.unpack("arguments", len(arguments))
+    names, given = ([each[n] for n in positions] for each in (names, arguments))
+    texts = guard_call(path, names, source, given, launcher.parameters)
+    path.require(f"{path.name(current_choice)}() == {path.name(current_choice())}")
+    path.launch(launcher, "grid", texts, passed)
+    return path.function("grid, arguments", path.name(launcher))
 
 
 def compile(

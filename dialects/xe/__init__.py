@@ -6,6 +6,7 @@ Pointers are i64 addresses: only kernel parameters have pointer types, for `tt.p
 A mask here is one i1 for the whole op; the op does nothing where it is false.
 """
 
+from .host import *  # noqa: F403
 from .matrix import *  # noqa: F403
 from .memory import *  # noqa: F403
 from .registers import *  # noqa: F403

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import arith, scf, tt, ttig
+from ...dialects import arith, scf, tt, ttig, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.types import i64, is_pointer, is_tensor
 from ..elementwise import lane_element
@@ -88,7 +88,7 @@ class _Lowering:
                 tiles.scalars[op.result] = tiles.compute(op.result, ())
             case tt.SplitOp():
                 self._bind(op.results, [tiles.compute(result, ()) for result in op.results])
-            case tt.GridOp() | tt.AssertOp():
+            case tt.GridOp() | tt.AssertOp() | xe.CallAddressOp():
                 self._bind(op.results, b.insert(op.clone(tiles.scalars)).results)
             case tt.StoreOp():
                 lower_store(tiles, op)

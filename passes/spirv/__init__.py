@@ -8,6 +8,7 @@ from .division import check_divisions
 from .failures import Failures, RecordAsserts, failures_of, record_failure
 from .lowering import LowerToSpirv
 from .operands import HideOperands, check_operands
+from .outlining import OutlinePrograms
 from .predication import TieAddressesToMasks, check_predication
 from .registers import pieces
 from .reversals import HideReversals, check_reversals
@@ -18,6 +19,7 @@ __all__ = ["PIPELINE", "Failures", "check_igc_rules", "failures_of", "pieces", "
 #: The stage's passes, in the order in which they run.
 PASSES = PIPELINE = (
     RecordAsserts(),
+    OutlinePrograms(),
     LowerToSpirv(),
     TieAddressesToMasks(),
     HideBroadcasts(),

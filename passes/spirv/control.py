@@ -16,7 +16,7 @@ from ..analysis.launch import always_runs
 from .code import Code, lower, type_of
 from .editing import functions_for_igc
 from .elementwise import widen
-from .graph import BOOL, I8, VOID, BasicBlock, Node, Type, attribute_of
+from .graph import BOOL, I8, I32, I64, VOID, BasicBlock, Node, Type, attribute_of
 from .ordering import compute_just_in_time
 from .payloads import hoist_payloads
 from .registers import Register, Registers, gather, pieces, registers_of
@@ -60,6 +60,26 @@ def call(op: tt.CallOp, code: Code) -> Registers | None:
     arguments = map(code.whole, op.operands)
     node = code.effect("FunctionCall", result, *arguments, literals=(op.symbol,))
     return registers_of(node) if op.results else None
+
+
+@lower.register
+def function_address(op: xe.FunctionAddressOp, code: Code) -> Registers:
+    return registers_of(code.pure("FunctionAddress", I64, literals=(op.symbol,)))
+
+
+@lower.register
+def call_address(op: xe.CallAddressOp, code: Code) -> None:
+    code.effect("CallAddress", VOID, *map(code.whole, op.operands))
+
+
+@lower.register
+def swap_mxcsr(op: xe.SwapMxcsrOp, code: Code) -> Registers:
+    word, aligned = code.declare("Variable", I32.pointer("Function"), "Function", 4), ("Aligned", 4)
+    code.effect("FunctionCall", VOID, word, literals=("llvm.x86.sse.stmxcsr",))
+    old = code.read("Load", I32, word, literals=aligned)
+    code.effect("Store", VOID, word, code.whole(op.value), literals=aligned)
+    code.effect("FunctionCall", VOID, word, literals=("llvm.x86.sse.ldmxcsr",))
+    return registers_of(old)
 
 
 @lower.register

@@ -7,7 +7,7 @@ a signature.
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -19,12 +19,12 @@ from ...compiler.source import ArgumentPath, ASTSource
 from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.constants import constexpr
-from ...language.dependencies import fingerprint
 from ...language.kernel import KernelFunction
 from .addresses import is_pointer, pointer_view
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar, element_named
-from .readers import ELEMENTS, READERS, Reader, reader_for
+from .guards import Guards, Unusual, identity
+from .readers import ELEMENTS, READERS, Reader, reader_for, view_of
 
 CONSTANT, TUPLE = "constexpr", "tuple"
 
@@ -46,14 +46,6 @@ Binding = Callable[[Any, Mode, list[Any]], Key]
 
 def _constant(value: Any, mode: Mode, passed: list[Any]) -> Key:
     return CONSTANT, value if type(value) is int else identity(value)
-
-
-def identity(value: Any, describe: Callable[[Any], Hashable] = fingerprint) -> Hashable:
-    """Equality will not do: 1, 1.0 and True are equal, and so are 0.0 and -0.0."""
-    cls = cast(Any, type(value))
-    if cls in (str, dtype) or value is None or issubclass(cls, KernelFunction):
-        return value
-    return (repr(value) if cls in (bool, float) else describe(value),)
 
 
 def _integer(value: int, mode: Mode, passed: list[Any]) -> Key:
@@ -144,6 +136,41 @@ def _annotated(annotation: str, value: Any, mode: Mode, passed: list[Any]) -> Ke
     return annotation, *key[1:]
 
 
+_RANGES = {"i32": (-(1 << 31), 1 << 31), "u64": (1 << 63, 1 << 64)}
+
+
+def _guard(guards: Guards, x: str, value: Any, key: Key, bind: Binding, mode: Mode) -> list[str]:
+    """Requires that a value has this key. Gives the source of what the binary receives for it."""
+
+    def is_aligned(number: str) -> list[str]:
+        return [f"{'not ' * key[1]}{number} & 15"] * mode.alignment
+
+    if key[0] == CONSTANT:
+        guards.same(x, value)
+        return []
+    if key[0][0] == "*":
+        array = guards.array(x, value)
+        whole = [f"not {array.address} % {SIZES[view_of(value).element]}"] * (not key[1])
+        guards.require(*is_aligned(array.address), *whole)
+        return [array.passed]
+    if isinstance(value, TensorDescriptor):
+        raise Unusual
+    guards.same_type(x, value)
+    if key[0] == TUPLE:
+        items = zip(guards.unpack(x, len(value)), value, key[2], strict=True)
+        return [y for it in items for y in _guard(guards, *it, BINDINGS[type(it[1])], mode)]
+    if bind is _integer and key[0] in _RANGES:
+        low, high = _RANGES[key[0]]
+        guards.require(f"{low} <= {x} < {high}", *[f"{x} != 1"] * mode.one, *is_aligned(x))
+    elif bind not in (BINDINGS[bool], BINDINGS[float]):
+        passed = guards.let("[]")
+        guards.require(
+            f"{guards.name(bind)}({x}, {guards.name(mode)}, {passed}) == {guards.name(key)}"
+        )
+        return [f"{passed}[0]"]
+    return [x]
+
+
 @dataclass(frozen=True)
 class Specialization:
     source: ASTSource
@@ -173,6 +200,17 @@ class Binder:
         self.keys_of = eval(f"lambda x, passed: ({''.join(keys)})", scope)
         #: Takes a call's arguments, and gives the parameters' values and the other keywords.
         self.values_of: Callable[..., tuple[tuple[Any, ...], dict[str, Any]]] = _matcher(kernel)
+
+    def guard(
+        self, guards: Guards, x: str, values: Sequence[Any], keys: Sequence[Key]
+    ) -> list[str]:
+        """Requires that the values in `x` have these keys, and gives what `keys_of` would pass."""
+        steps = list(zip(guards.unpack(x, len(values)), values, keys, self._steps, strict=True))
+        passed: list[str] = []
+        # Constants come first, since they most often tell specializations apart.
+        for name, value, key, (fixed, mode) in sorted(steps, key=lambda it: it[2][0] != CONSTANT):
+            passed += _guard(guards, name, value, key, fixed or BINDINGS[type(value)], mode)
+        return passed
 
     def blame(self, values: Sequence[Any], error: BadArgument) -> LaunchError:
         """Finds the argument for which `keys_of` raised."""

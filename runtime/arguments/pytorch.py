@@ -15,7 +15,12 @@ from .views import View
 
 REMEDY = "a torch.library.custom_op or a torch.autograd.Function around the call can give it a rule"
 #: A tensor without memory gives its offset for an address. Real addresses seldom lie below this.
-_LOW = 1 << 40
+LOW = 1 << 40
+#: The source of the test that `read` below makes before it looks for a transform.
+IS_UNTRANSFORMED = (
+    "not torch._C._is_tracing() and not torch.utils._python_dispatch._is_in_torch_dispatch_mode"
+    " and torch.autograd.forward_ad._current_level < 0"
+)
 _TRANSFORMS = {
     "Vmap": "vmap",
     "Grad": "torch.func.grad, vjp or jacrev",
@@ -64,7 +69,7 @@ def tensor_reader(torch: Any, cls: Any) -> Callable[[Any], View]:
             address = data_ptr(tensor)
         except RuntimeError:
             raise BadArgument(_why_no_memory(torch, tensor)) from None
-        if address < _LOW and _lacks_memory(tensor, address):
+        if address < LOW and lacks_memory(tensor, address):
             raise BadArgument(_why_no_memory(torch, tensor))
         if is_neg(tensor):
             raise BadArgument("is a lazily negated tensor; pass its resolve_neg()")
@@ -93,7 +98,7 @@ def refuse_proxy(value: Any) -> View:
     raise BadArgument(_unrecorded("torch.fx.symbolic_trace"))
 
 
-def _lacks_memory(tensor: Any, address: int) -> bool:
+def lacks_memory(tensor: Any, address: int) -> bool:
     return address == tensor.storage_offset() * tensor.itemsize and tensor.numel() > 0
 
 

@@ -19,8 +19,8 @@ Reader = Callable[[Any], View]
 
 # NumPy's C ABI puts an array's address right after the object's header. Reading it there takes a
 # tenth of the time of `array.ctypes.data`.
-_DATA_OFFSET = object.__basicsize__
-_word_at = c_uint64.from_address
+DATA_OFFSET = object.__basicsize__
+word_at = c_uint64.from_address
 _known_element = ELEMENTS.get  # quicker than indexing
 
 
@@ -60,7 +60,7 @@ def _read_numpy(array: Any) -> View:
     view = _NumpyView()
     view.owner = array
     view.queue = view.device = None  # an instance's attributes are quicker than the class's
-    view.word = word = _word_at(id(array) + _DATA_OFFSET)
+    view.word = word = word_at(id(array) + DATA_OFFSET)
     view.address = word.value
     view.element = _known_element(dtype := array.dtype) or ELEMENTS[dtype]
     return view

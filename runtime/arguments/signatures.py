@@ -1,21 +1,18 @@
 """Checks arguments against the signature that a kernel was compiled with."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 from ...compiler.metadata import Parameter
 from ...compiler.source import ArgumentPath, ASTSource
-from ...core.dtypes import dtype
 from ...core.errors import LaunchError
 from ...language.dependencies import fingerprint
 from .addresses import is_pointer, pointer_view, view_at
 from .descriptors import TensorDescriptor
 from .elements import FORMATS, SIZES, BadArgument, argument_named, convert_scalar
-from .readers import READERS
+from .guards import Guards, Unusual
+from .readers import view_of
 from .views import View
-
-#: A call's arguments as the binary takes them, or None if they need the full checks.
-QuickCheck = Callable[[Sequence[Any]], list[Any] | None]
 
 
 def meaningful_positions(source: ASTSource) -> list[int]:
@@ -64,41 +61,36 @@ def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[
         yield from flatten(params[n][0], (n,), params[n][1], value)
 
 
-def quick_check(
-    source: ASTSource, accepted: Sequence[Any], parameters: Sequence[Parameter]
-) -> QuickCheck:
-    """Knows calls that are like one that passed the full checks. A loop would be slower."""
-    scope: dict[str, Any] = {}
-    tests, passed, remaining = ["True"], list[str](), iter(parameters)
-    for n, position in enumerate(_given_positions(source, len(accepted))):
-        value, x = accepted[n], f"x[{n}]"
-        scope[f"type{n}"], scope[f"value{n}"] = cls, _ = cast(type[Any], type(value)), value
-        tests.append(f"type({x}) is type{n}")
+def guard_call(
+    guards: Guards,
+    names: Sequence[str],
+    source: ASTSource,
+    accepted: Sequence[Any],
+    parameters: Sequence[Parameter],
+) -> list[str]:
+    """Requires arguments like some that passed the checks, and gives the binary's among them."""
+    passed, remaining = list[str](), iter(parameters)
+    positions = _given_positions(source, len(accepted))
+    for x, value, position in zip(names, accepted, positions, strict=True):
         if (position,) in source.constants:
-            by_value = cls in (int, bool, str) or (cls is float and value != 0)
-            tests.append(f"{x} {'==' if by_value else 'is'} value{n}")
-            if by_value or value is None or isinstance(value, dtype | float):
-                continue
-        elif read := READERS.get(cls):
-            scope[f"read{n}"], element = read, read(value).element
-            multiple = max(next(remaining).divisibility, SIZES[element])
-            tests.append(f"(v{n} := read{n}({x})).element == {element!r}")
-            tests.append(f"not v{n}.address % {multiple}")
-            passed.append(f"v{n}")
-            del scope[f"value{n}"]  # or the array would be kept alive
-            continue
-        elif cls in (int, bool, float):
+            guards.same(x, value)
+        elif (cls := cast(Any, type(value))) not in (int, bool, float):
+            array = guards.array(x, value)
+            multiple = max(next(remaining).divisibility, SIZES[view_of(value).element])
+            guards.require(f"not {array.address} % {multiple}")
+            passed.append(array.passed)
+        else:
             kind, multiple, _ = next(remaining)
             if kind[0] == "*":  # an address, which must be looked up each time
-                return lambda _: None
+                raise Unusual
+            guards.same_type(x, value)
             if cls is int and kind not in FORMATS:
                 bits = int(kind[1:])
-                tests.append(f"{-(1 << bits - 1) if bits > 1 else 0} <= {x} < {1 << bits}")
-            tests += [f"not {x} % {multiple}"] * (multiple > 1)
+                guards.require(f"{-(1 << bits - 1) if bits > 1 else 0} <= {x} < {1 << bits}")
+            if multiple > 1:
+                guards.require(f"not {x} % {multiple}")
             passed.append(x)
-            continue
-        return lambda _: None
-    return eval(f"lambda x: [{', '.join(passed)}] if {' and '.join(tests)} else None", scope)
+    return passed
 
 
 def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:

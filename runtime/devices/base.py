@@ -17,6 +17,7 @@ from ...core.knobs import runtime as _HOOKS
 from ...core.options import Options
 from ...core.targets import Target
 from .. import sycl
+from ..arguments.guards import Guards
 from ..arguments.signatures import checked_argument
 from ..arguments.views import View, aligned_bytes, views_among
 from ..hooks import LaunchMetadata
@@ -229,8 +230,8 @@ class Launcher(ABC):
 
     def launch_checked(
         self, grid: Sequence[int], values: Sequence[Any], names: Sequence[str]
-    ) -> None:
-        """Launches with views and numbers that the binary was not specialized on."""
+    ) -> list[Any]:
+        """Launches with values that the binary was not specialized on. Gives what it received."""
         self.prepare()
         if len(values) != (count := len(self.parameters)):
             raise LaunchError(f"{self.name} takes {count} arguments, but got {len(values)}")
@@ -245,6 +246,18 @@ class Launcher(ABC):
                 place = f"is on {view.device}, but the launch is on {self.device}"
                 raise LaunchError(f"argument {names[position]!r} {place}")
         self.launch(check_grid(grid), arguments)
+        return arguments
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether a launch on host arrays is the call of a function. The kernel is loaded."""
+        return False
+
+    def write_direct_call(
+        self, guards: Guards, grid: str, arguments: Sequence[str], examples: Sequence[Any]
+    ) -> None:
+        """Adds a launch to a warm path, if `is_direct`. Arrays are given by their addresses."""
+        raise NotImplementedError
 
     def estimate(self, grid: Grid, arguments: Sequence[Any]) -> Estimate:
         """Of the time on a GPU, by the launcher that `for_launch` gave. It changes no argument."""

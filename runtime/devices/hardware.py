@@ -3,11 +3,14 @@
 import atexit
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from ctypes import c_uint64
 from functools import cache, cached_property
-from typing import Any
+from math import prod
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +22,25 @@ from ...core.errors import KernelAssertionError, LaunchError
 from ...core.targets import Target
 from .. import sycl
 from ..arguments.elements import scalar_packer
+from ..arguments.guards import Guards, is_on_host
 from ..arguments.readers import is_stream_ordered
 from ..arguments.staging import on_device
 from ..arguments.views import View
 from ..sycl.building import build_kernel
+from ..sycl.direct_calls import frame_layout, status_in, thread_function
 from ..sycl.signals import watch_signals
-from ..sycl.waiting import blocking
+from ..sycl.waiting import STACK, blocking
+from ..threads import DirectCall
+from ..threads.pool import Pool
 from . import slices
 from .base import Device, Grid, Launcher
 from .torch_profiler import profiler_range
 
 _MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
 _POLL_EVERY = 8  # launches
+#: The code of `struct` for a Python number as a parameter of some type. Integers are signless.
+_CODES = {(float, "fp32"): "f", (float, "fp64"): "d", (bool, "i1"): "q"}
+_CODES |= {(int, f"i{bits}"): "q" for bits in (8, 16, 32, 64)}
 
 
 #: An event, what must outlive it, what a failed assert wrote, and the kernel's metadata. Making a
@@ -63,7 +73,7 @@ class Hardware(Device):
         self._complete = sycl.dpctl().event_status_type.complete
         atexit.register(self.synchronize)
         if hardware.is_cpu:
-            watch_signals()
+            watch_signals(DirectCall.run, Pool.run)
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _BinaryLauncher(self, compilation, names)
@@ -83,6 +93,11 @@ class Hardware(Device):
     def raise_failure(self) -> None:
         if self._failure:
             self.synchronize()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no launch is left to wait for, and no failure to raise."""
+        return not (self._in_flight or self._failure)
 
     def release_finished(self) -> None:
         with self._lock:
@@ -145,6 +160,7 @@ class _BinaryLauncher(Launcher):
         self._threads = metadata.num_warps * metadata.threads_per_warp
         self._copies_host_arrays = device.target.is_gpu
         self._plain = not (metadata.status_buffer or metadata.prints)
+        self._frame = frame_layout(["8s"] * len(metadata.parameters))
         return metadata.name, metadata.parameters
 
     def _kernel_for(self, queue: Any) -> Any:
@@ -158,22 +174,68 @@ class _BinaryLauncher(Launcher):
         x, y, z = grid
         if x * y * z * threads > slices.MAX_WORK_ITEMS:
             return self._run_in_slices(grid, arguments, timed)
+        queue = device.queue
+        for position in self._pointers:
+            if arguments[position].queue is not queue:
+                can_call = device.is_idle and is_on_host(arguments) and not STACK.is_small
+                if can_call and self._direct:
+                    return self._call(self._direct, grid, arguments, timed)
+                return self._run_general_path(grid, arguments, timed)
         if timed or not self._plain:
             return self._run_general_path(grid, arguments, timed)
-        # The usual launch, kept short: all on our own queue, and nothing to copy or to check.
-        queue, on_host, in_place = device.queue, False, not self._copies_host_arrays
-        for position in self._pointers:
-            if (owner := arguments[position].queue) is None and in_place:
-                on_host = True
-            elif owner is not queue:
-                return self._run_general_path(grid, arguments, timed)
+        # The usual launch on device memory, kept short: nothing to copy, check or wait for.
         packed = self._pack(arguments)
-        event = sycl.submit(queue, self._kernel, packed, grid, threads, on_host)
-        if on_host:
-            device.synchronize()
-        else:
-            device.track((event, (arguments, packed, self), None, self._metadata))
+        event = sycl.submit(queue, self._kernel, packed, grid, threads, False)
+        device.track((event, (arguments, packed, self), None, self._metadata))
         return 0.0
+
+    @cached_property
+    def _direct(self) -> DirectCall | None:
+        if self._copies_host_arrays:
+            return None
+        with COMPILING:
+            function = thread_function(self._kernel, self._hardware.queue, self.name)
+        direct = function and DirectCall(function, self._hardware.queue)
+        # Our own threads' code is compiled when they start.
+        return None if direct and self.compilation.is_saved and not direct.find_team() else direct
+
+    @property
+    def is_direct(self) -> bool:
+        return not self.device.target.is_gpu and bool(self._pointers and self._direct)
+
+    def _call(self, direct: DirectCall, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
+        frame = self._frame.pack(*grid, *map(bytes, self._pack(arguments)))
+        with profiler_range(self, grid) if timed else nullcontext():
+            start = time.perf_counter()
+            direct.run(frame, prod(grid))
+            seconds = time.perf_counter() - start
+        self._raise_failure_in(frame)
+        return seconds
+
+    def _raise_failure_in(self, frame: bytes) -> None:
+        if (status := status_in(frame))[0]:
+            raise cast(KernelAssertionError, self._metadata.failure_in(status))
+
+    def write_direct_call(
+        self, guards: Guards, grid: str, arguments: Sequence[str], examples: Sequence[Any]
+    ) -> None:
+        name, codes, packed = guards.name, list[str](), list[str]()
+        for x, example, (kind, _, written) in zip(
+            arguments, examples, self.parameters, strict=True
+        ):
+            code = "Q" if kind[0] == "*" else _CODES.get((cast(Any, type(example)), kind))
+            codes.append(code or "8s")
+            packed.append(x if code else f"bytes({name(scalar_packer(kind))}({x}))")
+            if written:
+                guards.writable(x)
+        sizes = guards.unpack(grid, 3)
+        programs = guards.let(" * ".join(sizes))
+        guards.require(f"{programs} <= {slices.MAX_WORK_ITEMS}", f"not {name(STACK)}.is_small")
+        guards.require(f"{name(self._hardware)}.is_idle")
+        frame = guards.let(f"{name(frame_layout(codes).pack)}({', '.join([*sizes, *packed])})")
+        guards.then(f"{name(cast(DirectCall, self._direct).run)}({frame}, {programs})")
+        if self._metadata.status_buffer:
+            guards.then(f"{name(self._raise_failure_in)}({frame})")
 
     def _run_general_path(self, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
         device = self._hardware

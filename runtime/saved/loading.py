@@ -30,6 +30,8 @@ _SHOWN_REASONS = 8
 
 
 class _Precompiled(Compilation):
+    is_saved = True
+
     def __init__(self, binary: Binary) -> None:
         source = IRSource("", binary.metadata.name, key=digest(binary.spirv))
         super().__init__(source, _target_of(binary), Options())

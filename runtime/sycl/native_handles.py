@@ -5,7 +5,7 @@ each function here raises OSError: kernels are then built from SPIR-V each time,
 """
 
 import ctypes
-from ctypes import PYFUNCTYPE, c_char_p, c_size_t, c_void_p, py_object
+from ctypes import PYFUNCTYPE, byref, c_char_p, c_int, c_size_t, c_void_p, py_object
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -37,10 +37,11 @@ def new_handle(function: Any, *arguments: Any) -> c_void_p:
 
 
 def handle_of(wrapper: Any) -> c_void_p:
-    """Of a SyclDevice, a SyclContext or a SyclKernel."""
+    """Of a SyclDevice, a SyclContext, a SyclQueue or a SyclKernel."""
     name = type(wrapper).__name__.removeprefix("Sycl").lower()
-    get_native = getattr(_libsycl(), f"_ZNK4sycl3_V1{len(name)}{name}9getNativeEv")
-    return new_handle(get_native, c_void_p(wrapper.addressof_ref()))
+    parameters = "Ri" if name == "queue" else "v"  # a queue also tells which kind it is
+    get_native = getattr(_libsycl(), f"_ZNK4sycl3_V1{len(name)}{name}9getNativeE{parameters}")
+    return new_handle(get_native, c_void_p(wrapper.addressof_ref()), byref(c_int()))
 
 
 def kernel_from_handle(handle: c_void_p, context: Any, name: str) -> Any:

@@ -11,20 +11,25 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from types import FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType
+from typing import Any
 
 from . import submit
 from .waiting import blocking
 
 _GRACE = 2.5  # seconds; a kernel that ends within them gets the usual KeyboardInterrupt
 _STDERR = 2
+_waiting: set[CodeType] = set()
 _ADVICE = "if a kernel crashed, run it with XPU_DEVICE=interpret to find the access out of bounds"
 
 
 @cache
-def watch_signals() -> None:
+def watch_signals(*waiting: Callable[..., Any]) -> None:
+    """A thread is in one of the functions `waiting` while a kernel runs."""
+    _waiting.update(function.__code__ for function in (submit, blocking, *waiting))
     if not faulthandler.is_enabled():
         with suppress(OSError, RuntimeError):  # a process may have no standard error
             faulthandler.enable(_STDERR)
@@ -56,7 +61,7 @@ def _listen(listener: socket.socket, speaker: socket.socket) -> None:
 def _waiting_frame() -> FrameType | None:
     """The main thread's call of the driver, if it is in one."""
     frame = sys._current_frames().get(threading.main_thread().ident or 0)  # pyright: ignore[reportPrivateUsage]
-    return frame if frame and frame.f_code in (submit.__code__, blocking.__code__) else None
+    return frame if frame and frame.f_code in _waiting else None
 
 
 def _end_if_stuck(listener: socket.socket) -> None:

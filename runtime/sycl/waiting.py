@@ -27,6 +27,15 @@ class _Stack(threading.local):
 STACK = _Stack()
 
 
+def start_roomy_thread(target: Callable[[], None], **settings: Any) -> None:
+    with _starting:
+        usual = threading.stack_size(_ROOMY)
+        try:
+            threading.Thread(target=target, **settings).start()
+        finally:
+            threading.stack_size(usual)
+
+
 def blocking(queue: Any, call: Callable[..., Any], *arguments: Any) -> Any:
     """Makes a call that waits for work on this queue."""
     if not (STACK.is_small and queue.sycl_device.is_cpu):
@@ -39,12 +48,7 @@ def blocking(queue: Any, call: Callable[..., Any], *arguments: Any) -> Any:
         except BaseException as error:
             outcome.set_exception(error)
 
-    with _starting:
-        usual = threading.stack_size(_ROOMY)
-        try:
-            threading.Thread(target=run).start()
-        finally:
-            threading.stack_size(usual)
+    start_roomy_thread(run)
     try:
         return outcome.result()
     finally:

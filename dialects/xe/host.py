@@ -1,0 +1,47 @@
+"""What only code for the CPU does."""
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, result_def
+
+from ..base import Op
+from ..properties import str_prop
+from ..traits import Effect
+from ..types import i32, i64
+
+
+@irdl_op_definition
+class FunctionAddressOp(Op):
+    """Of a function of the module, which the host can then call as it would one of C."""
+
+    name = "xe.function_address"
+    result = result_def(i64)
+    symbol = str_prop()
+
+    def __init__(self, symbol: str) -> None:
+        self._init((), [i64], symbol=symbol)
+
+
+@irdl_op_definition
+class CallAddressOp(Op):
+    """Calls a function of C that takes one i64."""
+
+    name = "xe.call_address"
+    EFFECT = ~Effect.NONE
+    address = operand_def(i64)
+    argument = operand_def(i64)
+
+    def __init__(self, address: SSAValue, argument: SSAValue) -> None:
+        self._init([address, argument])
+
+
+@irdl_op_definition
+class SwapMxcsrOp(Op):
+    """Sets x86's control of rounding and subnormals for this thread, and gives the old value."""
+
+    name = "xe.swap_mxcsr"
+    EFFECT = ~Effect.NONE
+    value = operand_def(i32)
+    result = result_def(i32)
+
+    def __init__(self, value: SSAValue) -> None:
+        self._init([value], [i32])

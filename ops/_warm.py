@@ -1,0 +1,74 @@
+"""Writes the function that repeats an operator's call for arguments that have the same plan."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..runtime.arguments.elements import numpy_dtype
+from ..runtime.arguments.guards import Array
+from ..runtime.arguments.readers import TENSOR_TYPES
+from ..runtime.arguments.views import View
+from ..runtime.devices.registry import current_choice
+from ..runtime.devices.warm import Warm, WarmPath
+from ._arrays import empty_like, note_written
+from ._operands import dtype_name
+from ._plans import Made, Plan
+
+
+def write_warm_path(
+    plan: Plan, arguments: Mapping[str, Any], out: Any, arrays: Sequence[Any], views: Sequence[View]
+) -> Warm:
+    """`arrays` and `views` are those of a call that has run, with its results, by slot."""
+    path = WarmPath([step.launcher for step in plan.steps], views)
+    name, texts, found = path.name, list[str](), list[Array]()
+    path.require(f"recording is {plan.recording}")
+    given = dict(zip(arguments, path.keywords("arguments", [*arguments]), strict=True))
+    for argument in given.keys() - {operand.name for operand in plan.given}:
+        path.same(given[argument], arguments[argument], repr)
+    if isinstance(out, tuple | list):
+        path.same_type("out", out)
+        outs = path.unpack("out", len(plan.outs))
+    else:
+        outs = ["out"] * len(plan.outs)
+        path.require(f"out is {'not ' * len(outs)}None")
+    given |= {operand.name: x for operand, x in zip(plan.outs, outs, strict=True)}
+
+    for operand in plan.given:
+        texts.append(x := given[operand.name])
+        found.append(path.array(x, arrays[operand.slot], with_layout=True))
+        path.require(f"{found[-1].address} & 15 == {operand.misalignment}")
+    path.require(f"{name(current_choice)}() == {name(current_choice())}")
+    for written, other, distances, may_coincide in plan.hazards:
+        path.writable(found[written.slot].passed)
+        distance = path.let(f"{found[written.slot].address} - {found[other.slot].address}")
+        is_apart = f"not {distances.start} <= {distance} < {distances.stop}"
+        path.require(f"{is_apart} or not {distance}" if may_coincide else is_apart)
+    if plan.index and plan.index_on_host:
+        path.let(f"{name(plan.check_indices)}({found[plan.index[0].slot].address})")
+    for made, example in zip(plan.made, arrays[len(plan.given) :], strict=True):
+        texts.append(path.let(_making(name, texts[0], arrays[0], made)))
+        found.append(path.array(texts[-1], example))
+
+    for launcher, grid, constants, slots in plan.steps:
+        passed = {position: found[slot].passed for position, slot in slots}
+        sources = [passed.get(n) or name(constant) for n, constant in enumerate(constants)]
+        path.launch(launcher, name(grid), sources, constants)
+    for operand in plan.outs:
+        if type(arrays[operand.slot]) in TENSOR_TYPES:
+            path.then(f"{name(note_written)}({texts[operand.slot]})")
+    results = ", ".join(texts[slot] for slot in plan.results)
+    return path.function("arguments, out, recording", f"[{results}]")
+
+
+def _making(name: Callable[[Any], str], x: str, like: Any, made: Made) -> str:
+    """The source of `empty_like`, with what it would look up already found."""
+    shape = name(made.shape)
+    if isinstance(like, np.ndarray):
+        return f"{name(np.empty)}({shape}, {name(numpy_dtype(made.element))})"
+    if type(like) in TENSOR_TYPES:
+        dtype = getattr(sys.modules["torch"], dtype_name(made.element))
+        return f"{x}.new_empty({shape}{f', dtype={name(dtype)}' * (dtype != like.dtype)})"
+    return f"{name(partial(empty_like, shape=made.shape, element=made.element))}({x})"
