@@ -14,19 +14,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from turns import keep_freed_memory, medians, threads_apart, turn
+from turns import keep_freed_memory, medians, report, threads_apart, turn
 
 # isort: split
 import torch
 from ops_rivals import CASES
 
 NEW_TOKENS = 32
-
-
-def report(name, ours, theirs):
-    times = f"ours {ours * 1e3:8.3f} ms   theirs {theirs * 1e3:8.3f} ms"
-    print(f"{name:20} {theirs / ours:6.2f}x   {times}", flush=True)
-    return theirs / ours
 
 
 def time_operator(name, rounds):

@@ -62,3 +62,9 @@ def medians(contenders, rounds: int) -> list[float]:
     """Each contender is a function that gives a time."""
     times = [[measure() for measure in contenders] for _ in range(rounds)]
     return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
+def report(name: str, ours: float, theirs: float) -> float:
+    times = f"ours {ours * 1e3:8.3f} ms   theirs {theirs * 1e3:8.3f} ms"
+    print(f"{name:20} {theirs / ours:6.2f}x   {times}", flush=True)
+    return theirs / ours
