@@ -18,15 +18,28 @@ from ...dialects.types import (
     i32,
     is_float,
     shape_of,
+    tensor,
     vector,
 )
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
-from .positions import LANE, Position, bits_by_dimension, iv_bits, log2, no_unroll_loop
+from .nests import Leaf, Nest
+from .positions import (
+    LANE,
+    Position,
+    bits_by_dimension,
+    fixed,
+    iv_bits,
+    log2,
+    no_unroll_loop,
+    rank_in_bits,
+)
 from .tiles import Tiles
 
 #: Six rows of two registers fill AVX2's 16, with two for B and two for A; AVX-512 has 32.
 _ROWS, _FEWER_ROWS = 6, 4
+#: The rows of A that a block needs are fetched just before it, into a buffer of so many.
+_KEPT_ROWS = 8
 _EXACT_IN_F32 = 1 << 24
 
 
@@ -62,37 +75,52 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
     columns = min(width, registers * tiles.register_bytes // bytes_of(element))
     lanes = (LANE,) * log2(columns)
 
-    left = tiles.buffers.get(op.a)
+    widen_a = partial(_widen, b, element, op.a_unsigned)
+    left, along = tiles.buffers.get(op.a), None
     if left is None or left.element != element:
-        left = tiles.allocate(op.a, element)
-        tiles.fill(left, op.a, partial(_widen, b, element, op.a_unsigned))
+        nest = tiles.nest([op.a], Leaf(False, rank_in_bits(op.a), [*range(rank_in_bits(op.a))]))
+        if height > _KEPT_ROWS and set(nest.lanes) <= set(range(log2(depth))):
+            left, along = tiles.allocate(tensor((_KEPT_ROWS, depth), element), element), nest
+        else:
+            left = tiles.fill(tiles.allocate(op.a, element), op.a, widen_a)
     right = tiles.allocate(op.b, element, _panels(op.b, len(lanes)))
     tiles.fill(right, op.b, partial(_widen, b, element, op.b_unsigned))
     set_result = tiles.define(op.result)
     remark(right.allocation, f"FMA on {min(height, _ROWS)}x{columns} sums in registers")
 
-    def block(matrix: Position, panel: Position, count: int, top: SSAValue) -> None:
-        rows = [iv_bits(b.add(top, n), log2(height)) + matrix for n in range(count)]
+    def fetch(nest: Nest, matrix: Position, top: SSAValue, n: SSAValue) -> None:
+        def put(at: Position) -> None:
+            kept = at[: log2(depth)] + iv_bits(n, log2(_KEPT_ROWS))
+            left.write(kept, widen_a(tiles.at(op.a, at)))
+
+        start = nest.start[: log2(depth)] + iv_bits(b.add(top, n), log2(height)) + matrix
+        tiles.loop_nest([op.a], start, nest.over(range(log2(depth))), put)
+
+    def block(rows: list[Position], kept: list[Position], matrix: Position, iv: SSAValue) -> None:
+        panel = lanes + iv_bits(iv, log2(width // columns))
 
         def step(iv: SSAValue, *sums: SSAValue) -> Values:
             k = iv_bits(iv, log2(depth))
             across = right.read(panel + k + matrix)
-            factors = (left.read(k + row) for row in rows)
+            factors = (left.read(k + row) for row in kept)
             return [_fma(b, x, across, total) for x, total in zip(factors, sums, strict=True)]
 
-        zeros = [b.constant(0, vector(columns, element))] * count
+        zeros = [b.constant(0, vector(columns, element))] * len(rows)
         sums = no_unroll_loop(b, 0, depth, 1, zeros, step)
         for row, total in zip(rows, sums, strict=True):
             set_result(panel + row, _add_to(b, total, tiles.at(op.c, panel + row)))
 
-    def column(matrix: Position, iv: SSAValue) -> None:
-        panel = lanes + iv_bits(iv, log2(width // columns))
-        for start, stop, count in _row_blocks(height):
-            no_unroll_loop(b, start, stop, count, (), partial(block, matrix, panel, count))
+    def strip(matrix: Position, count: int, top: SSAValue) -> None:
+        rows = kept = [iv_bits(b.add(top, n), log2(height)) + matrix for n in range(count)]
+        if along:
+            no_unroll_loop(b, 0, count, 1, (), partial(fetch, along, matrix, top))
+            kept = [fixed(n, log2(_KEPT_ROWS)) for n in range(count)]
+        no_unroll_loop(b, 0, width // columns, 1, (), partial(block, rows, kept, matrix))
 
     def product(iv: SSAValue) -> None:
         matrix = iv_bits(iv, log2(batches))
-        no_unroll_loop(b, 0, width // columns, 1, (), partial(column, matrix))
+        for start, stop, count in _row_blocks(height):
+            no_unroll_loop(b, start, stop, count, (), partial(strip, matrix, count))
 
     no_unroll_loop(b, 0, batches, 1, (), product)
 
