@@ -6,7 +6,6 @@ All operands have the same leading axes. Then `a` is [M, K], `b` is [K, N], and 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..runtime.arguments.elements import SIZES
 from ..runtime.jit import jit
 from . import _formulas as formulas
 from ._kit import Value, constexpr, tl
@@ -65,14 +64,19 @@ def matmul(
     STEP: constexpr,
     ACTIVATION: constexpr,
     TILE: constexpr,
+    TAIL: constexpr,
     INDEX: constexpr,
 ):
     """activation(alpha * factors * product + beta * c), where factors and c broadcast."""
     corner = locate(sizes, INDEX, TILE[0], TILE[1])
     batch, row, column = corner[:-2], corner[-2], corner[-1]
     total = tl.zeros(TILE[:2], tl.float32)
-    for k in range(0, K, TILE[2]):
+    whole = K - K % TILE[2] if TAIL else K
+    for k in range(0, whole, TILE[2]):
         total = STEP(total, Block(batch, row, column, k, (*sizes[-2:], K), TILE), *sources)
+    if TAIL:
+        last = Block(batch, row, column, whole, (*sizes[-2:], K), (*TILE[:2], TAIL))
+        total = STEP(total, last, *sources)
 
     rows, columns = down(row, TILE[0]), across(column, TILE[1])
     coords, inside = (*batch, rows, columns), (rows < sizes[-2]) & (columns < sizes[-1])
@@ -92,6 +96,7 @@ class Tiling(NamedTuple):
     columns: int
     depth: int
     warps: int = 1
+    tail: int = 0  # the depth of the last step, if that has its own
 
 
 def tiling(
@@ -100,9 +105,10 @@ def tiling(
     """`b` is [K, N]. A product `is_light` if 16-bit tiles go from memory to the matrix unit."""
     along_k = abs(b.strides[-2]) < abs(b.strides[-1]) or n == 1
     if not plan.on_gpu:
-        if m == 1 and along_k:  # masked-off elements cost as much as others, so the tile divides K
-            depth = min(max(k & -k, 64), 512)
-            return Tiling(1, 8 if depth == 64 and SIZES[b.element] > 1 else 32, depth)
+        if m == 1 and along_k:  # long rows, since each ends with a sum across lanes
+            depth = 2048 if k >= 2048 else block(k, 64, 256, 512)
+            rest = k % depth if k > depth else 0  # masked-off elements cost as much as others
+            return Tiling(1, 32, depth, tail=rest and block(rest, 64, 256, 512, 1024, 2048))
         if m == 1:
             return Tiling(1, block(n, 64, 256, 1024), 16)
         widest = 128 if batches * m * n < 1 << 19 else 256  # narrower, to give every core a program
@@ -132,24 +138,26 @@ def product(
     activation: str | None = None,
 ) -> None:
     """Launches it. The arrays among the sources have two axes after those that they share."""
-
-    def source(value: Any) -> Any:
-        if not isinstance(value, Operand):
-            return value
-        return strided(value.broadcast((*out.shape[:-2], *value.shape[-2:])))
-
     plan.launch(
         matmul,
         count_programs(out.shape, tile.rows, tile.columns),
-        tuple(map(source, sources)),
+        tuple(source_for(out, each) for each in sources),
         tuple(strided(factor.broadcast(out.shape)) for factor in factors),
         *(None if alpha == 1 else alpha, strided(c and c.broadcast(out.shape))),
         *(1 if beta == 1 else beta, strided(out), out.shape, depth),
         STEP=step,
         ACTIVATION=activation and getattr(formulas, activation),
         TILE=tuple(tile[:3]),
+        TAIL=tile.tail,
         **matrix_options(plan, tile.warps),
     )
+
+
+def source_for(out: Operand, value: Any) -> Any:
+    """As a step takes it: an array gets the result's leading axes."""
+    if not isinstance(value, Operand):
+        return value
+    return strided(value.broadcast((*out.shape[:-2], *value.shape[-2:])))
 
 
 def matrix_options(plan: Plan, warps: int) -> dict[str, Any]:

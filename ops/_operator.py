@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import repeat
 from typing import Any
 
 from ..core.errors import LaunchError
@@ -24,6 +25,7 @@ from ._plans import OPERATORS, Plan
 from ._warm import write_warm_path
 
 _MOST_PLANS = 1024  # for one operator; a growing KV cache makes one for each length
+_SHAPES = repeat("shape")
 _PLAIN = frozenset({int, str, type(None)})
 
 
@@ -56,7 +58,16 @@ class Operator:
             if can_trace(arguments):
                 return trace(self, out, arguments)
             return untraced(self._call)(torch, out, arguments)
+        if results := self._repeat(arguments, out, False):
+            return results[0] if len(results) == 1 else tuple(results)
         return self._call(torch, out, arguments)
+
+    def _repeat(self, arguments: dict[str, Any], out: Any, recording: bool) -> list[Any] | None:
+        """The results, if a warm path takes the call."""
+        for warm in self._warm.get(_hint(arguments), ()):
+            if results := warm(arguments, out, recording):
+                return results
+        return None
 
     def _call(self, torch: Any, out: Any, arguments: dict[str, Any]) -> Any:
         if torch and torch.is_grad_enabled():
@@ -69,13 +80,8 @@ class Operator:
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, arguments: dict[str, Any], out: Any = None, recording: bool = False) -> list[Any]:
-        try:
-            hint = hash(tuple([getattr(value, "shape", value) for value in arguments.values()]))
-        except Exception:  # a list, or an array with no shape to give
-            hint = None
-        for warm in self._warm.get(hint, ()):
-            if results := warm(arguments, out, recording):
-                return results
+        if results := self._repeat(arguments, out, recording):
+            return results
         outs = {} if out is None else _named_outs(out)
         names: list[str] = []
         arrays: list[Any] = []
@@ -138,7 +144,7 @@ class Operator:
         for given_out in outs.values():
             note_written(given_out)
         write = partial(write_warm_path, plan, arguments, out, arrays, views)
-        self._warm.note(hint, plan.warm_paths, [out, *arrays], write)
+        self._warm.note(_hint(arguments), plan.warm_paths, [out, *arrays], write)
         return [arrays[slot] for slot in plan.results]
 
     def _run_apart(self, arguments: dict[str, Any], outs: list[Any]) -> list[Any]:
@@ -164,6 +170,15 @@ class Operator:
                 results[position] = _copy_bytewise(results[position], given_out)
                 note_written(given_out)
         return results
+
+
+def _hint(arguments: dict[str, Any]) -> int | None:
+    """From the arrays' shapes and the other values."""
+    values = arguments.values()
+    try:
+        return hash((*map(getattr, values, _SHAPES, values),))
+    except Exception:  # a list, or an array with no shape to give
+        return None
 
 
 def _in_graph(torch: Any) -> bool:

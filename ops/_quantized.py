@@ -7,6 +7,7 @@ from ..core.formats import E2M1, E4M3
 from ..runtime.arguments.elements import BadArgument
 from ..runtime.arguments.pytorch import run_while_tracing
 from ..runtime.arguments.readers import element_of
+from . import _nibbles as nibbles
 from ._kit import INFINITY, Value, libdevice, tl
 from ._maps import Row, map_rows
 from ._matmul import Block, as_rows, dense, flipped, left, product, right, tiling
@@ -147,6 +148,21 @@ def linear_int8(x: Any, w: Any, scales: Any, *, out: Any = None) -> Any:
     return _linear_int8(out, x=x, w=w, scales=scales)
 
 
+def _by_run(at: Block, run: int, size: int, *arrays: Value) -> list[Value]:
+    """Of arrays [N, groups], the entry for each run of so many weights."""
+    outputs = down(at.column, at.tile[1])
+    groups = across(at.k // run, at.tile[2] // run) // (size // run)
+    inside = (outputs < at.sizes[1]) & (groups < at.sizes[2] // size)
+    return [load(each, (*at.batch, outputs, groups), inside).to(tl.float32) for each in arrays]
+
+
+def _int4_inputs(at: Block, x: Value, scales: Value, zeros: Value, size: int) -> Value:
+    run, row = min(size & -size, at.tile[2]), left(x, at).to(tl.float32)
+    scale, zero = _by_run(at, run, size, scales, zeros)
+    sums = tl.sum(tl.reshape(row, (1, at.tile[2] // run, run)), 2)
+    return row, scale, tl.sum((zero - 8 * scale) * sums, 1)
+
+
 def _int4(
     total: Value, at: Block, x: Value, packed: Value, scales: Value, zeros: Value, size: int
 ) -> Value:
@@ -154,12 +170,7 @@ def _int4(
     run = min(size & -size, depth)  # so many neighbours always share a group
     pairs = left(packed, flipped(at), 2).to(tl.int32)
     codes = tl.reshape(tl.join(pairs & 15, pairs >> 4), (columns, depth // run, run))
-    outputs, groups = down(at.column, columns), across(at.k // run, depth // run) // (size // run)
-    inside = (outputs < at.sizes[1]) & (groups < at.sizes[2] // size)
-    scale, zero = (
-        load(each, (*at.batch, outputs, groups), inside).to(tl.float32)[:, :, None]
-        for each in (scales, zeros)
-    )
+    scale, zero = (each[:, :, None] for each in _by_run(at, run, size, scales, zeros))
     w = tl.reshape(codes.to(tl.float32) * scale + (zero - 8 * scale), (columns, depth))
     return multiply(left(x, at), tl.trans(w), total)
 
@@ -172,8 +183,12 @@ def _linear_int4(plan: Plan, x: Any, packed: Any, scales_and_zeros: Any, group_s
     n = packed.shape[0]
     both = array("scales_and_zeros", scales_and_zeros, FLOATS, (k // size, n, 2))
     x, out = as_rows(x, plan.result((*x.shape[:-1], n), x.element))
-    sources = [x, packed, *(both.at(-1, i).transposed for i in (0, 1)), tl.constexpr(size)]
-    product(plan, _int4, sources, out, k, tiling(plan, x.shape[-2], n, k, packed.transposed, False))
+    groups = [*(both.at(-1, i).transposed for i in (0, 1)), tl.constexpr(size)]
+    if nibbles.suits(plan, out, packed):
+        sources = [x, *groups]
+        return nibbles.multiply_by_words(plan, _int4_inputs, sources, packed, nibbles.UNSIGNED, out)
+    tile = tiling(plan, x.shape[-2], n, k, packed.transposed, False)
+    return product(plan, _int4, [x, packed, *groups], out, k, tile)
 
 
 def linear_int4(
@@ -214,6 +229,24 @@ def _mx(total: Value, at: Block, *sources: Value) -> Value:
     return tl.dot_scaled(x, x_scales, a_format, y, y_scales, b_format, total)
 
 
+def _e8m0(scale: Value) -> Value:
+    """It is an f32's exponent field, but for 0, which is 2^-127, and 255, which is NaN."""
+    bits = tl.maximum(scale.to(tl.int32) << 23, 1 << 22)
+    return tl.where(scale == 255, float("nan"), bits.to(tl.float32, bitcast=True))
+
+
+def _mx_inputs(at: Block, a: Value, a_scales: Value, b_scales: Value) -> Value:
+    if a.data.dtype.element_ty == tl.uint8:
+        pairs = left(a, at, 2).to(tl.int16)
+        halves = [nibbles.E2M1.weights(pairs, n) for n in (0, 1)]
+        x = tl.join(*(values * (1 / factor) for values, factor in halves))
+    else:
+        x = left(a, at).to(tl.float32)
+    x = tl.reshape(x, (1, at.tile[2] // SCALE_GROUP, SCALE_GROUP))
+    x *= _e8m0(left(a_scales, at, SCALE_GROUP))[:, :, None]
+    return tl.reshape(x, (1, at.tile[2])), _e8m0(left(b_scales, flipped(at), SCALE_GROUP)), 0.0
+
+
 @Operator
 def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, element: str) -> None:
     is_mx = array("a_scales", a_scales, ("u8", *FLOATS)).element == "u8"
@@ -228,6 +261,9 @@ def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, ele
             )
         a_scales = array("a_scales", a_scales, ["u8"], (m, k // SCALE_GROUP))
         b_scales = array("b_scales", b_scales, ["u8"], (n, k // SCALE_GROUP))
+        if b.element == "u8" and nibbles.suits(plan, out, b):
+            sources = [a, a_scales, b_scales]
+            return nibbles.multiply_by_words(plan, _mx_inputs, sources, b, nibbles.E2M1, out)
         sources = [a, a_scales, _MX[a.element], b.transposed, b_scales, _MX[b.element]]
         return product(plan, _mx, sources, out, k, tile._replace(depth=max(tile.depth, 64)))
 
@@ -244,7 +280,7 @@ def _scaled_matmul(plan: Plan, a: Any, a_scales: Any, b: Any, b_scales: Any, ele
         )
     size = k // groups if k else 16
     sources += [a_scales, b_scales.transposed, tl.constexpr(size)]
-    tile = tile._replace(depth=min(tile.depth, size & -size))
+    tile = tile._replace(depth=min(tile.depth, size & -size), tail=0)
     return product(plan, _fp8_groups, sources, out, k, tile)
 
 

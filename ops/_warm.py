@@ -40,11 +40,14 @@ def write_warm_path(
         texts.append(x := given[operand.name])
         found.append(path.array(x, arrays[operand.slot], with_layout=True))
         path.require(f"{found[-1].address} & 15 == {operand.misalignment}")
+        if hasattr(arrays[operand.slot], "requires_grad") and "torch" in sys.modules:
+            is_grad_enabled = name(sys.modules["torch"].is_grad_enabled)
+            path.require(f"not ({x}.requires_grad and {is_grad_enabled}())")
     path.require(f"{name(current_choice)}() == {name(current_choice())}")
     for written, other, distances, may_coincide in plan.hazards:
         path.writable(found[written.slot].passed)
         distance = path.let(f"{found[written.slot].address} - {found[other.slot].address}")
-        is_apart = f"not {distances.start} <= {distance} < {distances.stop}"
+        is_apart = f"not {name(distances.start)} <= {distance} < {name(distances.stop)}"
         path.require(f"{is_apart} or not {distance}" if may_coincide else is_apart)
     if plan.index and plan.index_on_host:
         path.let(f"{name(plan.check_indices)}({found[plan.index[0].slot].address})")

@@ -1,6 +1,6 @@
 """What the index analysis says about one load or store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from ...core.targets import Feature
 from ...dialects import tt
 from ...dialects.builder import Builder
 from ...dialects.module import target_of
-from ...dialects.types import i64, is_tensor
+from ...dialects.types import i64, is_tensor, shape_of
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
-from .positions import ZERO, Position, bits_by_dimension, emit_index, first_lane
+from .positions import ZERO, Position, bits_by_dimension, emit_index, first_lane, log2
 from .speculation import FirstQuotient, Origin, polys_of, speculated_accesses
 
 #: Gives a tile's elements at a position, or a scalar's value at the empty one.
@@ -72,17 +72,23 @@ class AccessInfo:
     def is_contiguous(self) -> bool:
         return self.unmasked.contiguous_dim is not None
 
+    @cached_property
+    def _halved_dim(self) -> int | None:
+        strides = [*map(self.unmasked.stride, range(len(self.dim_bits)))]
+        is_halved = not self.is_contiguous and Poly.of(2 * self.size) in strides
+        return strides.index(Poly.of(2 * self.size)) if is_halved else None
+
     @property
     def has_stride_two(self) -> bool:
         """Whether it takes every other element, as one half of interleaved pairs does."""
-        strides = map(self.unmasked.stride, range(len(self.dim_bits)))
-        return not self.is_contiguous and Poly.of(2 * self.size) in strides
+        return self._halved_dim is not None
 
     def lookahead(self, rows_in_vector: int) -> Poly | None:
         """How far from a vector to prefetch, if at all: on along its row, or some rows further."""
-        dim, shape = self.unmasked.contiguous_dim, self.unmasked.shape
-        is_large = prod(shape) * self.size >= _LEAST_PREFETCHED
-        if dim is None or not is_large or self.origins or shape[dim] * self.size > _LONGEST_ROW:
+        dim = self._halved_dim if self.has_stride_two else self.unmasked.contiguous_dim
+        shape, step = self.unmasked.shape, self.size << self.has_stride_two
+        is_large = prod(shape) * step >= _LEAST_PREFETCHED
+        if dim is None or not is_large or self.origins or shape[dim] * step > _LONGEST_ROW:
             return None
         if not target_of(self.op).has(Feature.PREFETCH):
             return None
@@ -90,7 +96,7 @@ class AccessInfo:
         if not others:  # what follows a row that an index chose is seldom the next to be needed
             return None if self._is_looked_up else Poly.of(_LOOKAHEAD)
         pitch = self.unmasked.stride(others[-1])
-        rows = _LOOKAHEAD // (shape[dim] * self.size)
+        rows = _LOOKAHEAD // (shape[dim] * step)
         # Several long rows ahead would push each other out of the first-level cache.
         rows = 1 if rows <= 1 == rows_in_vector else max(rows, _LEAST_ROWS_AHEAD)
         return None if pitch is None or pitch.dims else pitch * min(rows, shape[others[-1]])
@@ -162,6 +168,19 @@ class AccessInfo:
         emitter, address = self.emitter(b, evaluate, ()), self.unmasked.address
         start, top = (b.resize(emitter.lowest(p, _varies), i64) for p in (address, -address))
         return AddressRange(start, b.sub(self.size, top), self.guard(b, evaluate, with_mask=False))
+
+
+def memory_orders(infos: Iterable[AccessInfo]) -> dict[tuple[int, ...], list[int]]:
+    """For each shape whose accesses all run along one dimension, its bit indices from that on."""
+    found: dict[tuple[int, ...], set[range]] = {}
+    for info in infos:
+        along = {bits for bits in info.dim_bits if info.order and info.order[0] in bits}
+        found.setdefault(shape_of(info.op.pointer), set()).update(along)
+    agreed = {shape: along.pop() for shape, along in found.items() if len(along) == 1}
+    return {
+        shape: [*first, *(n for n in range(log2(prod(shape))) if n not in first)]
+        for shape, first in agreed.items()
+    }
 
 
 def _varies(symbol: Symbol) -> bool:

@@ -19,7 +19,7 @@ from ...dialects.types import bytes_of, element_of, i64, vector
 from .access_info import AccessInfo, Evaluate
 from .buffers import Buffer
 from .loop_splitting import LoopSplitter, Visit
-from .positions import LANE, Position, lane_bits, lane_count, replaced
+from .positions import Position, lane_bits, lane_count, replaced
 from .vector_accesses import VectorAccess
 
 
@@ -41,12 +41,12 @@ def load(
 
     if is_whole is False:
         return other()
-    if info is None or not (is_whole or LANE in position):
+    if info is None or not (is_whole or lane_bits(position)):
         masking = (evaluate(op.mask, position), other()) if op.mask else ()
         one = xe.LoadOp(evaluate(op.pointer, position), b.constant(0, i64), element, size, *masking)
         one.volatile = op.volatile or info is not None
         return b.value(one)
-    access, everything = VectorAccess(info, b, evaluate, position), (LANE,) * position.count(LANE)
+    access, everything = VectorAccess(info, b, evaluate, position), _in_vector(position)
 
     def in_runs() -> Values:
         access.prefetch()
@@ -93,12 +93,12 @@ def store(
     is_whole: bool | None = None,
 ) -> None:
     size = bytes_of(value)
-    if info is None or not (is_whole or LANE in position):
+    if info is None or not (is_whole or lane_bits(position)):
         mask = op.mask and evaluate(op.mask, position)
         one = xe.StoreOp(evaluate(op.pointer, position), b.constant(0, i64), value, size, mask)
         b.insert(one).volatile = info is not None
         return
-    access, everything = VectorAccess(info, b, evaluate, position), (LANE,) * position.count(LANE)
+    access, everything = VectorAccess(info, b, evaluate, position), _in_vector(position)
 
     def in_runs() -> None:
         access.prefetch()
@@ -121,6 +121,11 @@ def store(
         in_parts()
 
 
+def _in_vector(position: Position) -> Position:
+    """The position of a whole vector in a buffer that holds only it."""
+    return tuple([position[bit_index] for bit_index in lane_bits(position)])
+
+
 def _row(access: VectorAccess) -> list[int]:
     """Which of a vector's lane bits make one of its rows in memory, if it has several."""
     lanes, first = lane_bits(access.position), access.info.order[:1]
@@ -131,7 +136,7 @@ def _row(access: VectorAccess) -> list[int]:
 
 def _scratch_layout(access: VectorAccess) -> list[int]:
     row = _row(access)
-    return row + [n for n in range(access.position.count(LANE)) if n not in row]
+    return row + [n for n in range(len(lane_bits(access.position))) if n not in row]
 
 
 def _each_part(
@@ -149,4 +154,6 @@ def _each_part(
         at = replaced(access.position, lanes, part)
         body(at, part, splitter.known.get((info, at)))
 
-    splitter.loop_nest(visits, (LANE,) * len(lanes), [_scratch_layout(access)[len(row) :]], iterate)
+    splitter.loop_nest(
+        visits, _in_vector(access.position), [_scratch_layout(access)[len(row) :]], iterate
+    )

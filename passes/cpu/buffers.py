@@ -13,7 +13,7 @@ from ...dialects.builder import Builder
 from ...dialects.types import bytes_of, i1, i8, vector
 from ..manager import TilePass
 from ..rewriting import replace
-from .positions import LANE, BitIndices, Position, arrange, emit_index, lane_bits, lane_steps
+from .positions import BitIndices, Position, arrange, emit_index, is_lane, lane_bits, lane_steps
 
 
 class Runs(NamedTuple):
@@ -59,8 +59,8 @@ class Buffer:
     def _locate(self, position: Position) -> tuple[Runs, list[SSAValue]]:
         b, size = self.b, bytes_of(self._kept)
         bits = [position[bit_index] for bit_index in self.layout]
-        length = next((n for n, bit in enumerate(bits) if bit is not LANE), len(bits))
-        apart = [n for n in range(length, len(bits)) if bits[n] is LANE]
+        length = next((n for n, bit in enumerate(bits) if not is_lane(bit)), len(bits))
+        apart = [n for n in range(length, len(bits)) if is_lane(bits[n])]
         start = b.mul(emit_index(b, bits), size)
         runs = Runs(list(self.layout[:length]), [self.layout[n] for n in apart])
         return runs, [b.add(start, step) for step in lane_steps(size << n for n in apart)]

@@ -7,7 +7,8 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects import arith, tt
 from ...dialects.builder import Builder, Values
-from ...dialects.types import format_of, is_tensor, length_of, vector
+from ...dialects.module import NO_FP_FUSION, setting
+from ...dialects.types import element_of, f32, f64, format_of, is_tensor, length_of, vector
 from ..elementwise import elementwise, lane_element
 from .nests import Leaf, Nest
 from .positions import (
@@ -27,7 +28,8 @@ from .tiles import Tiles
 #: Lowers a block of scalars, given its arguments, and returns what its terminator takes.
 Inline = Callable[[Block, Values], Values]
 #: Up to this cost, a step is shorter than the combiner's latency, so more of them run side by side.
-_LIGHT = 12
+
+_LIGHT = 24
 
 
 class _Combiner:
@@ -90,16 +92,25 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     loads = tiles.loads(op.sources, nest.start)
     if all(info.has_address_range for info, _ in loads):
         # Several rows at once keep more of memory's bandwidth busy, and share what is broadcast.
-        nest = nest.interleaved(axis, registers)
+        nest = nest.interleaved(axis, 2, tiles.register_bytes // 4)
     nest = nest if combine.takes_vectors else nest.keeping(())
     setters = [tiles.define(result) for result in op.results]
+
+    is_sum = isinstance(op.only_op, arith.BINARY["addf"]) and element_of(op.sources[0]) in (
+        f32,
+        f64,
+    )
+    fuses = is_sum and not setting(op, NO_FP_FUSION)
 
     def kept(position: Position) -> Position:
         return position[: axis.start] + position[axis.stop :]
 
     def step(position: Position, *totals: SSAValue) -> Values:
         done = emit_index(b, position[axis.start : axis.stop])
-        return combine.extend(totals, combine.sources(position), done)
+        values = combine.sources(position)
+        if fuses and isinstance(product := values[0].owner, arith.BINARY["mulf"]):
+            return [b.math("fma", *product.operands, *totals)]
+        return combine.extend(totals, values, done)
 
     def in_registers(position: Position) -> None:
         inits = combine.initial(position)

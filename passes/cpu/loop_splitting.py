@@ -36,6 +36,13 @@ class LoopSplitter:
         #: True where a vector is known to be whole, and False where it is known to be masked off.
         self.known: dict[Visit, bool] = {}
 
+    def known_mask(self, value: SSAValue, position: Position) -> bool | None:
+        """Whether all are true or all false, if this is the mask of an access that is known."""
+        found = self.known.items()
+        return next(
+            (x for (info, at), x in found if info.op.mask is value and at == position), None
+        )
+
     def loop_nest(
         self,
         visits: Callable[[Position], list[Visit]],
@@ -46,11 +53,10 @@ class LoopSplitter:
         is_plain: SSAValue | None = None,
     ) -> Values:
         """Like `positions.loop_nest`. No iteration is taken to be whole unless `is_plain` holds."""
-        if (
-            not loops
-            or 1 << len(loops[-1]) < _FEWEST_ITERATIONS
-            or lane_count(position) > _MOST_LANES
-        ):
+        while loops[1:] and 1 << len(loops[-1]) < _FEWEST_ITERATIONS:  # short rows count as one
+            loops = [*loops[:-2], [*loops[-1], *loops[-2]]]
+        is_short = not loops or 1 << len(loops[-1]) < _FEWEST_ITERATIONS
+        if is_short or lane_count(position) > _MOST_LANES:
             return loop_nest(self.b, position, loops, body, inits)
         split = partial(self._split, visits, loops[-1], body, is_plain)
         return loop_nest(self.b, position, loops[:-1], split, inits)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...dialects.types import Typed
 from .positions import (
     LANE,
+    SLOW_LANE,
     SQUARE,
     ZERO,
     BitIndices,
@@ -32,11 +33,14 @@ class Nest(NamedTuple):
     lanes: list[int]
     loops: list[list[int]]  # the bit indices that each counts through, from the outermost in
     is_square: bool = False  # whether its vectors are transposed on the way
+    merged: Collection[int] = ()  # the bit indices that choose among tiles that were joined
+    slow: Collection[int] = ()  # of the lanes, those that change more slowly than the rest
 
     @property
     def start(self) -> Position:
         rank = len(self.lanes) + sum(map(len, self.loops))
-        return tuple([LANE if bit_index in self.lanes else ZERO for bit_index in range(rank)])
+        kinds = {i: SLOW_LANE if i in self.slow else LANE for i in self.lanes}
+        return tuple([kinds.get(bit_index, ZERO) for bit_index in range(rank)])
 
     def over(self, bit_indices: Collection[int], inside: bool = True) -> list[list[int]]:
         """The loops cut down to these bit indices, or to the others."""
@@ -49,16 +53,21 @@ class Nest(NamedTuple):
         kept = [bit_index for bit_index in self.lanes if bit_index in lanes]
         return Nest(kept, [*self.loops, dropped] if dropped else self.loops)
 
-    def interleaved(self, axis: BitIndices, rows: int) -> "Nest":
-        """Where a vector lies along the axis, shortens it to take up to `rows` rows at once."""
-        across = self.over(axis, inside=False)
-        if not across or set(self.lanes) - set(axis):
+    def interleaved(self, axis: BitIndices, rows: int, register: int) -> "Nest":
+        """Where a vector lies along the axis, shortens it to take up to `rows` rows at once.
+
+        Each register then holds neighbours in memory, so that nothing is shuffled.
+        """
+        if set(self.lanes) - set(axis):
             return self
-        taken = across[-1][: min(log2(rows), max(len(self.lanes) - SQUARE, 0))]
+        across = self.over(axis, inside=False)
+        spare = len(self.lanes) - log2(register) - len(self.merged)
+        taken = across[-1][: min(log2(rows), max(spare, 0))] if across else []
         kept = len(self.lanes) - len(taken)
         others = [[bit_index for bit_index in loop if bit_index not in taken] for loop in across]
         along = sorted([*self.lanes[kept:], *(i for loop in self.over(axis) for i in loop)])
-        return Nest(sorted(self.lanes[:kept] + taken), [loop for loop in (*others, along) if loop])
+        loops = [loop for loop in (*others, along) if loop] if taken else self.loops
+        return Nest(sorted(self.lanes[:kept] + taken), loops, slow=[*taken, *self.merged])
 
 
 def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int) -> Nest:
@@ -84,7 +93,10 @@ def nest_for(tile: Typed, leaves: Sequence[Leaf], register: int, registers: int)
     loops = [loop for loop in loops if loop]
     if len(loops) > _MAX_LOOPS:
         loops = [[bit_index for bit_index in everything if bit_index not in lanes]]
+    merged = first[: largest[0].merged] if largest else ()
     # Global memory is walked in its own order, for the sake of the hardware's prefetching.
     walked = next((leaf.order for leaf in largest if leaf.is_global), first)
     ahead = next((bit_index for bit_index in walked if bit_index not in lanes), None)
-    return Nest(sorted(lanes), sorted(loops, key=lambda loop: ahead in loop), bool(crossing))
+    return Nest(
+        sorted(lanes), sorted(loops, key=lambda loop: ahead in loop), bool(crossing), merged
+    )

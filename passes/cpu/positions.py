@@ -6,7 +6,8 @@ op only moves, drops or adds bits. A `Position` says where each bit comes from, 
 
     LANE LANE LANE LANE  j0 j1  i0 i1
 
-A vector's lanes count through the LANE bits, the lowest fastest.
+A vector's lanes count through the LANE bits, the lowest fastest, and then through any SLOW_LANE
+bits. Those let a loop that is free to choose keep the order in which memory has the elements.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -23,14 +24,14 @@ from ...dialects.types import Typed, bytes_of, i64, length_of, shape_of
 
 
 class Bit(NamedTuple):
-    """Bit `n` of an i64 `iv` that is below 2 ** `width`. Or else one of the three below."""
+    """Bit `n` of an i64 `iv` that is below 2 ** `width`. Or else one of the four below."""
 
     iv: SSAValue | None
     n: int
     width: int = 0
 
 
-ZERO, ONE, LANE = Bit(None, 0), Bit(None, 1), Bit(None, -1)
+ZERO, ONE, LANE, SLOW_LANE = (Bit(None, n) for n in (0, 1, -1, -2))
 Position = tuple[Bit, ...]
 #: Bits of a tile, by their bit indices in a position.
 BitIndices = Sequence[int]
@@ -50,12 +51,17 @@ def bits_by_dimension(tile: Typed) -> list[range]:
     return [range(ends[n - 1], ends[n]) for n in range(len(ends) - 1, 0, -1)]
 
 
+def is_lane(bit: Bit) -> bool:
+    return bit.n < 0
+
+
 def lane_bits(position: Position) -> list[int]:
-    return [bit_index for bit_index, bit in enumerate(position) if bit is LANE]
+    """From the one that changes fastest."""
+    return [i for kind in (LANE, SLOW_LANE) for i, bit in enumerate(position) if bit is kind]
 
 
 def lane_count(position: Position) -> int:
-    return 1 << position.count(LANE)
+    return 1 << position.count(LANE) + position.count(SLOW_LANE)
 
 
 def iv_bits(iv: SSAValue, width: int) -> Position:
@@ -77,7 +83,7 @@ def replaced(position: Position, bit_indices: Iterable[int], bits: Iterable[Bit]
 
 
 def first_lane(position: Position) -> Position:
-    return tuple([ZERO if bit is LANE else bit for bit in position])
+    return tuple([ZERO if is_lane(bit) else bit for bit in position])
 
 
 def lane_steps(steps: Iterable[int]) -> list[int]:

@@ -10,9 +10,19 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ...dialects import arith, tt, ttg, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.module import target_of
-from ...dialects.types import Typed, element_of, i32, is_tensor, length_of, shape_of, tensor, vector
+from ...dialects.types import (
+    Typed,
+    element_of,
+    i1,
+    i32,
+    is_tensor,
+    length_of,
+    shape_of,
+    tensor,
+    vector,
+)
 from ..elementwise import elementwise, lane_element
-from .access_info import AccessInfo
+from .access_info import AccessInfo, memory_orders
 from .accesses import load
 from .buffers import Buffer, Touch
 from .fusion import Fusion
@@ -27,6 +37,7 @@ from .positions import (
     arrange,
     bits_by_dimension,
     emit_index,
+    is_lane,
     lane_bits,
     lane_count,
     lane_steps,
@@ -52,6 +63,8 @@ class Tiles:
         self.buffers: dict[SSAValue, Buffer] = {}
         self.splitter = LoopSplitter(b, self.at)
         self._history: list[Touch] = []
+        has_dot = any(isinstance(op, tt.DotOp) for op in function.walk())  # which takes rows
+        self._layouts = {} if has_dot else memory_orders(infos.values())
 
     # ---- Vectors ----
 
@@ -65,6 +78,8 @@ class Tiles:
         return self.b.remembered((self, value, position), lambda: self._fetch(value, position))
 
     def _fetch(self, value: SSAValue, position: Position) -> SSAValue:
+        if (mask := self.splitter.known_mask(value, position)) is not None:
+            return self.b.constant(mask, vector(lane_count(position), i1))
         if value in self.buffers:
             return self.buffers[value].read(position)
         outer, self.b.location = self.b.location, cast(Operation, value.owner).location
@@ -89,7 +104,9 @@ class Tiles:
                 first = b.resize(emit_index(b, position), i32)
                 return b.add(b.from_bits(steps, vector(len(steps), i32)), first)
             case tt.RearrangeOp():
-                return arrange(b, inputs[0], [p for p in _source_bits(op) if p in lanes], lanes)
+                moved = _source_bits(op)
+                have = [moved[n] for n in lane_bits(tuple([position[p] for p in moved]))]
+                return arrange(b, inputs[0], have, lanes)
             case tt.SplitOp():
                 has_both = length_of(inputs[0]) > lane_count(position)
                 return _halves(b, inputs[0])[value is op.rhs] if has_both else inputs[0]
@@ -102,7 +119,7 @@ class Tiles:
     def _merge(self, halves: Sequence[SSAValue], position: Position, bit_index: int) -> SSAValue:
         """Chooses between two vectors by the bit at a bit index, which they lack."""
         b, lanes, bit = self.b, lane_bits(position), position[bit_index]
-        if bit is LANE:
+        if is_lane(bit):
             have = [*(other for other in lanes if other != bit_index), bit_index]
             return arrange(b, b.concat(halves), have, lanes)
         return b.select(b.compare("eq", emit_index(b, [bit]), 0), *halves)
@@ -183,7 +200,7 @@ class Tiles:
     def allocate(
         self, tile: Typed, element: Attribute | None = None, layout: BitIndices | None = None
     ) -> Buffer:
-        layout = range(rank_in_bits(tile)) if layout is None else layout
+        layout = layout or self._layouts.get(shape_of(tile)) or range(rank_in_bits(tile))
         return Buffer(self.b, element or lane_element(tile), layout, self._history)
 
     def fill(
@@ -202,7 +219,8 @@ class Tiles:
 
     def copy(self, source: Buffer, target: Buffer) -> None:
         flat = tensor((1 << len(source.layout),), source.element)
-        nest = nest_for(flat, (), self.register_bytes // 4, registers=2)
+        leaf = Leaf(False, len(source.layout), list(source.layout))
+        nest = nest_for(flat, [leaf], self.register_bytes // 4, registers=2)
 
         def move(position: Position) -> None:
             target.write(position, source.read(position))

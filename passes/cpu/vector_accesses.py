@@ -10,7 +10,7 @@ from ...dialects.types import i1, i8, i64, integer, length_of
 from ..analysis.polynomials import Coordinate, Poly, Symbol
 from .access_info import AccessInfo, Evaluate, is_affine
 from .buffers import Runs
-from .positions import LANE, Position, bits_by_dimension, lane_bits, lane_steps, log2
+from .positions import LANE, Position, bits_by_dimension, is_lane, lane_bits, lane_steps, log2
 from .speculation import Origin
 
 _CACHE_LINE = 64
@@ -28,7 +28,7 @@ class VectorAccess:
         self._steps = {
             dim: steps
             for dim, bits in enumerate(info.dim_bits)
-            if (steps := {p: 1 << n for n, p in enumerate(bits) if position[p] is LANE})
+            if (steps := {p: 1 << n for n, p in enumerate(bits) if is_lane(position[p])})
         }
         #: Whether the addresses are evenly spaced along each dimension. If not, ask no more.
         self.is_regular = self._are_linear(info.unmasked.address, *info.unmasked.conditions)
@@ -117,11 +117,12 @@ class VectorAccess:
         """Asks for what a later vector, perhaps of a later program, is likely to touch."""
         if not self._steps:
             return
-        b, (runs, address, offsets) = self.b, self.runs()
+        b, pitch = self.b, 1 + self.info.has_stride_two
+        runs, address, offsets = self.runs(pitch)
         if (distance := self.info.lookahead(len(offsets))) is None:
             return
         ahead = b.add(address, self._emitter.emit(distance))
-        for line in range(0, self.info.size << len(runs.along), _CACHE_LINE):
+        for line in range(0, pitch * self.info.size << len(runs.along), _CACHE_LINE):
             for offset in offsets:
                 b.insert(xe.PrefetchOp(ahead, b.add(offset, line)))
 

@@ -82,9 +82,6 @@ def _thread_function(name: str, program: tt.FuncOp, has_status: bool) -> tt.Func
     def claim(offset: SSAValue, count: SSAValue) -> SSAValue:
         return b.value(xe.AtomicOp("add", frame, offset, count, "relaxed", "gpu"))
 
-    def divided_up(count: SSAValue, by: SSAValue | int) -> SSAValue:
-        return b.binary("divui", b.sub(b.add(count, by), 1), by)
-
     types = program.function_type.inputs.data[:-6]
     arguments = [
         slot(frames.ARGUMENTS, n, t) for n, t in enumerate(types[: len(types) - has_status])
@@ -95,8 +92,7 @@ def _thread_function(name: str, program: tt.FuncOp, has_status: bool) -> tt.Func
     sizes = [b.resize(size, i32) for size in (x, y, z)]
     total = b.mul(b.mul(x, y), z)
     shares = b.binary("minui", total, frames.SHARES)
-    length = divided_up(total, b.binary("maxui", shares, 1))
-    chunk = divided_up(length, _CHUNKS)
+    chunk = b.add(b.binary("divui", total, frames.SHARES * _CHUNKS), 1)
     # Threads start as far apart as they can: at 0, 1/2, 1/4, 3/4 and so on.
     arrival = claim(b.constant(frames.ARRIVALS), b.constant(1, i64))
     bits = frames.SHARES.bit_length() - 1
@@ -114,8 +110,7 @@ def _thread_function(name: str, program: tt.FuncOp, has_status: bool) -> tt.Func
     def visit(step: SSAValue) -> None:
         share = b.binary("remui", b.add(own, step), shares)
         counter = b.add(b.mul(share, frames.COUNTER_BYTES), frames.COUNTERS)
-        start = b.mul(share, length)
-        stop = b.binary("minsi", b.add(start, length), total)
+        start, stop = (b.binary("divui", b.mul(b.add(share, n), total), shares) for n in (0, 1))
 
         def take() -> tuple[SSAValue, Values]:
             first = b.add(start, claim(counter, chunk))

@@ -5,6 +5,8 @@ No text of the caller's gets into the source: every value stands there by a name
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -131,10 +133,15 @@ class Guards:
     def function(self, parameters: str, result: str) -> Callable[..., Any]:
         lines = [f"def warm({parameters}):", " try:", *(f"  {line}" for line in self._guards)]
         lines += [" except Exception: return", *(f" {line}" for line in self._actions)]
-        exec(
-            compile("\n".join([*lines, f" return {result}"]), "<warm launch>", "exec"), self._scope
-        )
-        return self._scope.pop("warm")
+        code = _compiled("\n".join([*lines, f" return {result}"]))
+        return FunctionType(code.replace(), self._scope)  # Python adapts a copy to its own globals
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str) -> CodeType:
+    """Calls that differ only in their values, such as a cache's length, have one source."""
+    exec(compile(source, "<warm launch>", "exec"), scope := dict[str, Any]())
+    return scope["warm"].__code__
 
 
 def is_on_host(values: Sequence[Any]) -> bool:
