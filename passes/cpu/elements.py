@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from ...core.errors import UnsupportedError
 from ...dialects import tt, xe
 from ...dialects.locations import error_at
-from ...dialects.types import bits_of, element_of, i32, i64, is_tensor, length_of, shape_of
+from ...dialects.types import bits_of, i32, i64, is_tensor, length_of, shape_of
 from .combining import Inline
 from .positions import (
     ZERO,
@@ -24,35 +24,10 @@ from .positions import (
 )
 from .tiles import Tiles
 
-Atomic = tt.AtomicRmwOp | tt.AtomicCasOp | tt.AtomicLoadOp | tt.AtomicStoreOp
-
 
 @singledispatch
 def lower(op: Operation, tiles: Tiles, inline: Inline) -> None:
     raise error_at(op, UnsupportedError, f"{op.name} cannot be compiled for the CPU")
-
-
-@lower.register
-def lower_atomic(op: Atomic, tiles: Tiles, inline: Inline) -> None:
-    b, setters = tiles.b, [tiles.define(result) for result in op.results]
-
-    def one(at: Position) -> None:
-        if isinstance(op, tt.AtomicLoadOp):
-            value = b.from_bits(0, element_of(op.result))
-        else:
-            value = tiles.at(op.value, at)
-        if isinstance(op, tt.AtomicCasOp):
-            mask, expected = None, tiles.at(op.expected, at)
-        else:
-            mask, expected = op.mask and tiles.at(op.mask, at), None
-        address, offset = tiles.at(op.pointer, at), b.constant(0, i64)
-        old = b.value(
-            xe.AtomicOp(op.kind, address, offset, value, op.sem, op.scope, mask, expected)
-        )
-        for set_result in setters:
-            set_result(at, old)
-
-    tiles.each_element(op.pointer, one)
 
 
 @lower.register

@@ -15,6 +15,7 @@ from ..manager import TilePass
 from ..rewriting import remove_dead
 from . import elements
 from .access_info import AccessInfo
+from .atomics import lower_atomic
 from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
@@ -92,6 +93,8 @@ class _Lowering:
                 self._bind(op.results, b.insert(op.clone(tiles.scalars)).results)
             case tt.StoreOp():
                 lower_store(tiles, op)
+            case tt.AtomicRmwOp() | tt.AtomicCasOp() | tt.AtomicLoadOp() | tt.AtomicStoreOp():
+                lower_atomic(tiles, op)
             case tt.ReduceOp():
                 lower_reduce(tiles, op, self.inline)
             case tt.ScanOp():

@@ -72,7 +72,7 @@ class VectorAccess:
         along = bits_by_dimension(origin.value)[origin.at.index(origin.dim)]
         steps = lane_steps(1 << p - along.start if p in along else 0 for p in lane_bits(at))
         expected = b.add(b.from_bits(steps, indices.type), b.pick(indices, [0]))
-        return _all_lanes(b, b.compare("eq", indices, expected))
+        return all_lanes(b, b.compare("eq", indices, expected))
 
     def is_whole(self) -> SSAValue:
         """True only if no element is masked off, and `runs` tells where they are."""
@@ -80,7 +80,7 @@ class VectorAccess:
         if self.has_bounds or mask is None:
             tests = [self.holds(bound.slack) for bound in self.info.masked.bounds]
         else:
-            tests = [_all_lanes(b, self.evaluate(mask, self.position))]
+            tests = [all_lanes(b, self.evaluate(mask, self.position))]
         return reduce(b.and_, tests, self.is_exact())
 
     def is_empty(self) -> SSAValue:
@@ -193,7 +193,7 @@ def _is_offset(symbol: Symbol) -> bool:
     return isinstance(symbol, _Offset)
 
 
-def _all_lanes(b: Builder, mask: SSAValue) -> SSAValue:
+def all_lanes(b: Builder, mask: SSAValue) -> SSAValue:
     missing = b.cast("extui", b.not_(mask), i8)
     words = b.repack(missing, integer(min(8 * length_of(mask), 64)))
     return b.compare("eq", reduce(b.or_, b.scalars(words)), 0)

@@ -5,6 +5,7 @@ from xdsl.ir import SSAValue
 from ...core.formats import F16, Specials
 from ...dialects import arith, tt, xe
 from ...dialects.builder import Builder
+from ...dialects.module import target_of
 from ...dialects.types import element_of, f32, format_of, i1, i32
 from ..rewriting import Replacement, Rules
 from .bits import as_integer, is_narrow
@@ -70,6 +71,13 @@ def extreme_with_nan(op: arith.BinaryOp, b: Builder) -> Replacement:
         return None
     beats, merge = ("olt", "ori") if name == "minimumf" else ("ogt", "andi")
     x, y = op.operands
+    if not target_of(op).is_gpu:
+        # Each is one instruction of x86, and they differ only for zeros and NaN.
+        ways = [b.select(b.compare(beats, p, q), p, q) for p, q in ((x, y), (y, x))]
+        bits = b.binary(merge, *(as_integer(b, way) for way in ways))
+        if merge == "andi":  # which could clear a NaN's bits
+            bits = b.or_(bits, b.cast("extsi", b.compare("uno", x, y), element_of(bits)))
+        return b.cast("bitcast", bits, element_of(x))
     tie = b.cast("bitcast", b.binary(merge, as_integer(b, x), as_integer(b, y)), element_of(x))
     found = b.select(b.compare("oeq", x, y), tie, b.select(b.compare(beats, x, y), x, y))
     return b.select(b.compare("une", x, x), x, found)

@@ -1,13 +1,12 @@
 """The scaled and the inverse error functions, which OpenCL.std lacks."""
 
 import math
-from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
 from ...dialects.builder import Builder
 from ...dialects.types import bits_of
-from .functions import call
+from .functions import call, polynomial
 
 _HALF_ROOT_PI = math.sqrt(math.pi) / 2
 #: From here on erfcx takes its asymptotic series, with this many terms for each width.
@@ -32,13 +31,6 @@ _TAIL = (
 # fmt: on
 
 
-def _polynomial(b: Builder, x: SSAValue, coefficients: Sequence[float]) -> SSAValue:
-    total = b.like(coefficients[-1], x)
-    for coefficient in reversed(coefficients[:-1]):
-        total = b.math("fma", total, x, coefficient)
-    return total
-
-
 def erfcx(b: Builder, x: SSAValue) -> SSAValue:
     """exp(x * x) * erfc(x). The exponential magnifies the square's rounding, so we undo that."""
     square = b.mul(x, x)
@@ -48,7 +40,7 @@ def erfcx(b: Builder, x: SSAValue) -> SSAValue:
     near = b.mul(b.mul(call(b, "exp", square), b.add(lost, 1.0)), b.math("erfc", x))
     inverse = b.binary("precise_divf", 1.0, x)
     series = [math.prod(0.5 - k for k in range(1, n + 1)) for n in range(_TERMS[bits_of(x)])]
-    far = _polynomial(b, b.mul(inverse, inverse), [each / math.sqrt(math.pi) for each in series])
+    far = polynomial(b, b.mul(inverse, inverse), [each / math.sqrt(math.pi) for each in series])
     return b.select(b.compare("oge", x, _FAR), b.mul(far, inverse), near)
 
 
@@ -67,10 +59,10 @@ def _root(b: Builder, x: SSAValue, rest: SSAValue) -> SSAValue:
     """The y for which erf(y) is x and erfc(y) is `rest`. The smaller of the two must be exact."""
     w = b.math("negf", b.math("log", b.mul(rest, b.add(x, 1.0))))
     inverse_root = b.math("rsqrt", w)
-    flank = _polynomial(b, b.sub(inverse_root, 3 / 8), _FLANK)
-    tail = _polynomial(b, b.sub(inverse_root, 1 / 8), _TAIL)
+    flank = polynomial(b, b.sub(inverse_root, 3 / 8), _FLANK)
+    tail = polynomial(b, b.sub(inverse_root, 1 / 8), _TAIL)
     outer = b.mul(b.select(b.compare("olt", w, 16.0), flank, tail), b.mul(w, inverse_root))
-    centre = _polynomial(b, b.sub(w, 2.0), _CENTRE)
+    centre = polynomial(b, b.sub(w, 2.0), _CENTRE)
     y = b.mul(b.select(b.compare("olt", w, 4.0), centre, outer), x)
     y = _refined(b, y, x, rest) if bits_of(x) == 64 else y
     return b.select(b.compare("oeq", rest, 0.0), math.inf, y)
