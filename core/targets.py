@@ -22,7 +22,7 @@ class Feature(StrEnum):
     FP8_CONVERSION = "fp8_conversion"
     F16_ATOMIC_ADD = "f16_atomic_add"
     F64 = "f64"
-    PREFETCH = "prefetch"  # the CPU driver's `llvm.prefetch`, which is in no specification
+    PREFETCH = "prefetch"  # LLVM's intrinsics in the CPU driver, which are in no specification
     FUNCTION_POINTERS = "function_pointers"  # which let the host call a CPU kernel's code itself
 
 

@@ -105,7 +105,7 @@ ENUMERANTS = _numbered(
     UniformConstant=0 Input Workgroup=4 CrossWorkgroup Function=7 CodeSectionINTEL=5605
     CrossDeviceScope=0 DeviceScope WorkgroupScope SubgroupScope
     Relaxed=0 Acquire=2 Release=4 AcquireRelease=8 WorkgroupMemory=0x100 CrossWorkgroupMemory=0x200
-    Volatile=1 Aligned Reduce=0 ClusteredReduce=3 DontUnroll=2 DontInline=2
+    Volatile=1 Aligned Nontemporal=4 Reduce=0 ClusteredReduce=3 DontUnroll=2 DontInline=2
     NumWorkgroups=24 WorkgroupId=26 SubgroupId=40 SubgroupLocalInvocationId
     BuiltIn=11 Constant=22 SaturatedConversion=28 FPRoundingMode=39 LinkageAttributes=41
     Alignment=44 NoSignedWrap=4469

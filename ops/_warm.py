@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from ..runtime.arguments.views import View
 from ..runtime.devices.registry import current_choice
 from ..runtime.devices.warm import Warm, WarmPath
 from ._arrays import empty_like, note_written
-from ._operands import dtype_name
 from ._plans import Made, Plan
 
 
@@ -52,8 +50,13 @@ def write_warm_path(
     if plan.index and plan.index_on_host:
         path.let(f"{name(plan.check_indices)}({found[plan.index[0].slot].address})")
     for made, example in zip(plan.made, arrays[len(plan.given) :], strict=True):
-        texts.append(path.let(_making(name, texts[0], arrays[0], made)))
-        found.append(path.array(texts[-1], example))
+        if path.is_direct and (allocate := _bare_allocator(arrays[0])):
+            layout = made.shape, example.stride(), example.dtype
+            texts.append(path.let(f"{name(allocate)}({', '.join(map(name, layout))})"))
+            found.append(Array(address := path.let(f"{texts[-1]}.data_ptr()"), address))
+        else:
+            texts.append(path.let(_making(name, texts[0], arrays[0], made)))
+            found.append(path.array(texts[-1], example))
 
     for launcher, grid, constants, slots in plan.steps:
         passed = {position: found[slot].passed for position, slot in slots}
@@ -66,12 +69,15 @@ def write_warm_path(
     return path.function("arguments, out, recording", f"[{results}]")
 
 
+def _bare_allocator(like: Any) -> Any:
+    """For a plain tensor on the CPU, what Inductor's code uses: it passes the dispatcher by."""
+    torch = sys.modules.get("torch")
+    is_plain = torch and type(like) in (torch.Tensor, torch.nn.Parameter)
+    return getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None) if is_plain else None
+
+
 def _making(name: Callable[[Any], str], x: str, like: Any, made: Made) -> str:
     """The source of `empty_like`, with what it would look up already found."""
-    shape = name(made.shape)
     if isinstance(like, np.ndarray):
-        return f"{name(np.empty)}({shape}, {name(numpy_dtype(made.element))})"
-    if type(like) in TENSOR_TYPES:
-        dtype = getattr(sys.modules["torch"], dtype_name(made.element))
-        return f"{x}.new_empty({shape}{f', dtype={name(dtype)}' * (dtype != like.dtype)})"
-    return f"{name(partial(empty_like, shape=made.shape, element=made.element))}({x})"
+        return f"{name(np.empty)}({name(made.shape)}, {name(numpy_dtype(made.element))})"
+    return f"{name(empty_like)}({x}, {name(made.shape)}, {name(made.element)})"

@@ -45,6 +45,8 @@ class AccessInfo:
         self.origins = [s for s in self.unmasked.address.symbols if isinstance(s, Origin)]
         self.size = self.unmasked.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
+        #: Whether whole vectors bypass the caches, which takes a fence from LLVM's intrinsics.
+        self.streams = self.is_store and op.cache == "cs" and target_of(op).has(Feature.PREFETCH)
 
     @cached_property
     def opaque_values(self) -> list[SSAValue]:

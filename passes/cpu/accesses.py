@@ -9,6 +9,7 @@ and intel-opencl-rt 2026.2 has miscompiled one, taking two i32 indices for a sin
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -21,6 +22,9 @@ from .buffers import Buffer
 from .loop_splitting import LoopSplitter, Visit
 from .positions import Position, lane_bits, lane_count, replaced
 from .vector_accesses import VectorAccess
+
+#: A streaming store takes so many aligned bytes.
+_STREAMED = 16
 
 
 def load(
@@ -101,10 +105,24 @@ def store(
     access, everything = VectorAccess(info, b, evaluate, position), _in_vector(position)
 
     def in_runs() -> None:
-        access.prefetch()
         runs, address, offsets = access.runs()
-        for offset, part in zip(offsets, runs.split(b, value, position), strict=True):
-            remark(b.insert(xe.StoreOp(address, offset, part, size)), info.remark)
+        parts = runs.split(b, value, position)
+
+        def write(alignment: int, cache: str) -> None:
+            for offset, part in zip(offsets, parts, strict=True):
+                remark(made := b.insert(xe.StoreOp(address, offset, part, alignment)), info.remark)
+                made.cache = cache
+
+        def usual() -> None:
+            access.prefetch()
+            write(size, "none")
+
+        if not info.streams or size << len(runs.along) < _STREAMED:
+            usual()
+            return
+        low = reduce(b.or_, offsets, address)
+        is_aligned = b.compare("eq", b.and_(low, _STREAMED - 1), 0)
+        b.branch(is_aligned, lambda: write(_STREAMED, "cs"), usual)
 
     def in_parts() -> None:
         scratch = Buffer(b, element_of(value), _scratch_layout(access))

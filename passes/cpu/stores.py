@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
-from ...dialects import tt
+from ...dialects import tt, xe
 from ...dialects.types import i1
 from .access_info import AccessInfo
 from .accesses import store
@@ -34,6 +34,8 @@ def lower_store(tiles: Tiles, op: tt.StoreOp) -> None:
         apart = [op.value]
     with tiles.holding(apart):
         _sweep_store(tiles, op, info, tiles.nest([op.value], target) if apart else nest)
+    if info.streams:  # later stores could overtake these
+        tiles.b.insert(xe.BarrierOp(global_memory=True))
 
 
 def _sweep_store(tiles: Tiles, op: tt.StoreOp, info: AccessInfo, nest: Nest) -> None:

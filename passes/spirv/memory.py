@@ -133,6 +133,8 @@ def _places(
     if policy and start.type.storage == GLOBAL and code.has(Feature.CACHE_CONTROLS):
         decoration = ("CacheControlLoadINTEL" if loads else "CacheControlStoreINTEL", 0, policy)
     found: list[tuple[slice, Node, Literals]] = []
+    how = "Volatile|Aligned" if op.volatile else "Aligned"
+    how += "|Nontemporal" * (op.cache == "cs" and not code.target.is_gpu)
     longest = 16
     if _is_predicated(op, code):  # the driver crashes if told their alignment, and assumes it full
         longest = max(min(op.alignment, _PREDICATED_BYTES) // size, 1)
@@ -141,9 +143,7 @@ def _places(
         pointer = advanced(code, start, code.constant(skipped))
         pointer = retyped(code, pointer, given.times(piece.stop - piece.start), decoration)
         alignment = min(op.alignment, skipped & -skipped or op.alignment)
-        found.append(
-            (piece, pointer, ("Volatile|Aligned" if op.volatile else "Aligned", alignment))
-        )
+        found.append((piece, pointer, (how, alignment)))
     return found
 
 
@@ -272,6 +272,8 @@ def barrier(op: xe.BarrierOp, code: Code) -> None:
     if code.target.is_gpu:
         order = "AcquireRelease|WorkgroupMemory" + "|CrossWorkgroupMemory" * op.global_memory
         code.effect("ControlBarrier", VOID, literals=("WorkgroupScope", "WorkgroupScope", order))
+    elif op.global_memory:  # x86 keeps all stores in order but those that stream
+        code.effect("FunctionCall", VOID, literals=("llvm.x86.sse.sfence",))
 
 
 @lower.register
