@@ -46,6 +46,11 @@ class Target:
         return replace(self, features=self.features - set(features))
 
     @property
+    def has_avx(self) -> bool:
+        """Whether code for the CPU may call AVX's intrinsics."""
+        return self.has(Feature.PREFETCH) and self.register_bytes >= 32
+
+    @property
     def max_large_warps(self) -> int:
         """The most warps in a program whose threads have 256 registers."""
         return self.max_work_group // self.lanes // 2

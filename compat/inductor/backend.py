@@ -20,8 +20,13 @@ _DEFAULTS = {
     "cpu_backend": "triton",
     "max_autotune_gemm_backends": "ATEN,TRITON",  # the others need a C++ compiler
 }
-# On the CPU, the module that PyTorch writes to time an epilogue does not run.
-_CPU_DEFAULTS = {"benchmark_epilogue_fusion": False}
+_CPU_DEFAULTS = {
+    "benchmark_epilogue_fusion": False,  # the module that PyTorch writes to time one does not run
+    # Broadcasts and slices then keep their axes, where a flat index would be divided in each lane.
+    "triton.prefer_nd_tiling": True,
+    "triton.max_tiles": 3,
+    "triton.tiling_prevents_reduction_fusion": False,
+}
 # Each would launch a binary without our runtime, so modes that set one run without it.
 _FIXED = {"triton.cudagraphs": False, "use_static_triton_launcher": False}
 

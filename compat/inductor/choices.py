@@ -45,12 +45,22 @@ def _tunes() -> bool:
     return device.is_gpu or (asked and not device.target.is_gpu and not device.interprets)
 
 
+def _crossing(features: Any, kind: str, if_unclear: bool) -> list[bool]:
+    """For the largest "reads" or "writes", whether the last dimension runs across their memory."""
+    nodes = features.scheduler_nodes()
+    found = [each for node in nodes for each in getattr(node.read_writes, kind)]
+    sizes = {each: each.numbytes_hint() for each in found if hasattr(each, "stride1_for_last_dim")}
+    largest = [each for each in sizes if 2 * sizes[each] > max(sizes.values())]
+    return [not each.stride1_for_last_dim(not if_unclear) for each in largest]
+
+
 def _reduces_columns(features: Any) -> bool:
-    """Whether neighbours in the largest input belong to different results."""
-    reads = [each for node in features.scheduler_nodes() for each in node.read_writes.reads]
-    reads = [each for each in reads if hasattr(each, "stride1_for_last_dim")]
-    largest = max(reads, key=lambda each: each.numbytes_hint(), default=None)
-    return largest is not None and not largest.stride1_for_last_dim(False)
+    """Whether neighbours in the largest inputs belong to different results."""
+    return set(_crossing(features, "reads", True)) == {True}
+
+
+def _transposes(features: Any) -> bool:
+    return any(_crossing(features, "reads", False) + _crossing(features, "writes", False))
 
 
 class Choices(_Base):
@@ -60,6 +70,18 @@ class Choices(_Base):
         device, yields_to = current_choice()
         kind = device.is_gpu, device.target.is_gpu, device.interprets, yields_to
         return digest(_source_digest(), repr((kind, patches.beside_triton())))
+
+    @staticmethod
+    def should_use_persistent_reduction(features: Any, cooperative_reduction: bool) -> bool:
+        """A CPU's first-level cache holds a longer row than a GPU's registers do."""
+        on_cpu = V.graph.get_current_device_or_throw().type == "cpu"
+        if on_cpu and not host_device().target.is_gpu and _config.triton.persistent_reductions:
+            is_short = V.graph.sizevars.statically_known_leq(
+                features.reduction_numel, _CPU.elements
+            )
+            if is_short and not _reduces_columns(features):
+                return True
+        return _Base.should_use_persistent_reduction(features, cooperative_reduction)
 
     def triton_kernel_kwargs(
         self, kernel_cls: Any, features: Any, groups: list[Any], kernel_kwargs: dict[str, Any]
@@ -84,6 +106,8 @@ class Choices(_Base):
         if reduced and _reduces_columns(features):
             take(kept, tile.row // 4)  # which leaves programs for several cores
         take(reduced[::-1], tile.row)
-        take(kept, tile.elements if len(kept) == 1 else tile.side)
+        if len(kept) > 1 and _transposes(features):
+            take(kept, tile.side)
+        take(kept, tile.elements)
         fixed = {f"{p.upper()}BLOCK": n for p, n in blocks.items() if not (whole and p in reduced)}
         return {**kernel_kwargs, "fixed_config": _triton.FixedTritonConfig(fixed)}

@@ -4,9 +4,10 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def
 
 from ..base import Op
+from ..constraints import need, need_type
 from ..properties import str_prop
 from ..traits import Effect
-from ..types import i32, i64
+from ..types import element_of, i32, i64, length_of
 
 
 @irdl_op_definition
@@ -45,3 +46,37 @@ class SwapMxcsrOp(Op):
 
     def __init__(self, value: SSAValue) -> None:
         self._init([value], [i32])
+
+
+class MaskedAccessOp(Op):
+    """Touches only those of some consecutive words whose entry in `mask` is negative."""
+
+    address = operand_def(i64)
+    mask = operand_def()
+
+    def verify_(self) -> None:
+        is_register = element_of(self.mask) == i32 and length_of(self.mask) in (4, 8)
+        need(is_register, "a mask of 4 or 8 i32", self.mask)
+        need_type((*self.operands, *self.results)[2], self.mask, "words")
+
+
+@irdl_op_definition
+class MaskedLoadOp(MaskedAccessOp):
+    """The other words are zero."""
+
+    name = "xe.masked_load"
+    EFFECT = Effect.READ
+    result = result_def()
+
+    def __init__(self, address: SSAValue, mask: SSAValue) -> None:
+        self._init([address, mask], [mask.type])
+
+
+@irdl_op_definition
+class MaskedStoreOp(MaskedAccessOp):
+    name = "xe.masked_store"
+    EFFECT = Effect.WRITE
+    words = operand_def()
+
+    def __init__(self, address: SSAValue, mask: SSAValue, words: SSAValue) -> None:
+        self._init([address, mask, words])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,7 +11,7 @@ from ...core.targets import Feature
 from ...dialects import tt
 from ...dialects.builder import Builder
 from ...dialects.module import target_of
-from ...dialects.types import i64, is_tensor, shape_of
+from ...dialects.types import i1, i64, is_tensor, shape_of
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
@@ -165,6 +165,23 @@ class AccessInfo:
     @property
     def has_address_range(self) -> bool:
         return all(map(is_affine, [self.unmasked.address, *self.unmasked.conditions]))
+
+    def is_shifted(self, other: "AccessInfo") -> bool:
+        """Whether all its elements lie one distance from the same elements of the other."""
+        is_alike = (self.size, self.dim_bits) == (other.size, other.dim_bits)
+        return is_alike and not (self.unmasked.address - other.unmasked.address).dims
+
+    def is_one_to_one(self, b: Builder, evaluate: Evaluate) -> SSAValue:
+        """True only if no two elements have one address. It `has_address_range`."""
+        shape, first = self.unmasked.shape, self.unmasked.contiguous_dim
+        if first is None:
+            return b.constant(0, i1)
+        extent, gaps = Poly.of(shape[first] * self.size), list[Poly]()
+        for dim in reversed(range(len(shape))):
+            if dim != first and shape[dim] > 1:
+                gaps.append((stride := cast(Poly, self.unmasked.stride(dim))) - extent)
+                extent = stride * shape[dim]
+        return self.emitter(b, evaluate, ()).holds(gaps, _varies)
 
     def address_range(self, b: Builder, evaluate: Evaluate) -> AddressRange:
         emitter, address = self.emitter(b, evaluate, ()), self.unmasked.address

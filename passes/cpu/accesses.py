@@ -1,22 +1,23 @@
 """Loads and stores of one vector.
 
-One that is whole and evenly spaced takes an instruction for each run. Any other goes through a
-small buffer, row by row if it has several, and else lane by lane with the kernel's own pointers
-and masks.
+One that is evenly spaced takes an instruction for each run: a masked one of AVX's if it is not
+whole, and its elements are words. Any other goes through a small buffer, row by row if it has
+several, and else lane by lane with the kernel's own pointers and masks.
 
 Those lanes are volatile, which keeps the driver from vectorizing their loop. Its gathers are slow,
 and intel-opencl-rt 2026.2 has miscompiled one, taking two i32 indices for a single i64.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
+from typing import cast
 
 from xdsl.ir import SSAValue
 
 from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.hints import remark
-from ...dialects.types import bytes_of, element_of, i64, vector
+from ...dialects.types import bytes_of, element_of, i32, i64, length_of, vector
 from .access_info import AccessInfo, Evaluate
 from .buffers import Buffer
 from .loop_splitting import LoopSplitter, Visit
@@ -25,6 +26,7 @@ from .vector_accesses import VectorAccess
 
 #: A streaming store takes so many aligned bytes.
 _STREAMED = 16
+_AVX_WORDS = 8
 
 
 def load(
@@ -51,10 +53,11 @@ def load(
         one.volatile = op.volatile or info is not None
         return b.value(one)
     access, everything = VectorAccess(info, b, evaluate, position), _in_vector(position)
+    pitch = 1 + info.has_stride_two
 
     def in_runs() -> Values:
         access.prefetch()
-        runs, address, offsets = access.runs(2 if info.has_stride_two else 1)
+        runs, address, offsets = access.runs(pitch)
         length = 1 << len(runs.along)
 
         def run(offset: SSAValue) -> SSAValue:
@@ -79,8 +82,19 @@ def load(
         _each_part(access, fetch)
         return [scratch.read(everything)]
 
+    def in_masked_runs() -> Values:
+        runs, address, offsets = access.runs(pitch)
+        mask, parts = evaluate(cast(SSAValue, op.mask), position), list[SSAValue]()
+        for offset, part in zip(offsets, runs.split(b, mask, position), strict=True):
+            places = _masked_words(b, b.add(address, offset), part, size, pitch)
+            words = b.concat([b.value(xe.MaskedLoadOp(*place)) for place in places])
+            found = b.repack(words, element)
+            parts.append(b.pick(found, range(0, length_of(found), pitch)))
+        return [b.select(mask, runs.join(b, parts, position), other())]
+
     def at_edge() -> Values:
-        return b.branch(access.is_empty(), lambda: [other()], in_parts)
+        partly = partial(b.branch, access.can_mask(pitch), in_masked_runs, in_parts)
+        return b.branch(access.is_empty(), lambda: [other()], partly)
 
     if op.volatile or not access.is_regular:
         return in_parts()[0]
@@ -133,10 +147,37 @@ def store(
 
         _each_part(access, put)
 
+    def in_masked_runs() -> None:
+        runs, address, offsets = access.runs()
+        masks = runs.split(b, evaluate(cast(SSAValue, op.mask), position), position)
+        for offset, mask, part in zip(offsets, masks, runs.split(b, value, position), strict=True):
+            places = _masked_words(b, b.add(address, offset), mask, size)
+            for place, words in zip(places, _registers(b, b.repack(part, i32)), strict=True):
+                b.insert(xe.MaskedStoreOp(*place, words))
+
+    def at_edge() -> None:
+        b.branch(access.can_mask(), in_masked_runs, in_parts)
+
     if access.is_regular:
-        b.branch(None if is_whole else access.is_whole(), in_runs, in_parts)
+        b.branch(None if is_whole else access.is_whole(), in_runs, at_edge)
     else:
         in_parts()
+
+
+def _registers(b: Builder, words: SSAValue) -> list[SSAValue]:
+    length = min(length_of(words), _AVX_WORDS)
+    return [b.pick(words, range(at, at + length)) for at in range(0, length_of(words), length)]
+
+
+def _masked_words(
+    b: Builder, address: SSAValue, mask: SSAValue, size: int, pitch: int = 1
+) -> list[tuple[SSAValue, SSAValue]]:
+    """The address and the mask of each register of a run, which takes every `pitch`-th element."""
+    count, signs = length_of(mask), b.cast("extsi", mask, i32)
+    taken = [count if gap else n for n in range(count) for gap in range(pitch)]
+    words = b.pick([signs, b.like(0, signs)], [n for n in taken for _ in range(size // 4)])
+    parts = enumerate(_registers(b, words))
+    return [(b.add(address, 4 * _AVX_WORDS * n), part) for n, part in parts]
 
 
 def _in_vector(position: Position) -> Position:

@@ -1,7 +1,8 @@
 """The loops of a store.
 
 A tile is read whole before any of it is stored, yet its loads share the store's loop. So where the
-two turn out to overlap, that loop fills a buffer instead, and a second one stores the buffer.
+two turn out to overlap, that loop fills a buffer instead, and a second one stores the buffer. An
+element that only replaces itself needs none.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from .access_info import AccessInfo
 from .accesses import store
 from .loop_splitting import Visit
 from .nests import Leaf, Nest
-from .positions import Position, loop_nest, rank_in_bits
+from .positions import Position, loop_nest, markers, rank_in_bits
 from .tiles import Tiles
 from .vector_accesses import VectorAccess
 
@@ -40,8 +41,8 @@ def lower_store(tiles: Tiles, op: tt.StoreOp) -> None:
 
 def _sweep_store(tiles: Tiles, op: tt.StoreOp, info: AccessInfo, nest: Nest) -> None:
     b, put = tiles.b, partial(store, tiles.b, tiles.at, op, info)
-    loads = [load for load, _ in tiles.loads([op.value], nest.start)]
-    is_apart = _is_apart(tiles, info, loads) if loads and nest.loops else b.constant(1, i1)
+    loads = tiles.loads([op.value], nest.start)
+    is_apart = _is_apart(tiles, op, info, loads) if loads and nest.loops else b.constant(1, i1)
     staged = tiles.allocate(op.value)
 
     def unless_empty(position: Position, body: Callable[[Position], None]) -> None:
@@ -68,12 +69,18 @@ def _sweep_store(tiles: Tiles, op: tt.StoreOp, info: AccessInfo, nest: Nest) -> 
     b.branch(b.not_(is_apart), lambda: loop_nest(b, nest.start, nest.loops, second))
 
 
-def _is_apart(tiles: Tiles, store: AccessInfo, loads: Sequence[AccessInfo]) -> SSAValue:
-    """True only if the store touches nothing that the loads do."""
-    b = tiles.b
+def _is_apart(tiles: Tiles, op: tt.StoreOp, store: AccessInfo, loads: Sequence[Visit]) -> SSAValue:
+    """True only if no element is stored where another one's loads read."""
+    b, own = tiles.b, markers(rank_in_bits(op.value))
     written = store.address_range(b, tiles.at)
+    moved = {load for load, at in tiles.loads([op.value], own) if at != own}
     tests = [written.is_known]
-    for read in (load.address_range(b, tiles.at) for load in loads):
+    for load in dict.fromkeys(load for load, _ in loads):
+        read = load.address_range(b, tiles.at)
         before = b.compare("sle", read.end, written.start)
-        tests += [read.is_known, b.or_(before, b.compare("sle", written.end, read.start))]
+        is_apart = b.or_(before, b.compare("sle", written.end, read.start))
+        if load not in moved and store.is_shifted(load):
+            in_place = b.compare("eq", read.start, written.start)
+            is_apart = b.or_(is_apart, b.and_(in_place, store.is_one_to_one(b, tiles.at)))
+        tests += [read.is_known, is_apart]
     return reduce(b.and_, tests)

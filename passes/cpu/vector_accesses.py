@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects import xe
 from ...dialects.builder import Builder
+from ...dialects.module import target_of
 from ...dialects.types import i1, i8, i64, integer, length_of
 from ..analysis.polynomials import Coordinate, Poly, Symbol
 from .access_info import AccessInfo, Evaluate, is_affine
@@ -82,6 +83,16 @@ class VectorAccess:
         else:
             tests = [all_lanes(b, self.evaluate(mask, self.position))]
         return reduce(b.and_, tests, self.is_exact())
+
+    def can_mask(self, pitch: int = 1) -> SSAValue:
+        """True only if `runs` tells where the elements are, and AVX can take each with its mask."""
+        info, target = self.info, target_of(self.info.op)
+        if info.op.mask and info.size >= 4 and target.has_avx:
+            runs = self.runs(pitch)[0]
+            has_all = len(runs.along + runs.across) == len(lane_bits(self.position))
+            if has_all and info.size << len(runs.along) >= 16:
+                return self.is_exact()
+        return self.b.constant(0, i1)
 
     def is_empty(self) -> SSAValue:
         """True only if every element is masked off."""

@@ -208,6 +208,19 @@ def store(op: xe.StoreOp, code: Code) -> None:
 
 
 @lower.register
+def masked_access(op: xe.MaskedLoadOp | xe.MaskedStoreOp, code: Code) -> Registers | None:
+    """AVX's own intrinsics, whose signatures do not change with LLVM's version."""
+    words = Type("f", 32, type_of(op.mask).length)
+    pointer = code.pure("ConvertUToPtr", I8.pointer("Function"), code.whole(op.address))
+    name = f"llvm.x86.avx.mask{'load' if op.results else 'store'}.ps" + ".256" * (words.length == 8)
+    operands = [pointer, code.whole(op.mask), *(code.whole(x, words) for x in op.operands[2:])]
+    if op.results:
+        return registers_of(code.read("FunctionCall", words, *operands, literals=(name,)))
+    code.effect("FunctionCall", VOID, *operands, literals=(name,))
+    return None
+
+
+@lower.register
 def warp_load(op: xe.WarpLoadOp, code: Code) -> Registers:
     given = type_of(op.result)
     pointer = retyped(code, _pointer(op, code), given.times(1))

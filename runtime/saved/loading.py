@@ -64,6 +64,7 @@ def _runs_on(binary: Binary, device: Device) -> bool:
             not (device.interprets or device.emulated)
             and (saved.name, saved.dpas_by_call) == (own.name, own.dpas_by_call)
             and saved.features <= own.features
+            and (own.has_avx or b"llvm.x86.avx" not in binary.spirv)
             and metadata.shared <= own.local_memory
             and metadata.num_warps * metadata.threads_per_warp <= own.max_work_group
         )

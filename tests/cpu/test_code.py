@@ -59,7 +59,7 @@ def test_code_does_not_grow_with_the_tile(kernel, small, large):
 
 def test_only_tiles_that_are_reused_get_a_buffer():
     assert tiles_in_memory(softmax, 1024) == [4096]
-    assert tiles_in_memory(square, 128) == [4 * 128 * 128] * 3
+    assert tiles_in_memory(square, 128) == [4 * 128 * 128, 4 * 8 * 128, 4 * 128 * 128]
 
 
 def test_buffers_are_used_again():

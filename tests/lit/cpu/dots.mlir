@@ -27,7 +27,7 @@ tt.func public @in_place(%x: f16, %count: i32) {
 // A single row makes a sum, and the matrix gets no buffer.
 // CHECK-LABEL: @one_row
 // CHECK-NOT: size = 16384
-// CHECK: arith.mulf
+// CHECK: math.fma
 // CHECK-NOT: size = 16384
 // CHECK: tt.return
 tt.func public @one_row(%x: f32) {

@@ -6,8 +6,7 @@
 // CHECK: scf.for
 // CHECK: xe.prefetch
 // CHECK: %[[X:.*]] = xe.load {{.*}} : vector<32xf32>
-// CHECK-NEXT: %[[SQUARE:.*]] = arith.mulf %[[X]], %[[X]]
-// CHECK-NEXT: arith.addf %{{.*}}, %[[SQUARE]]
+// CHECK-NEXT: math.fma %[[X]], %[[X]]
 // CHECK-NOT: xe.alloc
 // CHECK: tt.return
 tt.func public @sum_of_squares(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {
