@@ -10,7 +10,6 @@ from ..runtime.arguments.elements import numpy_dtype
 from ..runtime.arguments.guards import Array
 from ..runtime.arguments.readers import TENSOR_TYPES
 from ..runtime.arguments.views import View
-from ..runtime.devices.registry import current_choice
 from ..runtime.devices.warm import Warm, WarmPath
 from ._arrays import empty_like, note_written
 from ._plans import Made, Plan
@@ -41,7 +40,6 @@ def write_warm_path(
         if hasattr(arrays[operand.slot], "requires_grad") and "torch" in sys.modules:
             is_grad_enabled = name(sys.modules["torch"].is_grad_enabled)
             path.require(f"not ({x}.requires_grad and {is_grad_enabled}())")
-    path.require(f"{name(current_choice)}() == {name(current_choice())}")
     for written, other, distances, may_coincide in plan.hazards:
         path.writable(found[written.slot].passed)
         distance = path.let(f"{found[written.slot].address} - {found[other.slot].address}")

@@ -225,11 +225,10 @@ class JITFunction(KernelFunction, KernelInterface):
         passed: Sequence[Any],
     ) -> Warm:
         path = WarmPath([compiled.launcher], passed)
-        name, (choice, changes, _, keys) = path.name, key
+        name, (_, changes, _, keys) = path.name, key
         for x, value in zip(path.keywords("options", [*options]), options.values(), strict=True):
             path.same(x, value, repr)
         arguments = self._binder.guard(path, "values", values, keys)
-        path.require(f"{name(current_choice)}() == {name(choice)}")
         path.require(f"{name(_Settings)}.changes == {changes}", f"not {name(compiled)}.is_stale()")
         path.require(f"{name(self._compiled.get)}({name(key)}) is {name(compiled)}")
         ran = path.launch(compiled.launcher, "grid", arguments, passed)

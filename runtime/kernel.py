@@ -200,7 +200,6 @@ def _write_warm_path(
     names = path.unpack("arguments", len(arguments))
     names, given = ([each[n] for n in positions] for each in (names, arguments))
     texts = guard_call(path, names, source, given, launcher.parameters)
-    path.require(f"{path.name(current_choice)}() == {path.name(current_choice())}")
     path.launch(launcher, "grid", texts, passed)
     return path.function("grid, arguments", path.name(launcher))
 

@@ -25,6 +25,7 @@ from ...runtime.arguments.pytorch import run_while_tracing
 from ...runtime.autotuner import Autotuner
 from ...runtime.devices.observers import setting
 from . import kernels
+from .launchers import shorten_launches
 
 NAME = "xdsl_xpu"  # of the back end, and of the package
 TESTED = "2.13 and 2.14"
@@ -168,6 +169,16 @@ def _is_passed_as_number(original: Function, self: Any, name: str) -> bool:
     """It passes a tensor of no dimensions by value, even if it then reuses it for a result."""
     on_cpu = getattr(self.current_device, "type", None) == "cpu"
     return original(self, name) and not (on_cpu and _is_compiling())
+
+
+@_patch("_inductor.async_compile", "AsyncCompile.wait")
+def _loaded(original: Function, self: Any, scope: dict[str, Any]) -> None:
+    """Inductor's launchers and ours would check at each call what the graph has checked."""
+    original(self, scope)
+    for value in scope.values():
+        is_tuner = type(value).__name__ == "CachingAutotuner"
+        if is_tuner and kernels.is_ours(value.fn) and "run" not in vars(value):
+            shorten_launches(value)
 
 
 # ---- Beside a real Triton, which keeps its name ----

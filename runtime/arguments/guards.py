@@ -3,9 +3,9 @@
 No text of the caller's gets into the source: every value stands there by a name of ours.
 """
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
+from inspect import ismodule
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, cast
 
@@ -39,18 +39,21 @@ def identity(value: Any, describe: Callable[[Any], Hashable] = fingerprint) -> H
 
 
 class Guards:
-    """The function returns None where a guard fails or raises. Its caller then finds out why."""
+    """Where a guard fails or raises, the function does nothing. The general path finds out why."""
 
     def __init__(self, is_direct: bool) -> None:
         #: Whether the arrays are the host's, and only their addresses are needed.
         self.is_direct = is_direct
         self._scope: dict[str, Any] = {}
+        self._names: dict[object, str] = {}
         self._guards: list[str] = []
         self._actions: list[str] = []
         self._read_only: dict[str, str] = {}  # each array's test, by what is passed for it
 
     def name(self, value: Any) -> str:
-        self._scope[name := f"k{len(self._scope)}"] = value
+        """A global that holds the value. Equal numbers get one each, so the source is the same."""
+        key = id(value) if callable(value) or ismodule(value) else object()
+        self._scope[name := self._names.setdefault(key, f"k{len(self._scope)}")] = value
         return name
 
     def let(self, expression: str) -> str:
@@ -64,7 +67,7 @@ class Guards:
         return names
 
     def require(self, *tests: str) -> None:
-        if (guard := f"if not ({' and '.join(tests)}): return") not in self._guards:
+        if (guard := f"if not ({' and '.join(tests)}): break") not in self._guards:
             self._guards.append(guard)
 
     def then(self, statement: str) -> None:
@@ -116,24 +119,29 @@ class Guards:
         return Array(address, address)
 
     def _tensor(self, x: str, tensor: Any, with_layout: bool) -> Array:
-        self._scope.update(torch=sys.modules["torch"], lacks_memory=pytorch.lacks_memory)
-        self.require(pytorch.IS_UNTRANSFORMED)
         self.require(f"{x}.dtype is {self.name(tensor.dtype)}", f"{x}.is_cpu", f"not {x}.is_neg()")
         if with_layout:
             self.require(f"{x}.shape == {self.name(tuple(tensor.shape))}")
             self.require(f"{x}.stride() == {self.name(tensor.stride())}")
+        return Array(address := self.tensor_address(x), address)
+
+    def tensor_address(self, x: str) -> str:
+        self.require(pytorch.untransformed(self.name))
         address = self.let(f"{x}.data_ptr()")
-        self.require(f"{address} >= {pytorch.LOW} or not lacks_memory({x}, {address})")
-        return Array(address, address)
+        self.require(
+            f"{address} >= {pytorch.LOW} or not {self.name(pytorch.lacks_memory)}({x}, {address})"
+        )
+        return address
 
     def writable(self, passed: str) -> None:
         if is_read_only := self._read_only.get(passed):
             self.require(f"not ({is_read_only})")
 
-    def function(self, parameters: str, result: str) -> Callable[..., Any]:
-        lines = [f"def warm({parameters}):", " try:", *(f"  {line}" for line in self._guards)]
-        lines += [" except Exception: return", *(f" {line}" for line in self._actions)]
-        code = _compiled("\n".join([*lines, f" return {result}"]))
+    def function(self, parameters: str, result: str, otherwise: str = "None") -> Callable[..., Any]:
+        lines = [f"def warm({parameters}):", " while True:", "  try:"]
+        lines += [*(f"   {line}" for line in self._guards), "  except Exception: break"]
+        lines += [*(f"  {line}" for line in self._actions), f"  return {result}"]
+        code = _compiled("\n".join([*lines, f" return {otherwise}"]))
         return FunctionType(code.replace(), self._scope)  # Python adapts a copy to its own globals
 
 

@@ -5,6 +5,7 @@ and a tangent would be dropped. Most other transforms give out tensors that have
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
@@ -16,11 +17,6 @@ from .views import View
 REMEDY = "a torch.library.custom_op or a torch.autograd.Function around the call can give it a rule"
 #: A tensor without memory gives its offset for an address. Real addresses seldom lie below this.
 LOW = 1 << 40
-#: The source of the test that `read` below makes before it looks for a transform.
-IS_UNTRANSFORMED = (
-    "not torch._C._is_tracing() and not torch.utils._python_dispatch._is_in_torch_dispatch_mode"
-    " and torch.autograd.forward_ad._current_level < 0"
-)
 _TRANSFORMS = {
     "Vmap": "vmap",
     "Grad": "torch.func.grad, vjp or jacrev",
@@ -86,6 +82,14 @@ def tensor_reader(torch: Any, cls: Any) -> Callable[[Any], View]:
         raise BadArgument(_why_no_memory(torch, tensor))
 
     return refuse if issubclass(cls, torch._subclasses.FakeTensor) else read
+
+
+def untransformed(name: Callable[[Any], str]) -> str:
+    """The source of the test that a tensor's reader makes before it looks for a transform."""
+    torch = sys.modules["torch"]
+    modes, forward_ad = name(torch.utils._python_dispatch), name(torch.autograd.forward_ad)
+    is_watched = f"{name(torch._C._is_tracing)}() or {modes}._is_in_torch_dispatch_mode"
+    return f"not ({is_watched}) and {forward_ad}._current_level < 0"
 
 
 def run_while_tracing(function: Callable[..., Any]) -> Callable[..., Any]:

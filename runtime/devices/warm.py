@@ -11,6 +11,7 @@ from ...core.knobs import runtime as hooks
 from ..arguments.guards import Guards, Unusual, is_on_host
 from .base import Launcher
 from .observers import OBSERVERS, RECORDERS
+from .registry import current_choice
 from .torch_profiler import RECORDING, profiler_module
 
 Warm = Callable[..., Any]
@@ -22,6 +23,7 @@ _MOST_HINTS = 4096
 class WarmPath(Guards):
     def __init__(self, launchers: Iterable[Launcher], examples: Sequence[Any]) -> None:
         super().__init__(is_on_host(examples) and all(each.is_direct for each in launchers))
+        self.require(f"{self.name(current_choice)}() == {self.name(current_choice())}")
         if self.is_direct:  # all that `Launcher.launch` would look for
             watchers = f"{self.name(OBSERVERS.get)}()", self.name(RECORDERS)
             watchers += f"{self.name(Launcher)}.dump", f"{self.name(hooks)}.watches_launches"
