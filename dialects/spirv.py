@@ -46,8 +46,8 @@ from .traits import Effect
 Literals = tuple[int | str, ...]
 
 _PREFIX = len("spirv.")
-_HOISTED = ["Constant", "Variable", "Undef", "BuiltIn", "Text", "FunctionCall", "FunctionAddress"]
-_HOISTED += ["CallAddress"]
+_HOISTED = ["Constant", "Variable", "Undef", "BuiltIn", "Text", "FunctionCall"]
+_BY_ADDRESS = ["FunctionAddress", "CallAddress"]
 _TERMINATORS = {"Branch", "BranchConditional", "Return", "ReturnValue"}
 
 
@@ -166,5 +166,5 @@ class PrintfOp(Op):
 
 def define_all() -> None:
     """A compilation defines only the ops that it makes."""
-    for kind in [*INSTRUCTIONS, *_HOISTED, *(f"CL.{name}" for name in OPENCL)]:
+    for kind in [*INSTRUCTIONS, *_HOISTED, *_BY_ADDRESS, *(f"CL.{name}" for name in OPENCL)]:
         _op_class(kind)

@@ -139,7 +139,7 @@ class Plan:
         def check(address: int) -> None:
             if stop > start:
                 buffer = memory.from_address(address + start)
-                found = np.ndarray(index.shape, unsigned, buffer, -start, strides)
+                found = np.ndarray(index.shape, unsigned, cast(Any, buffer), -start, strides)
                 if found.item(found.argmax()) >= limit:  # a third of the time of max()
                     wrong = found[found >= limit].view(numpy_dtype(index.element))[0]
                     outside = f"which is outside 0 <= index < {limit}"

@@ -69,7 +69,7 @@ def write_warm_path(
 
 def _bare_allocator(like: Any) -> Any:
     """For a plain tensor on the CPU, what Inductor's code uses: it passes the dispatcher by."""
-    torch = sys.modules.get("torch")
+    torch: Any = sys.modules.get("torch")
     is_plain = torch and type(like) in (torch.Tensor, torch.nn.Parameter)
     return getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None) if is_plain else None
 

@@ -16,7 +16,7 @@ from ...runtime.devices.warm import WarmPath
 
 def shorten_launches(tuner: Any) -> None:
     """`tuner` is Inductor's, around one of our kernels. Its `run` changes once it has settled."""
-    general = type(tuner).run.__get__(tuner)
+    general: Callable[..., Any] = tuner.run
 
     def run(*args: Any, **kwargs: Any) -> Any:
         result = general(*args, **kwargs)

@@ -39,8 +39,9 @@ from .torch_profiler import profiler_range
 _MOST_IN_FLIGHT = 256  # launches, whose arguments must be kept alive
 _POLL_EVERY = 8  # launches
 #: The code of `struct` for a Python number as a parameter of some type. Integers are signless.
-_CODES = {(float, "fp32"): "f", (float, "fp64"): "d", (bool, "i1"): "q"}
-_CODES |= {(int, f"i{bits}"): "q" for bits in (8, 16, 32, 64)}
+_CODES = {(float, "fp32"): "f", (float, "fp64"): "d", (bool, "i1"): "q"} | {
+    (int, f"i{bits}"): "q" for bits in (8, 16, 32, 64)
+}
 
 
 #: An event, what must outlive it, what a failed assert wrote, and the kernel's metadata. Making a

@@ -178,3 +178,75 @@ def test_a_block_of_a_million_elements_works_with_no_copy_of_the_arrays():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < x.nbytes // 16
+
+
+@triton.jit
+def keep_chosen(x, chosen, out, m, n, STEP: tl.constexpr, M: tl.constexpr, N: tl.constexpr):
+    rows, columns = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
+    inside = (rows < m) & (columns < n)
+    inside &= tl.load(chosen + rows * n + columns, inside) != 0
+    tl.store(out + rows * n + columns, tl.load(x + (rows * n + columns) * STEP, inside), inside)
+
+
+@needs_mprotect
+@pytest.mark.parametrize(("dtype", "step"), [(np.float32, 1), (np.float32, 2), (np.int64, 2)])
+@pytest.mark.parametrize(("width", "n"), [(4, 3), (16, 10), (64, 45)])
+def test_any_mask_leaves_the_other_words_alone(dtype, step, width, n):
+    chosen = np.random.default_rng(n).integers(0, 3, (7, n), np.int32)
+    chosen[-1, -1] = 1
+    x = fenced(np.arange(1, (7 * n - 1) * step + 2).astype(dtype), at_end=True)
+    out = fenced(np.full((7, n), -1, dtype), at_end=True)
+    keep_chosen[1,](x, chosen, out, 7, n, step, 8, width)
+    np.testing.assert_array_equal(out, np.where(chosen, x[::step].reshape(7, n), -1))
+
+
+@triton.jit(do_not_specialize_on_alignment=["out"])
+def stream(x, out, n, B: tl.constexpr):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    tl.store(out + i, tl.load(x + i, i < n) + 1, i < n, cache_modifier=".cs")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_streaming_stores_take_any_alignment(dtype):
+    x = np.arange(3000).astype(dtype)
+    for start in range(9):
+        kernel = stream[3,](x, (out := np.zeros(3010, dtype))[start:], 3000, 1024)
+        np.testing.assert_array_equal(out, np.pad(x + 1, (start, 10 - start)))
+    assert "Nontemporal" in kernel.asm["spirv"]
+
+
+@triton.jit(do_not_specialize=["pitch"])
+def increment(x, out, pitch, M: tl.constexpr, N: tl.constexpr, FLIP: tl.constexpr):
+    at = tl.arange(0, M)[:, None] * pitch + tl.arange(0, N)[None, :]
+    tile = tl.load(x + at) + 1
+    tl.store(out + at, tl.trans(tile) if FLIP else tile)
+
+
+@pytest.mark.parametrize(
+    ("pitch", "shift", "flip"),
+    [(64, 0, 0), (80, 0, 0), (40, 0, 0), (0, 0, 0), (64, 3, 0), (64, 0, 1)],
+)
+def test_a_tile_is_read_whole_before_it_is_stored_in_place(pitch, shift, flip):
+    x = np.arange(64 * 81, dtype=np.float32)
+    at, expected = np.arange(64)[:, None] * pitch + np.arange(64), x.copy()
+    expected[at + shift] = (x[at].T if flip else x[at]) + 1
+    increment[1,](x, x[shift:], pitch, 64, 64, flip)
+    np.testing.assert_array_equal(x, expected)
+
+
+@triton.jit(do_not_specialize_on_alignment=["total"])
+def add_rows(total, olds, n, B: tl.constexpr):
+    i = tl.arange(0, B)
+    at = total + (tl.program_id(0) % 2) * n + i
+    old = tl.atomic_add(at, tl.full((B,), 1, total.dtype.element_ty), i < n, sem="relaxed")
+    tl.store(olds + tl.program_id(0) * n + i, old, i < n)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64])
+@pytest.mark.parametrize("n", [64, 45])
+def test_rows_that_are_added_at_once_lose_nothing(dtype, n):
+    for _ in range(10):
+        total, olds = np.zeros(2 * n + 1, dtype), np.zeros((2000, 2, n), dtype)
+        add_rows[4000,](total, olds, n, 64)
+        np.testing.assert_array_equal(total, [2000] * 2 * n + [0])
+        assert (np.sort(olds, 0) == np.arange(2000)[:, None, None]).all()

@@ -103,3 +103,26 @@ def test_its_kernels_appear_once_in_torchs_profiler():
     (launch,) = own.launches
     (event,) = [each for each in recorded.events() if each.name == launch.kernel]
     assert event.cpu_time_total * 1e-6 >= launch.seconds
+
+
+@pytest.mark.devices("cpu")
+def test_a_settled_graph_calls_its_kernels_directly_and_keeps_its_asserts(device, monkeypatch):
+    def pick(x, index):
+        return x[index] * 2
+
+    fast, x = compiled(pick, dynamic=True), torch.randn(9, 70)
+    for _ in range(2):
+        fast(x, torch.tensor([1, 8, 2]))
+    torch.testing.assert_close(fast(x[:7], index := torch.tensor([6, 0])), pick(x, index))
+    monkeypatch.setattr(xdsl_xpu.compiler.CompiledKernel, "_launch", None)
+    torch.testing.assert_close(fast(x + 1, index := torch.tensor([3, 0, -1])), pick(x + 1, index))
+    with pytest.raises(xdsl_xpu.KernelAssertionError, match="out of bounds"):
+        fast(x, torch.tensor([1, 9, 2]))
+
+
+@pytest.mark.devices("cpu")
+def test_reductions_that_are_split_among_cores(device):
+    def totals(x, y):
+        return x.sum(), x.amax(0), y.var(), y.sum(0)
+
+    agree(compiled(totals), totals, torch.randn(4099, 48), torch.randn(7001, 21), tolerance=1e-3)

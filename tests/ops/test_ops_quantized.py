@@ -80,3 +80,40 @@ def test_scaled_matmul_everywhere(device, rows, left, right, size):
 def test_integer_formats_as_gpu_code(device):
     test_int4_is_within_half_a_step(device)
     test_the_peak_becomes_the_largest_code(device, "int8", None)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("shape", "outputs", "size", "dtype"),
+    [
+        ((576,), 130, 32, torch.float32),
+        ((1, 256), 64, 128, torch.float32),
+        ((2, 3, 144), 37, 48, torch.float32),
+        ((4, 80), 5, 16, torch.bfloat16),
+    ],
+)
+def test_int4_for_a_few_rows(device, shape, outputs, size, dtype):
+    packed, both = ops.quantize(sample(outputs, shape[-1]).to(dtype), "int4", size)
+    x = torch.randn(shape[::-1]).permute(*reversed(range(len(shape)))).to(dtype)
+    expected = x.double() @ unpack_int4(packed, both, size).double().T
+    assert_near(ops.linear_int4(x, packed, both, size), expected)
+    shifted = torch.empty(packed.numel() + 1, dtype=torch.uint8)[1:].view(packed.shape)
+    assert_near(ops.linear_int4(x, shifted.copy_(packed), both, size), expected)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("left", MX)
+def test_mxfp4_for_a_few_rows(device, left):
+    check_product(3, left, "mxfp4", None)
+    a, (b, scales) = ops.quantize(sample(1) * 1e30, left), ops.quantize(sample(37), "mxfp4")
+    scales[0], scales[1, 2] = 0, 255
+    found, expected = ops.scaled_matmul(*a, b, scales), unpacked("mxfp4", b, scales)
+    expected = (unpacked(left, *a) @ expected.T).float()
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=0, equal_nan=True)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("depth", [576, 2048 + 70])
+def test_one_row_with_a_last_step_of_its_own(device, depth):
+    x, (w, scales) = sample(1, depth), ops.quantize(sample(37, depth), "int8")
+    assert_near(ops.linear_int8(x, w, scales), x.double() @ (w * scales[:, None]).double().T)
