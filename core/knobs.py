@@ -58,10 +58,11 @@ class HookChain:
     def add(self, func: Callable[..., Any]) -> None:
         if func not in self.calls:
             self.calls.append(func)
-        runtime.watches_launches = True
+        runtime._note_hooks()  # pyright: ignore[reportPrivateUsage]
 
     def remove(self, func: Callable[..., Any]) -> None:
         self.calls[:] = [each for each in self.calls if each != func]
+        runtime._note_hooks()  # pyright: ignore[reportPrivateUsage]
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         for hook in self.calls[:: self._step]:
@@ -110,15 +111,17 @@ class _Runtime(_Group):
         self.jit_cache_hook: Callable[..., Any] | None = None
         self.jit_post_compile_hook: Callable[..., Any] | None = None
         self.add_stages_inspection_hook = None
-        #: Whether a hook was ever set. Until then, a launch need not look for one.
-        self.watches_launches = False
+        self.watches_launches = False  # whether a launch has a hook to call
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("override_arch", "add_stages_inspection_hook") and value is not None:
             raise NotImplementedError(f"knobs.runtime.{name} is not supported")
         super().__setattr__(name, value)
-        if name.startswith("launch_"):
-            self.watches_launches = True
+        self._note_hooks()
+
+    def _note_hooks(self) -> None:
+        hooks = map(vars(self).get, ("launch_enter_hook", "launch_exit_hook"))
+        vars(self)["watches_launches"] = any(x and getattr(x, "calls", True) for x in hooks)
 
 
 class _Language(_Group):
