@@ -46,9 +46,14 @@ class Target:
         return replace(self, features=self.features - set(features))
 
     @property
+    def has_intrinsics(self) -> bool:
+        """Whether the CPU's driver takes LLVM's intrinsics, of which the prefetch is one."""
+        return self.has(Feature.PREFETCH)
+
+    @property
     def has_avx(self) -> bool:
         """Whether code for the CPU may call AVX's intrinsics."""
-        return self.has(Feature.PREFETCH) and self.register_bytes >= 32
+        return self.has_intrinsics and self.register_bytes >= 32
 
     @property
     def max_large_warps(self) -> int:

@@ -20,6 +20,7 @@ from ..runtime.arguments.views import View, row_major
 from ..runtime.devices.base import Device, Grid, Launcher
 from ..runtime.devices.observers import capture
 from ..runtime.devices.registry import use_device
+from ..runtime.devices.warm import Written
 from ..runtime.jit import JITFunction
 from ._kit import tl
 from ._operands import Operand, Shape, argument_error, array
@@ -75,7 +76,7 @@ class Plan:
     hazards: list[Hazard] = field(default_factory=list[Hazard])
     index: tuple[Operand, int] | None = None  # an array of indices, and what they must stay below
     index_on_host: bool = True
-    warm_paths: dict[Any, Any] = field(default_factory=dict[Any, Any])
+    warm_paths: Written = field(default_factory=Written)
 
     @property
     def on_gpu(self) -> bool:

@@ -242,9 +242,8 @@ def _mx_inputs(at: Block, a: Value, a_scales: Value, b_scales: Value) -> Value:
         x = tl.join(*(values * (1 / factor) for values, factor in halves))
     else:
         x = left(a, at).to(tl.float32)
-    x = tl.reshape(x, (1, at.tile[2] // SCALE_GROUP, SCALE_GROUP))
-    x *= _e8m0(left(a_scales, at, SCALE_GROUP))[:, :, None]
-    return tl.reshape(x, (1, at.tile[2])), _e8m0(left(b_scales, flipped(at), SCALE_GROUP)), 0.0
+    scales = left(a_scales, at, SCALE_GROUP), left(b_scales, flipped(at), SCALE_GROUP)
+    return tl.reshape(x, (1, at.tile[2])), _e8m0(scales[0]) * _e8m0(scales[1]), 0.0
 
 
 @Operator

@@ -10,6 +10,7 @@ from ..runtime.arguments.elements import numpy_dtype
 from ..runtime.arguments.guards import Array
 from ..runtime.arguments.readers import TENSOR_TYPES
 from ..runtime.arguments.views import View
+from ..runtime.arrays import DeviceArray
 from ..runtime.devices.warm import Warm, WarmPath
 from ._arrays import empty_like, note_written
 from ._plans import Made, Plan
@@ -37,9 +38,9 @@ def write_warm_path(
         texts.append(x := given[operand.name])
         found.append(path.array(x, arrays[operand.slot], with_layout=True))
         path.require(f"{found[-1].address} & 15 == {operand.misalignment}")
-        if hasattr(arrays[operand.slot], "requires_grad") and "torch" in sys.modules:
-            is_grad_enabled = name(sys.modules["torch"].is_grad_enabled)
-            path.require(f"not ({x}.requires_grad and {is_grad_enabled}())")
+        if type(arrays[operand.slot]) not in (np.ndarray, DeviceArray):
+            needs = f"getattr({x}, 'requires_grad', False) is True"
+            path.require(f"not ({needs} and {name(sys.modules)}['torch'].is_grad_enabled())")
     for written, other, distances, may_coincide in plan.hazards:
         path.writable(found[written.slot].passed)
         distance = path.let(f"{found[written.slot].address} - {found[other.slot].address}")
@@ -49,6 +50,8 @@ def write_warm_path(
         path.let(f"{name(plan.check_indices)}({found[plan.index[0].slot].address})")
     for made, example in zip(plan.made, arrays[len(plan.given) :], strict=True):
         if path.is_direct and (allocate := _bare_allocator(arrays[0])):
+            transforms = name(sys.modules["torch"]._C._are_functorch_transforms_active)
+            path.require(f"not {transforms}()")  # which would wrap the result
             layout = made.shape, example.stride(), example.dtype
             texts.append(path.let(f"{name(allocate)}({', '.join(map(name, layout))})"))
             found.append(Array(address := path.let(f"{texts[-1]}.data_ptr()"), address))

@@ -24,7 +24,7 @@ from .async_compile import active_mode
 from .backends import make_backend
 from .devices.base import Grid, Launcher, check_grid
 from .devices.registry import current_choice, device_for
-from .devices.warm import Warm, WarmPath, WarmPaths
+from .devices.warm import Warm, WarmPath, WarmPaths, Written
 from .hooks import call_jit_hook, read_specialization_data
 from .kernel import CompiledKernel, for_user
 from .kernel import compile as compile_source
@@ -75,7 +75,7 @@ class _Specialized(CompiledKernel):
         super().__init__(launcher.compilation)
         self.launcher, self.is_stale = launcher, launcher.compilation.watch.changed
         self.variants = _Variants({launcher: self})
-        self.written: dict[Any, Any] = {}  # its warm paths
+        self.written = Written()
 
 
 class _Variants(dict[Launcher, CompiledKernel]):

@@ -1,6 +1,7 @@
 """Compiled kernels, as `compile()` and a launch return them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -19,7 +20,7 @@ from .arguments.views import views_among
 from .backends import host_device, is_host_target, resolve_target
 from .devices.base import Device, Launcher, check_grid
 from .devices.registry import current_choice, device_for
-from .devices.warm import Warm, WarmPath, WarmPaths
+from .devices.warm import Warm, WarmPath, WarmPaths, Written
 
 if TYPE_CHECKING:
     from ..compiler.report import Report
@@ -46,7 +47,7 @@ class CompiledKernel:
         self._for_host = False  # then host arrays are not sent to a GPU that nobody asked for
         self._launchers: dict[Device, Launcher] = {}
         self._warm = WarmPaths()  # by whether the call is one of `run`
-        self._written: dict[Any, dict[Any, Any]] = {}
+        self._written = defaultdict[Any, Written](Written)
 
     @property
     def kernel(self) -> bytes:
@@ -156,7 +157,7 @@ class CompiledKernel:
             write = partial(_write_warm_path, launcher, source, arguments, positions, passed)
             # What the guards fix beside the arguments' classes.
             arrays = [(x.element, x.device or x.queue) for _, x in views_among(passed)]
-            written = self._written.setdefault((by_run, current_choice(), *arrays), {})
+            written = self._written[by_run, current_choice(), *arrays]
             self._warm.note(by_run, written, arguments, write)
             return launcher
         except (TritonError, BadArgument) as error:

@@ -171,6 +171,15 @@ def _is_passed_as_number(original: Function, self: Any, name: str) -> bool:
     return original(self, name) and not (on_cpu and _is_compiling())
 
 
+@_patch("_inductor.lowering", "_make_reduction_inner")
+def _in_logical_order(original: Function, x: Any, **kwargs: Any) -> Any:
+    """It reorders the loops of an argmax over several axes, and mends the index only for a view."""
+    if _is_compiling() and str(kwargs.get("reduction_type")).startswith(("argmax", "argmin")):
+        ir, rank = sys.modules["torch._inductor.ir"], len(x.get_size())
+        x = ir.TensorBox(ir.PermuteView(data=x.data, dims=[*range(rank)])) if rank > 1 else x
+    return original(x, **kwargs)
+
+
 @_patch("_inductor.async_compile", "AsyncCompile.wait")
 def _loaded(original: Function, self: Any, scope: dict[str, Any]) -> None:
     """Inductor's launchers and ours would check at each call what the graph has checked."""

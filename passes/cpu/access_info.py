@@ -46,7 +46,7 @@ class AccessInfo:
         self.size = self.unmasked.element_bytes
         self.is_store = isinstance(op, tt.StoreOp)
         #: Whether whole vectors bypass the caches, which takes a fence from LLVM's intrinsics.
-        self.streams = self.is_store and op.cache == "cs" and target_of(op).has(Feature.PREFETCH)
+        self.streams = self.is_store and op.cache == "cs" and target_of(op).has_intrinsics
 
     @cached_property
     def opaque_values(self) -> list[SSAValue]:

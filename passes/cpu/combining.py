@@ -8,7 +8,7 @@ from xdsl.ir import Block, SSAValue
 from ...dialects import arith, tt
 from ...dialects.builder import Builder, Values
 from ...dialects.module import NO_FP_FUSION, setting
-from ...dialects.types import element_of, f32, f64, format_of, is_tensor, length_of, vector
+from ...dialects.types import bits_of, format_of, is_tensor, length_of, vector
 from ..elementwise import elementwise, lane_element
 from .nests import Leaf, Nest
 from .positions import (
@@ -28,7 +28,6 @@ from .tiles import Tiles
 #: Lowers a block of scalars, given its arguments, and returns what its terminator takes.
 Inline = Callable[[Block, Values], Values]
 #: Up to this cost, a step is shorter than the combiner's latency, so more of them run side by side.
-
 _LIGHT = 24
 
 
@@ -96,10 +95,7 @@ def lower_reduce(tiles: Tiles, op: tt.ReduceOp, inline: Inline) -> None:
     nest = nest if combine.takes_vectors else nest.keeping(())
     setters = [tiles.define(result) for result in op.results]
 
-    is_sum = isinstance(op.only_op, arith.BINARY["addf"]) and element_of(op.sources[0]) in (
-        f32,
-        f64,
-    )
+    is_sum = isinstance(op.only_op, arith.BINARY["addf"]) and bits_of(op.sources[0]) >= 32
     fuses = is_sum and not setting(op, NO_FP_FUSION)
 
     def kept(position: Position) -> Position:

@@ -34,7 +34,7 @@ class OutlinePrograms(Pass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        if not (target.has(Feature.FUNCTION_POINTERS) and target.has(Feature.PREFETCH)):
+        if not (target.has(Feature.FUNCTION_POINTERS) and target.has_intrinsics):
             return
         program = tt.kernel_of(op)
         ops = list(program.walk())

@@ -30,8 +30,7 @@ from ..sycl.building import build_kernel
 from ..sycl.direct_calls import frame_layout, status_in, thread_function
 from ..sycl.signals import watch_signals
 from ..sycl.waiting import STACK, blocking
-from ..threads import DirectCall
-from ..threads.pool import Pool
+from ..threads import CALLING, DirectCall, wait_for_calls
 from . import slices
 from .base import Device, Grid, Launcher
 from .torch_profiler import profiler_range
@@ -72,9 +71,10 @@ class Hardware(Device):
         self._failure: KernelAssertionError | None = None
         self._lock = threading.RLock()
         self._complete = sycl.dpctl().event_status_type.complete
-        atexit.register(self.synchronize)
+        self._is_closing = False
+        atexit.register(self._close)
         if hardware.is_cpu:
-            watch_signals(DirectCall.run, Pool.run)
+            watch_signals(*CALLING)
 
     def launcher(self, compilation: Compilation, names: Sequence[str]) -> Launcher:
         return _BinaryLauncher(self, compilation, names)
@@ -95,10 +95,15 @@ class Hardware(Device):
         if self._failure:
             self.synchronize()
 
+    def _close(self) -> None:
+        self._is_closing = True
+        wait_for_calls()
+        self.synchronize()
+
     @property
-    def is_idle(self) -> bool:
-        """Whether no launch is left to wait for, and no failure to raise."""
-        return not (self._in_flight or self._failure)
+    def takes_direct_calls(self) -> bool:
+        """Only while no launch is left to wait for, and no failure to raise."""
+        return not (self._in_flight or self._failure or self._is_closing)
 
     def release_finished(self) -> None:
         with self._lock:
@@ -178,8 +183,8 @@ class _BinaryLauncher(Launcher):
         queue = device.queue
         for position in self._pointers:
             if arguments[position].queue is not queue:
-                can_call = device.is_idle and is_on_host(arguments) and not STACK.is_small
-                if can_call and self._direct:
+                can_call = device.takes_direct_calls and not STACK.is_small
+                if can_call and is_on_host(arguments) and self._direct:
                     return self._call(self._direct, grid, arguments, timed)
                 return self._run_general_path(grid, arguments, timed)
         if timed or not self._plain:
@@ -232,7 +237,7 @@ class _BinaryLauncher(Launcher):
         sizes = guards.unpack(grid, 3)
         programs = guards.let(" * ".join(sizes))
         guards.require(f"{programs} <= {slices.MAX_WORK_ITEMS}", f"not {name(STACK)}.is_small")
-        guards.require(f"{name(self._hardware)}.is_idle")
+        guards.require(f"{name(self._hardware)}.takes_direct_calls")
         frame = guards.let(f"{name(frame_layout(codes).pack)}({', '.join([*sizes, *packed])})")
         guards.then(f"{name(cast(DirectCall, self._direct).run)}({frame}, {programs})")
         if self._metadata.status_buffer:

@@ -5,6 +5,7 @@ only ever repeats a call that succeeded, and leaves any other, and every error, 
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...core.knobs import runtime as hooks
@@ -41,31 +42,31 @@ class WarmPath(Guards):
         return "ran"
 
 
+class Written:
+    """The functions of one specialization or plan, by the classes of a call's arguments."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[type, ...]] = set()
+        self._functions: dict[tuple[type, ...], Warm | None] = {}
+
+    def function_for(self, values: Iterable[Any], write: Callable[[], Warm]) -> Warm | None:
+        """Only the second call gets one, so that a call which is never repeated pays for none."""
+        if (classes := tuple(map(type, values))) in self._seen and classes not in self._functions:
+            self._functions[classes] = None
+            with suppress(Unusual):
+                self._functions[classes] = write()
+        self._seen.add(classes)
+        return self._functions.get(classes)
+
+
 class WarmPaths(dict[Hashable, tuple[Warm, ...]]):
     """The functions that are worth trying, by a hint that is cheap to find from a call."""
 
     def note(
-        self,
-        hint: Hashable,
-        written: dict[Any, Any],
-        values: Iterable[Any],
-        write: Callable[[], Warm],
+        self, hint: Hashable, written: Written, values: Iterable[Any], write: Callable[[], Warm]
     ) -> None:
-        """After a call by the general path. `written` belongs to what served that call.
-
-        The second such call gets a function, so that one which is never repeated pays for none.
-        """
-        if OBSERVERS.get():  # a capture has not even loaded the kernel
-            return
-        if (kinds := tuple(map(type, values))) not in written:
-            written[kinds] = None
-            return
-        if written[kinds] is None:
-            try:
-                written[kinds] = write()
-            except Unusual:
-                written[kinds] = False
-        if warm := written[kinds]:
+        """After a call by the general path. A captured one has not even loaded its kernel."""
+        if not OBSERVERS.get() and (warm := written.function_for(values, write)):
             if len(self) >= _MOST_HINTS:
                 self.clear()
             others = [each for each in self.get(hint, ()) if each is not warm]

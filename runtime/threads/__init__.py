@@ -1,10 +1,12 @@
 """The threads that run a direct call's programs: PyTorch's if it is there, and else our own."""
 
+import sys
+import time
 from typing import Any
 
 from ..sycl.direct_calls import ThreadFunction
 from . import openmp
-from .pool import pool_on
+from .pool import Pool, pool_on
 
 _SPARE_STACK = 256 << 10  # for spilled registers, and the functions that a program calls
 
@@ -27,3 +29,15 @@ class DirectCall:
         if (team := openmp.find_team()) and self._function.stack + _SPARE_STACK <= team.stack:
             self._parallel = team.parallel
         return self._parallel
+
+
+#: A thread is in one of these while it runs the driver's code.
+CALLING = DirectCall.run, Pool.run, Pool.serve
+
+
+def wait_for_calls() -> None:
+    """Of other threads, at exit: the driver then frees its code."""
+    codes = {function.__code__ for function in CALLING}
+    time.sleep(1e-3)  # so that one which is about to call does
+    while any(frame.f_code in codes for frame in sys._current_frames().values()):  # pyright: ignore[reportPrivateUsage]
+        time.sleep(1e-3)

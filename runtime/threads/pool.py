@@ -6,11 +6,9 @@ a lock. No job waits for a worker to wake.
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import os
 import threading
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -48,12 +46,9 @@ class Pool:
         self._yield = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
         self._leading = threading.Lock()
         self._asleep: list[threading.Lock] = []
-        self._workers = 0
         with suppress(RuntimeError):  # the process may start no more threads
             for _ in range(usable_cores() - 1):
                 start_roomy_thread(self._work, name="kernels", daemon=True)
-                self._workers += 1
-        atexit.register(self._close)
 
     def run(self, function: ThreadFunction, frame: bytes) -> None:
         if self._leading.locked():  # by another thread's launch, which has the workers
@@ -73,18 +68,16 @@ class Pool:
     def _work(self) -> None:
         (alarm := threading.Lock()).acquire()
         while True:
+            self.serve()
+            self._asleep.append(alarm)
+            if self._leading.locked():  # a launch began while this thread waited for the GIL
+                self._wake_two()
+            alarm.acquire()
             if self._leading.locked():
                 self._wake_two()
-            self._code.call(_pack(1, 1, 1, self._state, 0, 0, self._yield))
-            self._asleep.append(alarm)
-            alarm.acquire()
 
-    def _close(self) -> None:
-        """The driver frees its code when the process ends, so no worker may be left in it."""
-        deadline = time.monotonic() + 1
-        if self in _pools and self._leading.acquire(timeout=1):
-            while len(self._asleep) < self._workers and time.monotonic() < deadline:
-                time.sleep(1e-4)
+    def serve(self) -> None:
+        self._code.call(_pack(1, 1, 1, self._state, 0, 0, self._yield))
 
 
 _pools: list[Pool] = []

@@ -126,3 +126,11 @@ def test_reductions_that_are_split_among_cores(device):
         return x.sum(), x.amax(0), y.var(), y.sum(0)
 
     agree(compiled(totals), totals, torch.randn(4099, 48), torch.randn(7001, 21), tolerance=1e-3)
+
+
+@pytest.mark.devices("cpu")
+def test_an_argmax_over_permuted_axes_counts_in_their_order(device):
+    def places(x, b):
+        return (x.T + b).argmax(), (x.T[1:, 1:] * 2).argmin(), *(x.T + b).max(0)
+
+    agree(compiled(places), places, torch.randn(37, 50), torch.randn(50, 1))

@@ -107,6 +107,8 @@ def test_mxfp4_for_a_few_rows(device, left):
     check_product(3, left, "mxfp4", None)
     a, (b, scales) = ops.quantize(sample(1) * 1e30, left), ops.quantize(sample(37), "mxfp4")
     scales[0], scales[1, 2] = 0, 255
+    scales[2:] -= 100
+    a[1].add_(20)
     found, expected = ops.scaled_matmul(*a, b, scales), unpacked("mxfp4", b, scales)
     expected = (unpacked(left, *a) @ expected.T).float()
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=0, equal_nan=True)

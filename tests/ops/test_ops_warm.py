@@ -57,3 +57,10 @@ def test_autograd_still_sees_the_call():
     assert out._version > version
     ops.mul(x.requires_grad_(), 3.0).sum().backward()
     assert x.grad.eq(3).all()
+
+
+def test_a_transform_refuses_a_warm_call_as_it_does_the_first():
+    x = torch.ones(8)
+    warmed(lambda: ops.relu(x))
+    with pytest.raises(LaunchError, match=r"torch\.func\.grad"):
+        torch.func.grad(lambda y: (y * ops.relu(x)).sum())(torch.ones(8))

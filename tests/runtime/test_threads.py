@@ -98,3 +98,45 @@ for programs in (1, 9):
 assert (bits.view(np.float32) * 2).view(np.int32)[0] == 0  # and the thread has its own way again
 """
     python(tmp_path, "import torch" + KERNELS + source)
+
+
+def test_a_worker_that_waited_for_the_gil_joins_the_next_launch(tmp_path):
+    source = """
+import time
+
+@xpu.jit
+def meet(arrived):
+    tl.atomic_add(arrived, 1)
+    while tl.atomic_add(arrived, 0) < tl.num_programs(0):
+        pass
+
+for _ in range(10):
+    meet[min(len(os.sched_getaffinity(0)), 2),](np.zeros(1, np.int32))  # ends only on two threads
+    until = time.perf_counter() + 2e-3
+    while time.perf_counter() < until:
+        pass
+"""
+    python(tmp_path, KERNELS + source)
+
+
+@pytest.mark.parametrize("programs", [1, 4])
+def test_the_process_ends_only_after_a_daemons_kernel(tmp_path, programs):
+    source = f"""
+import time
+
+@xpu.jit
+def spin(flag):
+    tl.atomic_xchg(flag, 1)
+    while tl.atomic_add(flag + 1, 0) == 0:
+        pass
+    tl.atomic_xchg(flag + 2, 1)
+
+flag = np.zeros(3, np.int32)
+threading.Thread(target=spin[{programs},], args=[flag], daemon=True).start()
+while not flag[0]:
+    time.sleep(0.01)
+(timer := threading.Timer(0.5, flag.__setitem__, [1, 1])).daemon = True
+timer.start()
+"""
+    last = "import atexit; atexit.register(lambda: print(flag[2]))"
+    assert python(tmp_path, last + KERNELS + source)[0].split() == ["1"]
