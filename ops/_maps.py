@@ -221,8 +221,10 @@ def map_elements(
     is_flat = sizes[-2] == 1 < sizes[-1]  # one kernel then serves every length
     longest = elements if plan.on_gpu else 16384
     columns = longest if is_flat else min(power_of_2(sizes[-1]), widest)
-    rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], 16, 32, 64, elements))
-    if columns >= (512 if chooser and arrays[0].strides[-2] else 2048):
+    heights = (16, 32, 64, elements) if plan.on_gpu else (1, 4, 16, 32, 64, elements)
+    rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], *heights))
+    is_gathered = chooser and arrays[0].strides[-2]
+    if columns >= ((512 if plan.on_gpu else 128) if is_gathered else 2048):
         rows = 1
     plan.launch(
         each_element,

@@ -103,9 +103,15 @@ def _thread_function(name: str, program: tt.FuncOp, has_status: bool) -> tt.Func
 
     def run(number: SSAValue) -> None:
         number = b.resize(number, i32)
-        rest = b.binary("divui", number, sizes[0])
-        ids = b.binary("remui", number, sizes[0]), b.binary("remui", rest, sizes[1])
-        b.insert(tt.CallOp(program, [*arguments, *ids, b.binary("divui", rest, sizes[1]), *sizes]))
+
+        def divided() -> Values:
+            rest = b.binary("divui", number, sizes[0])
+            ids = b.binary("remui", number, sizes[0]), b.binary("remui", rest, sizes[1])
+            return [*ids, b.binary("divui", rest, sizes[1])]
+
+        is_first_row, zero = b.compare("ult", number, sizes[0]), b.constant(0)
+        ids = b.branch(is_first_row, lambda: [number, zero, zero], divided)
+        b.insert(tt.CallOp(program, [*arguments, *ids, *sizes]))
 
     def visit(step: SSAValue) -> None:
         share = b.binary("remui", b.add(own, step), shares)
