@@ -5,6 +5,7 @@ import subprocess
 import sys
 import timeit
 from ctypes import c_uint32, c_uint64
+from functools import partial
 
 import numpy as np
 import xdsl_xpu as triton
@@ -31,35 +32,40 @@ def first_result():
     return kernel
 
 
-def medians(contenders, rounds, number=1):
+def medians(contenders, rounds):
     """Takes turns, so that a busy machine slows all alike."""
-    times = [
-        [timeit.timeit(run, number=number) / number for run in contenders] for _ in range(rounds)
-    ]
+    times = [[timeit.timeit(run, number=1) for run in contenders] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def warm_launch():
+def warm_launch(programs):
     queue, compiled = triton.get_device().queue, first_result()
     from xdsl_xpu.runtime.sycl import build_program
 
     kernel = build_program(queue, compiled.kernel, "").get_sycl_kernel("add")
-    x, y, out = (np.ones(1024, np.float32) for _ in range(3))
-    prebuilt = [*(c_uint64(array.ctypes.data) for array in (x, y, out)), c_uint32(1024)]
-    ones = [1, 1, 1]
-    a, b, c = map(triton.to_device, (x, y, out))
-    bare, host, device = medians(
-        [
-            lambda: queue.submit(kernel, prebuilt, ones, ones),
-            lambda: add[(1,)](x, y, out, 1024, B=1024),
-            lambda: add[(1,)](a, b, c, 1024, B=1024),
-        ],
-        rounds=501,
-        number=20,
+    x, y, out = np.ones((3, n := 1024 * programs), np.float32)
+    prebuilt = [*(c_uint64(array.ctypes.data) for array in (x, y, out)), c_uint32(n)]
+    items, ones = [1, 1, programs], [1, 1, 1]
+
+    def turn(*arrays):
+        """Twenty launches, and the wait for any that are still in flight."""
+        for _ in range(20):
+            add[(programs,)](*arrays, n, B=1024)
+        triton.synchronize()
+
+    def bare_turn():
+        for _ in range(20):
+            queue.submit(kernel, prebuilt, items, ones)
+
+    contenders = (
+        bare_turn,
+        partial(turn, x, y, out),
+        partial(turn, *map(triton.to_device, (x, y, out))),
     )
-    print(f"bare dpctl submit             {bare * 1e6:7.1f} us")
-    print(f"warm launch, NumPy arrays     {host * 1e6:7.1f} us  {host / bare:.2f}x")
-    print(f"warm launch, device arrays    {device * 1e6:7.1f} us  {device / bare:.2f}x")
+    bare, host, device = (seconds / 20 for seconds in medians(contenders, rounds=501))
+    print(f"bare dpctl submit, grid of {programs:<3}{bare * 1e6:7.1f} us")
+    print(f"warm launch, NumPy arrays     {host * 1e6:7.1f} us  {bare / host:.2f}x its speed")
+    print(f"warm launch, device arrays    {device * 1e6:7.1f} us  {bare / device:.2f}x its speed")
 
 
 def warm_start():
@@ -82,5 +88,6 @@ if __name__ == "__main__":
     if "--first-result" in sys.argv:
         first_result()
     else:
-        warm_launch()
+        warm_launch(1)
+        warm_launch(16)
         warm_start()
