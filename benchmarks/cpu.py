@@ -80,8 +80,11 @@ def tenfold(name: str, case: Case, rounds: int) -> str:
     large = CASES[name](10)
     large.out.zero_()
     growth = peak_growth(large.ours)
-    usual, ten = medians([partial(turn, each.ours) for each in (case, check(large))], rounds)
-    return f"tenfold {ten / usual / 10:.2f}x per element, {growth} KiB more"
+    both = case, check(large)
+    runs = [each.ours for each in both] + [next(iter(each.rivals.values())) for each in both]
+    ours, ten, theirs, their_ten = medians([partial(turn, run) for run in runs], rounds)
+    rival = f"the first rival {their_ten / theirs / 10:.2f}x"
+    return f"tenfold {ten / ours / 10:.2f}x per element ({rival}), {growth} KiB more"
 
 
 def main() -> None:
