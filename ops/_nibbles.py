@@ -16,7 +16,7 @@ from ._plans import Plan
 from ._tiles import across, count_programs, down, load, locate, store, strided
 
 #: With more rows than this, unpacking the weights once for a dot is quicker.
-_MOST_ROWS = 4
+_MOST_ROWS = 3
 _OUTPUTS = 64  # of one program
 
 

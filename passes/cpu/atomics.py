@@ -30,7 +30,9 @@ from .tiles import Tiles
 from .vector_accesses import all_lanes
 
 Atomic = tt.AtomicRmwOp | tt.AtomicCasOp | tt.AtomicLoadOp | tt.AtomicStoreOp
-_WORD, _LANES, _AHEAD = 8, 16, 256  # bytes, elements and bytes
+_WORD = 8  # bytes
+_LANES = 16
+_AHEAD = 256  # bytes to prefetch, since nothing is loaded while an exchange waits
 
 
 def lower_atomic(tiles: Tiles, op: Atomic) -> None:

@@ -89,7 +89,7 @@ def test_integer_formats_as_gpu_code(device):
         ((576,), 130, 32, torch.float32),
         ((1, 256), 64, 128, torch.float32),
         ((2, 3, 144), 37, 48, torch.float32),
-        ((4, 80), 5, 16, torch.bfloat16),
+        ((3, 80), 5, 16, torch.bfloat16),
     ],
 )
 def test_int4_for_a_few_rows(device, shape, outputs, size, dtype):
