@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...runtime.arguments.elements import SIZES
 from ...runtime.arguments.guards import Unusual
+from ...runtime.arguments.signatures import alignment_for
 from ...runtime.arguments.views import View
 from ...runtime.devices.observers import OBSERVERS, capture
 from ...runtime.devices.warm import WarmPath
@@ -52,11 +52,11 @@ def _write_warm_path(
         else:
             path.same(x, value)
     sources: list[str] = []
-    for example, (kind, multiple, _) in zip(
-        launch.arguments, launch.launcher.parameters, strict=True
-    ):
-        sources.append(addresses.pop(0) if isinstance(example, View) else path.name(example))
-        if kind[0] == "*":
-            path.require(f"not {sources[-1]} % {max(multiple, SIZES[example.element])}")
+    for example, parameter in zip(launch.arguments, launch.launcher.parameters, strict=True):
+        if isinstance(example, View):
+            sources.append(addresses.pop(0))
+            path.require(f"not {sources[-1]} % {alignment_for(parameter, example)}")
+        else:
+            sources.append(path.name(example))
     path.launch(launch.launcher, path.name(launch.grid), sources, launch.arguments)
     return path.function("*args, **keywords", "None", f"{path.name(general)}(*args, **keywords)")

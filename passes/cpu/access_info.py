@@ -85,10 +85,15 @@ class AccessInfo:
         """Whether it takes every other element, as one half of interleaved pairs does."""
         return self._halved_dim is not None
 
+    @property
+    def pitch(self) -> int:
+        """The elements from one of a run to the next."""
+        return 2 if self.has_stride_two else 1
+
     def lookahead(self, rows_in_vector: int) -> Poly | None:
         """How far from a vector to prefetch, if at all: on along its row, or some rows further."""
         dim = self._halved_dim if self.has_stride_two else self.unmasked.contiguous_dim
-        shape, step = self.unmasked.shape, self.size << self.has_stride_two
+        shape, step = self.unmasked.shape, self.size * self.pitch
         is_large = prod(shape) * step >= _LEAST_PREFETCHED
         if dim is None or not is_large or self.origins or shape[dim] * step > _LONGEST_ROW:
             return None

@@ -53,7 +53,7 @@ def load(
         one.volatile = op.volatile or info is not None
         return b.value(one)
     access, everything = VectorAccess(info, b, evaluate, position), _in_vector(position)
-    pitch = 1 + info.has_stride_two
+    pitch = info.pitch
 
     def in_runs() -> Values:
         access.prefetch()

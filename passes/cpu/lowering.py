@@ -15,7 +15,7 @@ from ..manager import TilePass
 from ..rewriting import remove_dead
 from . import elements
 from .access_info import AccessInfo
-from .atomics import lower_atomic
+from .atomics import Atomic, lower_atomic
 from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
@@ -93,7 +93,7 @@ class _Lowering:
                 self._bind(op.results, b.insert(op.clone(tiles.scalars)).results)
             case tt.StoreOp():
                 lower_store(tiles, op)
-            case tt.AtomicRmwOp() | tt.AtomicCasOp() | tt.AtomicLoadOp() | tt.AtomicStoreOp():
+            case _ if isinstance(op, Atomic):
                 lower_atomic(tiles, op)
             case tt.ReduceOp():
                 lower_reduce(tiles, op, self.inline)

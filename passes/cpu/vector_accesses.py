@@ -128,7 +128,7 @@ class VectorAccess:
         """Asks for what a later vector, perhaps of a later program, is likely to touch."""
         if not self._steps:
             return
-        b, pitch = self.b, 1 + self.info.has_stride_two
+        b, pitch = self.b, self.info.pitch
         runs, address, offsets = self.runs(pitch)
         if (distance := self.info.lookahead(len(offsets))) is None:
             return

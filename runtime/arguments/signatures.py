@@ -61,6 +61,11 @@ def flatten_call(source: ASTSource, arguments: Sequence[Any]) -> Iterator[tuple[
         yield from flatten(params[n][0], (n,), params[n][1], value)
 
 
+def alignment_for(parameter: Parameter, view: View) -> int:
+    """What the view's address must be a multiple of."""
+    return max(parameter.divisibility, SIZES[view.element])
+
+
 def guard_call(
     guards: Guards,
     names: Sequence[str],
@@ -76,7 +81,7 @@ def guard_call(
             guards.same(x, value)
         elif (cls := cast(Any, type(value))) not in (int, bool, float):
             array = guards.array(x, value)
-            multiple = max(next(remaining).divisibility, SIZES[view_of(value).element])
+            multiple = alignment_for(next(remaining), view_of(value))
             guards.require(f"not {array.address} % {multiple}")
             passed.append(array.passed)
         else:
@@ -108,7 +113,7 @@ def checked_argument(name: str, value: Any, parameter: Parameter) -> Any:
             raise BadArgument(f"must be an array, but is {type(value).__name__}")
         elif _signless(value.element) != _signless(element):
             raise BadArgument(f"has elements of type {value.element}, but must have {element}")
-        elif value.address % (multiple := max(multiple, SIZES[value.element])):
+        elif value.address % (multiple := alignment_for(parameter, value)):
             raise BadArgument(f"was compiled as aligned to {multiple} bytes, but is not")
     return value
 
