@@ -7,15 +7,14 @@ well be masked by `i < M`, and is then a plain 2D block.
 
 from dataclasses import replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from ...dialects import arith, scf, tt, ttg
-from ...dialects.base import effects_of
-from ...dialects.types import is_tensor, shape_of
-from ..rewriting import is_inside
-from .accesses import Access, Bound, access_of, bounds_of, conjuncts
-from .indices import Form, IndexAnalysis, moved, source_dims
-from .polynomials import Coordinate, Iteration, Opaque, Poly, fails_somewhere
+from ...dialects import arith, tt
+from ...dialects.types import is_tensor
+from .accesses import Access, Bound, access_of, bounds_of
+from .indices import Form, IndexAnalysis
+from .polynomials import Coordinate, Opaque, Poly, fails_somewhere
+from .slices import Edge, edges_of_writes
 
 
 class InteriorAnalysis(IndexAnalysis):
@@ -80,82 +79,14 @@ def _discarded_beyond(
 ) -> tuple[Bound, list[Poly]] | None:
     """If the elements where `slack` is negative reach only writes that a mask turns off: that
     part of the mask, and the conditions under which it is one."""
-    (own,), found, needed = slack.dims, None, list[Poly]()
-    pending, seen = [(tile, own)], {(tile, own)}
-    while pending:
-        value, dim = pending.pop()
-        for use in value.uses:
-            op = use.operation
-            if isinstance(op, tt.StoreOp | tt.AtomicRmwOp):
-                unused = not any(result.first_use for result in op.results)
-                if not op.mask or value in (op.pointer, op.mask) or not unused:
-                    return None
-                if (masking := _masking(analysis, op.mask, dim, slack)) is None:
-                    return None
-                found, needed = masking[0], needed + masking[1]
-                continue
-            reached = _reached(op, use.index, dim)
-            if reached is None or _changes_on_the_way(op, slack):
-                return None
-            pending += [each for each in reached if each not in seen]
-            seen.update(reached)
+    found, needed = None, list[Poly]()
+    for edges in edges_of_writes(analysis, tile, min(slack.dims)):
+        if not (edge := next((each for each in edges if _is_at(each, slack)), None)):
+            return None
+        found, needed = edge.bound, [*needed, *edge.conditions]
     return found and (found, needed)
 
 
-def _masking(
-    analysis: IndexAnalysis, mask: SSAValue, dim: int, slack: Poly
-) -> tuple[Bound, list[Poly]] | None:
-    """The bound of a mask along `dim` that is `slack`, and its conditions, along that one's."""
-    dims = [min(slack.dims) if n == dim else None for n in range(len(shape_of(mask)))]
-    for index, limit in conjuncts(analysis, mask):
-        polys = [index.poly, limit.poly, *index.conditions, *limit.conditions]
-        if all(poly.dims <= {dim} for poly in polys):
-            index, limit = moved(index, dims), moved(limit, dims)
-            bound, conditions = (
-                Bound(index.poly, limit.poly),
-                index.given(*limit.conditions).conditions,
-            )
-            polys = [index.poly, limit.poly, *conditions]
-            known = all(set(poly.symbols) <= set(slack.symbols) for poly in polys)
-            if bound.slack == slack and known and slack not in conditions:
-                return bound, list(conditions)
-    return None
-
-
-def _changes_on_the_way(op: Operation, slack: Poly) -> bool:
-    """Whether `op` hands a value to a loop's next iteration, where the edge is another."""
-    loop = op.parent_op()
-    if not isinstance(op, scf.YieldOp) or not isinstance(loop, scf.ForOp | scf.WhileOp):
-        return False
-    return any(
-        is_inside(s.value, loop) if isinstance(s, Opaque) else loop.is_ancestor(s.loop)
-        for s in slack.symbols
-        if isinstance(s, Opaque | Iteration)
-    )
-
-
-def _reached(op: Operation, position: int, dim: int) -> list[tuple[SSAValue, int]] | None:
-    """Where a slice of an operand along `dim` goes, if only into the same slice of other tiles."""
-    match op:
-        case arith.ElementwiseOp() | ttg.ConvertLayoutOp() if not op.effects:
-            return [(op.result, dim)]
-        case tt.RearrangeOp() if (dims := source_dims(op)) and (to := dims[dim]) is not None:
-            return [(op.result, to)]
-        case tt.InterleaveOp() if dim != op.axis:
-            return [(op.results[0], dim)]
-        case tt.ProductOp():
-            last = len(shape_of(op.c)) - 1
-            summed = {0: last, 1: last - 1, 2: None}.get(position, dim)
-            is_packed = shape_of(op.operands[position])[dim] != shape_of(op.c)[dim]
-            return None if dim == summed or is_packed else [(op.results[0], dim)]
-        case tt.CombiningOp() if dim != op.axis and not effects_of(op):
-            to = dim - (isinstance(op, tt.ReduceOp) and dim > op.axis)
-            return [(result, to) for result in op.results]
-        case scf.ForOp() | scf.YieldOp():
-            owner = op if isinstance(op, scf.ForOp) else op.parent_op()
-            for slots, values in scf.carried_values(owner) if owner else ():
-                if (op, position) in slots:
-                    return [(value, dim) for value in values]
-            return None
-        case _:
-            return None
+def _is_at(edge: Edge, slack: Poly) -> bool:
+    is_known = all(set(poly.symbols) <= set(slack.symbols) for poly in edge.polys)
+    return edge.bound.slack == slack and is_known and slack not in edge.conditions

@@ -23,6 +23,7 @@ from ...dialects.types import (
 )
 from ..manager import TilePass
 from ..rewriting import Replacement, Rules
+from .extents import longest, nonzero_extent, used_extent
 from .nests import Leaf, Nest
 from .positions import (
     LANE,
@@ -87,6 +88,12 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
     tiles.fill(right, op.b, partial(_widen, b, element, op.b_unsigned))
     set_result = tiles.define(op.result)
     remark(right.allocation, f"FMA on {min(height, _ROWS)}x{columns} sums in registers")
+    # Rows and columns beyond these are left as they are, since nothing will store them.
+    used_rows, used_columns = (used_extent(tiles, op.result, len(batch) + n) for n in (0, 1))
+    panels = b.binary("shrsi", b.add(used_columns, columns - 1), len(lanes))
+    # Zeros on one side alone would not do, since the other may hold an infinity.
+    sides = (op.a, len(batch) + 1), (op.b, len(batch))
+    used_depth = longest(tiles, [nonzero_extent(tiles, *side) for side in sides])
 
     def fetch(nest: Nest, matrix: Position, top: SSAValue, n: SSAValue) -> None:
         def put(at: Position) -> None:
@@ -106,7 +113,7 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
             return [_fma(b, x, across, total) for x, total in zip(factors, sums, strict=True)]
 
         zeros = [b.constant(0, vector(columns, element))] * len(rows)
-        sums = no_unroll_loop(b, 0, depth, 1, zeros, step)
+        sums = no_unroll_loop(b, 0, used_depth, 1, zeros, step)
         for row, total in zip(rows, sums, strict=True):
             set_result(panel + row, _add_to(b, total, tiles.at(op.c, panel + row)))
 
@@ -115,12 +122,13 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
         if along:
             no_unroll_loop(b, 0, count, 1, (), partial(fetch, along, matrix, top))
             kept = [fixed(n, log2(_KEPT_ROWS)) for n in range(count)]
-        no_unroll_loop(b, 0, width // columns, 1, (), partial(block, rows, kept, matrix))
+        no_unroll_loop(b, 0, panels, 1, (), partial(block, rows, kept, matrix))
 
     def product(iv: SSAValue) -> None:
         matrix = iv_bits(iv, log2(batches))
         for start, stop, count in _row_blocks(height):
-            no_unroll_loop(b, start, stop, count, (), partial(strip, matrix, count))
+            end = b.binary("minsi", used_rows, stop)
+            no_unroll_loop(b, start, end, count, (), partial(strip, matrix, count))
 
     no_unroll_loop(b, 0, batches, 1, (), product)
 

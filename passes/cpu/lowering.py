@@ -14,14 +14,12 @@ from ..elementwise import lane_element
 from ..manager import TilePass
 from ..rewriting import remove_dead
 from . import elements
-from .access_info import AccessInfo
 from .atomics import Atomic, lower_atomic
 from .buffers import Buffer
 from .combining import lower_reduce, lower_scan
 from .dots import lower_dot
 from .fusion import is_fusible
 from .positions import LANE, rank_in_bits
-from .speculation import VectorAnalysis
 from .stores import lower_store
 from .tiles import Tiles
 
@@ -36,16 +34,10 @@ class LowerToLoops(TilePass):
         old = function.body.block
         new = Block(arg_types=old.arg_types)
         b = Builder(new, location=function.location)
-        analysis = VectorAnalysis(function)
-        infos: dict[Operation, AccessInfo] = {
-            inner: AccessInfo(analysis, inner)
-            for inner in function.walk()
-            if isinstance(inner, tt.LoadOp | tt.StoreOp) and is_tensor(inner.pointer)
-        }
         for argument, original in zip(new.args, old.args, strict=True):
             argument.name_hint, argument.location = original.name_hint, original.location
         arguments = [b.value(tt.PtrToIntOp(a, i64)) if is_pointer(a) else a for a in new.args]
-        _Lowering(Tiles(b, function, infos)).inline(old, arguments)
+        _Lowering(Tiles(b, function)).inline(old, arguments)
         b.insert(tt.ReturnOp())
         function.body.erase_block(old)
         function.body.add_block(new)

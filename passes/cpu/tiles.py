@@ -1,6 +1,6 @@
 """Computes any vector of any tile, from the ops that define it or from its buffer."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import cast
@@ -45,6 +45,7 @@ from .positions import (
     markers,
     rank_in_bits,
 )
+from .speculation import VectorAnalysis
 
 #: Up to this many lanes, both halves of a split come from one vector.
 _WIDEST_SPLIT = 32
@@ -53,18 +54,21 @@ _WIDEST_SPLIT = 32
 class Tiles:
     """The state of one function's lowering: what each tile-level value has become."""
 
-    def __init__(
-        self, b: Builder, function: tt.FuncOp, infos: Mapping[Operation, AccessInfo]
-    ) -> None:
-        self.b, self.infos = b, infos
+    def __init__(self, b: Builder, function: tt.FuncOp) -> None:
+        self.b, self.analysis = b, VectorAnalysis(function)
+        self.infos: dict[Operation, AccessInfo] = {
+            op: AccessInfo(self.analysis, op)
+            for op in function.walk()
+            if isinstance(op, tt.LoadOp | tt.StoreOp) and is_tensor(op.pointer)
+        }
         self.register_bytes = target_of(function).register_bytes
-        self.fusion = Fusion(function, infos)
+        self.fusion = Fusion(function, self.infos)
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
         self.splitter = LoopSplitter(b, self.at)
         self._history: list[Touch] = []
         has_dot = any(isinstance(op, tt.DotOp) for op in function.walk())  # which takes rows
-        self._layouts = {} if has_dot else memory_orders(infos.values())
+        self._layouts = {} if has_dot else memory_orders(self.infos.values())
 
     # ---- Vectors ----
 

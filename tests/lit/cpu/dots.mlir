@@ -37,3 +37,28 @@ tt.func public @one_row(%x: f32) {
   %d = tt.dot %a, %b, %c : tensor<1x64xf32> * tensor<64x64xf32> -> tensor<1x64xf32>
   tt.return
 }
+
+// -----
+
+// The rows end where the store's mask does, and the sums where the masks of both loads do.
+// CHECK-LABEL: @edges
+// CHECK: xe.remark = "FMA on 6x16 sums in registers"
+// CHECK: %[[END:[0-9]+]] = arith.minsi
+// CHECK: %[[DEPTH:[0-9]+]] = arith.maxsi %[[END]]
+// CHECK: %[[ROWS:[0-9]+]] = arith.minsi %[[END]], %c12
+// CHECK: scf.for {{.*}} to %[[ROWS]] step %c6
+// CHECK: scf.for {{.*}} to %[[DEPTH]] step {{.*}} iter_args
+tt.func public @edges(%p: !tt.ptr<f32>, %n: i32) {
+  %c = arith.constant dense<0.0> : tensor<16x16xf32>
+  %range = tt.make_range {start = 0 : i32, end = 16 : i32} : tensor<16xi32>
+  %limit = tt.splat %n : i32 -> tensor<16xi32>
+  %inside = arith.cmpi slt, %range, %limit : tensor<16xi32>
+  %column = tt.expand_dims %inside {axis = 1 : i32} : tensor<16xi1> -> tensor<16x1xi1>
+  %mask = tt.broadcast %column : tensor<16x1xi1> -> tensor<16x16xi1>
+  %places = tt.splat %p : !tt.ptr<f32> -> tensor<16x16x!tt.ptr<f32>>
+  %b = tt.load %places, %mask : tensor<16x16x!tt.ptr<f32>>
+  %a = tt.trans %b {order = array<i32: 1, 0>} : tensor<16x16xf32> -> tensor<16x16xf32>
+  %d = tt.dot %a, %b, %c : tensor<16x16xf32> * tensor<16x16xf32> -> tensor<16x16xf32>
+  tt.store %places, %d, %mask : tensor<16x16x!tt.ptr<f32>>
+  tt.return
+}
