@@ -217,9 +217,9 @@ class Writer:
             self.put(self.decorations, "Decorate", self.id_of(key), *linkage)
         return self.id_of(key)
 
-    def function_pointer_type(self) -> int:
+    def function_pointer_type(self, result: Attribute | None) -> int:
         """Of the functions that are called by their address, which all take one i64."""
-        signature = self.declare(self.globals, "TypeFunction", self.type(None), self.type(i64))
+        signature = self.declare(self.globals, "TypeFunction", self.type(result), self.type(i64))
         return self.declare(self.globals, "TypePointer", "CodeSectionINTEL", signature)
 
     def function(self, function: spirv.FunctionOp) -> None:
@@ -305,13 +305,13 @@ class Writer:
         if op.kind == "FunctionCall":
             self.put(self.code, "FunctionCall", *head, self.callee(op), *operands)
         elif op.kind == "FunctionAddress":
-            pointed = self.function_pointer_type(), self.callee(op)
+            pointed = self.function_pointer_type(None), self.callee(op)
             pointer = self.declare(
                 self.globals, "ConstantFunctionPointerINTEL", *pointed, typed=True
             )
             self.code += [4 << 16 | INSTRUCTIONS["ConvertPtrToU"].opcode, *head, pointer]
         elif op.kind == "CallAddress":
-            converted = self.function_pointer_type(), self.id_of((op, "pointer"))
+            converted = self.function_pointer_type(i32), self.id_of((op, "pointer"))
             self.code += [4 << 16 | INSTRUCTIONS["ConvertUToPtr"].opcode, *converted, operands[0]]
             self.put(self.code, "FunctionPointerCallINTEL", *head, converted[1], operands[1])
         else:

@@ -7,7 +7,7 @@ they are used, and that the binary writer moves to their section of the module:
     Constant [bits of each element]     Variable [storage class, alignment]     Undef
     BuiltIn [name], a pointer to it     Text [string], a pointer to its bytes
     FunctionCall [symbol], which imports a function that the module does not define
-    FunctionAddress [symbol], an i64    CallAddress, of a function that takes one i64
+    FunctionAddress [symbol], an i64    CallAddress, of a function from i64 to i32
 """
 
 from collections.abc import Sequence

@@ -24,15 +24,16 @@ class FunctionAddressOp(Op):
 
 @irdl_op_definition
 class CallAddressOp(Op):
-    """Calls a function of C that takes one i64."""
+    """Calls a function of C that takes one i64 or nothing, and gives an i32 or nothing."""
 
     name = "xe.call_address"
     EFFECT = ~Effect.NONE
     address = operand_def(i64)
     argument = operand_def(i64)
+    result = result_def(i32)
 
     def __init__(self, address: SSAValue, argument: SSAValue) -> None:
-        self._init([address, argument])
+        self._init([address, argument], [i32])
 
 
 @irdl_op_definition

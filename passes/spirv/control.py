@@ -68,8 +68,8 @@ def function_address(op: xe.FunctionAddressOp, code: Code) -> Registers:
 
 
 @lower.register
-def call_address(op: xe.CallAddressOp, code: Code) -> None:
-    code.effect("CallAddress", VOID, *map(code.whole, op.operands))
+def call_address(op: xe.CallAddressOp, code: Code) -> Registers:
+    return registers_of(code.effect("CallAddress", I32, *map(code.whole, op.operands)))
 
 
 @lower.register

@@ -6,6 +6,8 @@ and then helps with the others'. The first takes all in order, so a program may 
 one however few threads there are.
 """
 
+from functools import reduce
+
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
@@ -91,15 +93,23 @@ def _thread_function(name: str, program: tt.FuncOp, has_status: bool) -> tt.Func
     x, y, z = (slot(frames.GRID, axis) for axis in range(3))
     sizes = [b.resize(size, i32) for size in (x, y, z)]
     total = b.mul(b.mul(x, y), z)
-    shares = b.binary("minui", total, frames.SHARES)
     chunk = b.add(b.binary("divui", total, frames.SHARES * _CHUNKS), 1)
-    # Threads start as far apart as they can: at 0, 1/2, 1/4, 3/4 and so on.
-    arrival = claim(b.constant(frames.ARRIVALS), b.constant(1, i64))
-    bits = frames.SHARES.bit_length() - 1
-    own = b.constant(0, i64)
-    for bit in range(bits):
-        own = b.or_(own, b.shl(b.and_(b.shr(arrival, bit), 1), bits - 1 - bit))
-    own = b.shr(b.mul(own, shares), bits)
+
+    def as_in_openmp() -> Values:
+        """A thread then gets the part of an array that PyTorch's operators left in its cache."""
+        calls = (xe.CallAddressOp(slot(frames.TEAM, n), frame) for n in (0, 1))
+        return [b.resize(b.value(call), i64) for call in calls]
+
+    def by_arrival() -> Values:
+        """Threads start as far apart as they can: at 0, 1/2, 1/4, 3/4 and so on."""
+        arrival = claim(b.constant(frames.ARRIVALS), b.constant(1, i64))
+        bits = frames.SHARES.bit_length() - 1
+        turned = (b.shl(b.and_(b.shr(arrival, bit), 1), bits - 1 - bit) for bit in range(bits))
+        return [reduce(b.or_, turned), b.constant(frames.SHARES, i64)]
+
+    thread, threads = b.branch(b.compare("ne", slot(frames.TEAM, 0), 0), as_in_openmp, by_arrival)
+    shares = b.binary("minui", b.binary("minui", total, threads), frames.SHARES)
+    own = b.binary("divui", b.mul(thread, shares), threads)
 
     def run(number: SSAValue) -> None:
         number = b.resize(number, i32)

@@ -210,7 +210,7 @@ class _BinaryLauncher(Launcher):
         return not self.device.target.is_gpu and bool(self._pointers and self._direct)
 
     def _call(self, direct: DirectCall, grid: Grid, arguments: Sequence[Any], timed: bool) -> float:
-        frame = self._frame.pack(*grid, *map(bytes, self._pack(arguments)))
+        frame = self._frame.pack(*grid, direct.team, *map(bytes, self._pack(arguments)))
         with profiler_range(self, grid) if timed else nullcontext():
             start = time.perf_counter()
             direct.run(frame, prod(grid))
@@ -238,8 +238,10 @@ class _BinaryLauncher(Launcher):
         programs = guards.let(" * ".join(sizes))
         guards.require(f"{programs} <= {slices.MAX_WORK_ITEMS}", f"not {name(STACK)}.is_small")
         guards.require(f"{name(self._hardware)}.takes_direct_calls")
-        frame = guards.let(f"{name(frame_layout(codes).pack)}({', '.join([*sizes, *packed])})")
-        guards.then(f"{name(cast(DirectCall, self._direct).run)}({frame}, {programs})")
+        direct = name(self._direct)
+        fields = ", ".join([*sizes, f"{direct}.team", *packed])
+        frame = guards.let(f"{name(frame_layout(codes).pack)}({fields})")
+        guards.then(f"{direct}.run({frame}, {programs})")
         if self._metadata.status_buffer:
             guards.then(f"{name(self._raise_failure_in)}({frame})")
 

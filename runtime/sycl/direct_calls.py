@@ -19,13 +19,12 @@ status_in = struct.Struct(f"<{frames.STATUS}x4i").unpack_from
 
 
 def frame_layout(codes: Iterable[str]) -> struct.Struct:
-    """It packs the grid, and then an argument for each of these codes of `struct`.
+    """It packs the grid, the team as bytes, and an argument for each of these codes of `struct`.
 
     A frame is written to, so each call needs a new one.
     """
     slots = [f"{code}{frames.SLOT_BYTES - struct.calcsize('<' + code)}x" for code in codes]
-    gap = frames.ARGUMENTS - frames.GRID - 3 * frames.SLOT_BYTES
-    return struct.Struct(f"<{frames.GRID}x3q{gap}x{''.join(slots)}")
+    return struct.Struct(f"<{frames.GRID}x3q{frames.ARGUMENTS - frames.TEAM}s{''.join(slots)}")
 
 
 class ThreadFunction:

@@ -15,6 +15,7 @@ class DirectCall:
     def __init__(self, function: ThreadFunction, queue: Any) -> None:
         self._function, self._queue = function, queue
         self._parallel: Any = None
+        self.team = b""  # for the frame
 
     def run(self, frame: bytes, programs: int) -> None:
         """Returns when all have ended. This thread takes part, and needs the usual stack."""
@@ -27,7 +28,7 @@ class DirectCall:
 
     def find_team(self) -> Any:
         if (team := openmp.find_team()) and self._function.stack + _SPARE_STACK <= team.stack:
-            self._parallel = team.parallel
+            self._parallel, self.team = team.parallel, team.numbering
         return self._parallel
 
 

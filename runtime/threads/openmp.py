@@ -22,6 +22,7 @@ class Team(NamedTuple):
     #: Has each thread call a function with one argument. It takes those two, and two zeros.
     parallel: Callable[[Any, Any, int, int], None]
     stack: int  # bytes, of each worker
+    numbering: bytes  # what a frame holds at `TEAM`
 
 
 def find_team() -> Team | None:
@@ -35,6 +36,7 @@ def _team_of(path: str) -> Team | None:
     try:
         library = ctypes.CDLL(path)
         parallel, pause = library.GOMP_parallel, library.omp_pause_resource_all
+        numbering = bytes(library.omp_get_thread_num) + bytes(library.omp_get_num_threads)
     except (OSError, AttributeError):
         return None
     parallel.restype = None
@@ -48,4 +50,4 @@ def _team_of(path: str) -> Team | None:
 
     parallel(measure, None, 2, 0)
     own = stacks.pop(threading.get_ident())
-    return Team(parallel, min(stacks.values(), default=own))
+    return Team(parallel, min(stacks.values(), default=own), numbering)

@@ -10,6 +10,7 @@ import ctypes
 import os
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...compiler.compilation import COMPILING, Compilation
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
 _BYTES_OFFSET = bytes.__basicsize__ - 1  # from the object to its contents
-_pack = frame_layout("QQQQ").pack
+_pack = partial(frame_layout("QQQQ").pack, 1, 1, 1, b"")
 
 
 class _Source:
@@ -53,7 +54,7 @@ class Pool:
     def run(self, function: ThreadFunction, frame: bytes) -> None:
         if self._leading.locked():  # by another thread's launch, which has the workers
             return function.call(frame)
-        job = _pack(1, 1, 1, self._state, function.address, id(frame) + _BYTES_OFFSET, self._yield)
+        job = _pack(self._state, function.address, id(frame) + _BYTES_OFFSET, self._yield)
         with self._leading:
             if self._asleep:
                 self._wake_two()
@@ -77,7 +78,7 @@ class Pool:
                 self._wake_two()
 
     def serve(self) -> None:
-        self._code.call(_pack(1, 1, 1, self._state, 0, 0, self._yield))
+        self._code.call(_pack(self._state, 0, 0, self._yield))
 
 
 _pools: list[Pool] = []
