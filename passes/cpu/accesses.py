@@ -1,7 +1,7 @@
 """Loads and stores of one vector.
 
 One that is evenly spaced takes an instruction for each run: a masked one of AVX's if it is not
-whole, and its elements are words. Any other goes through a small buffer, row by row if it has
+whole, and its mask cuts no word in two. Any other goes through a small buffer, row by row if it has
 several, and else lane by lane with the kernel's own pointers and masks.
 
 Those lanes are volatile, which keeps the driver from vectorizing their loop. Its gathers are slow,
@@ -9,7 +9,7 @@ and intel-opencl-rt 2026.2 has miscompiled one, taking two i32 indices for a sin
 """
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import cast
 
 from xdsl.ir import SSAValue
@@ -22,7 +22,7 @@ from .access_info import AccessInfo, Evaluate
 from .buffers import Buffer
 from .loop_splitting import LoopSplitter, Visit
 from .positions import Position, lane_bits, lane_count, replaced
-from .vector_accesses import VectorAccess
+from .vector_accesses import WORD, VectorAccess
 
 #: A streaming store takes so many aligned bytes.
 _STREAMED = 16
@@ -92,8 +92,10 @@ def load(
             parts.append(b.pick(found, range(0, length_of(found), pitch)))
         return [b.select(mask, runs.join(b, parts, position), other())]
 
+    def partly() -> Values:
+        return b.branch(access.can_mask(pitch), in_masked_runs, in_parts)
+
     def at_edge() -> Values:
-        partly = partial(b.branch, access.can_mask(pitch), in_masked_runs, in_parts)
         return b.branch(access.is_empty(), lambda: [other()], partly)
 
     if op.volatile or not access.is_regular:
@@ -173,11 +175,12 @@ def _masked_words(
     b: Builder, address: SSAValue, mask: SSAValue, size: int, pitch: int = 1
 ) -> list[tuple[SSAValue, SSAValue]]:
     """The address and the mask of each register of a run, which takes every `pitch`-th element."""
-    count, signs = length_of(mask), b.cast("extsi", mask, i32)
-    taken = [count if gap else n for n in range(count) for gap in range(pitch)]
-    words = b.pick([signs, b.like(0, signs)], [n for n in taken for _ in range(size // 4)])
-    parts = enumerate(_registers(b, words))
-    return [(b.add(address, 4 * _AVX_WORDS * n), part) for n, part in parts]
+    count = length_of(mask)
+    lanes = [count if gap else n for n in range(count) for gap in range(pitch)]
+    taken = [lanes[byte // size] for byte in range(0, size * len(lanes), WORD)]
+    parts = enumerate(_registers(b, b.pick([mask, b.like(0, mask)], taken)))
+    # Where it sees booleans extended, the driver uses AVX-512's mask registers, which are quicker.
+    return [(b.add(address, WORD * _AVX_WORDS * n), b.cast("extsi", x, i32)) for n, x in parts]
 
 
 def _in_vector(position: Position) -> Position:

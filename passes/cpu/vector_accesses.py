@@ -14,7 +14,7 @@ from .buffers import Runs
 from .positions import LANE, Position, bits_by_dimension, is_lane, lane_bits, lane_steps, log2
 from .speculation import Origin
 
-_CACHE_LINE = 64
+_CACHE_LINE, WORD = 64, 4  # bytes
 
 
 class VectorAccess:
@@ -85,14 +85,21 @@ class VectorAccess:
         return reduce(b.and_, tests, self.is_exact())
 
     def can_mask(self, pitch: int = 1) -> SSAValue:
-        """True only if `runs` tells where the elements are, and AVX can take each with its mask."""
-        info, target = self.info, target_of(self.info.op)
-        if info.op.mask and info.size >= 4 and target.has_avx:
+        """True only if `runs` tells where the elements are, and AVX can take them with their mask.
+
+        It masks whole words, so smaller elements must share theirs only with ones masked alike.
+        """
+        b, info, mask = self.b, self.info, self.info.op.mask
+        if mask and target_of(info.op).has_avx and (info.size >= WORD or pitch == 1):
             runs = self.runs(pitch)[0]
             has_all = len(runs.along + runs.across) == len(lane_bits(self.position))
             if has_all and info.size << len(runs.along) >= 16:
-                return self.is_exact()
-        return self.b.constant(0, i1)
+                if info.size >= WORD:
+                    return self.is_exact()
+                lanes = b.concat(runs.split(b, self.evaluate(mask, self.position), self.position))
+                firsts = b.pick(lanes, [n & -WORD // info.size for n in range(length_of(lanes))])
+                return b.and_(self.is_exact(), all_lanes(b, b.compare("eq", lanes, firsts)))
+        return b.constant(0, i1)
 
     def is_empty(self) -> SSAValue:
         """True only if every element is masked off."""

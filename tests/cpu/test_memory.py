@@ -40,10 +40,12 @@ def masked_rows(x, out, n, lead, B: tl.constexpr):
 
 
 @needs_mprotect
-@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.float32])
 @pytest.mark.parametrize("at_end", [False, True])
 def test_nothing_is_touched_behind_a_false_mask(at_end, dtype):
-    for n, lead in [(1, 0), (15, 0), (16, 0), (31, 0), (33, 5), (64, 16), (781, 0), (1000, 24)]:
+    words = [(4, 0), (20, 4), (22, 0), (36, 2), (6, 6)]  # masks that may cut none in two
+    sizes = [(1, 0), (15, 0), (16, 0), (31, 0), (33, 5), (64, 16), (781, 0), (1000, 24)]
+    for n, lead in sizes + words:
         x = fenced((np.arange(n) % 20 + 1).astype(dtype), at_end)
         out = fenced(np.zeros(n, dtype), at_end)
         masked_rows[1,](x, out, n, lead, B=1024)
