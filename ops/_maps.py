@@ -52,14 +52,19 @@ def _tile(corner: Value, column: Value, sizes: Value, rows: int, columns: int) -
     return Tile((*corner[:-2], down(corner[-2], rows), across(column, columns)), sizes[-2:])
 
 
+def _inside(tile: Tile, axes: Sequence[int]) -> Value:
+    inside = tl.full((1, 1), True, tl.int1)
+    for axis in axes:
+        inside = inside & (tile.coords[axis] < tile.limits[axis])
+    return inside
+
+
 def _access(operand: Strided, tile: Tile) -> tuple[Value, Value]:
     """Pointers and a mask. Along an axis that an operand is broadcast on, they have one element."""
-    pointers, inside = addresses(operand, tile.coords), tl.full((1, 1), True, tl.int1)
+    pointers = addresses(operand, tile.coords)
     if operand.index_stride is not None:
         pointers = pointers + tile.index * operand.index_stride
-    for axis in (-2, -1):
-        if not is_constant(operand.strides[axis], 0):
-            inside = inside & (tile.coords[axis] < tile.limits[axis])
+    inside = _inside(tile, [axis for axis in (-2, -1) if not is_constant(operand.strides[axis], 0)])
     pointers, inside = tl.broadcast(pointers, inside)
     if operand.pair_stride is None:
         return pointers, inside
@@ -85,7 +90,7 @@ def _write(outputs: Sequence[Strided], results: Any, tile: Tile, adds: bool = Fa
         value = tl.cast(value, output.data.dtype.element_ty)
         pointers, inside = _access(output, tile)
         if adds:
-            inside = (tile.coords[-2] < tile.limits[0]) & (tile.coords[-1] < tile.limits[1])
+            inside = _inside(tile, (-2, -1))
             tl.atomic_add(tl.broadcast_to(pointers, inside.shape), value, inside, sem="relaxed")
         else:
             tl.store(pointers, value, inside)
@@ -125,7 +130,7 @@ class Row:
     def __init__(self, tile: Tile, known: Sequence[Value]) -> None:
         self.length = tile.limits[1]
         self.parts: list[tuple[Value, Any, float]] = []
-        self._inside, self._known = tile.coords[-1] < self.length, known
+        self._inside, self._known = _inside(tile, (-2, -1)), known
 
     def _reduce(self, x: Value, reduce: Any, combine: Any, neutral: float) -> Value:
         if len(self.parts) < len(self._known):
@@ -216,15 +221,15 @@ def map_elements(
 
     arrays, (chooser, *passed) = _arranged([indices, *outputs, *inputs], arrange)
     sizes = arrays[0].shape
-    elements = 1024 if plan.on_gpu else 4096
-    widest = (32 if plan.on_gpu else 64) if any(map(_runs_down, arrays)) else elements
+    is_turned = any(map(_runs_down, arrays))
+    elements = 1024 if plan.on_gpu else 4096 if is_turned else 16384
+    widest = (32 if plan.on_gpu else 64) if is_turned else elements
     is_flat = sizes[-2] == 1 < sizes[-1]  # one kernel then serves every length
-    longest = elements if plan.on_gpu else 16384
-    columns = longest if is_flat else min(power_of_2(sizes[-1]), widest)
+    columns = elements if is_flat else min(power_of_2(sizes[-1]), widest)
     heights = (16, 32, 64, elements) if plan.on_gpu else (1, 4, 16, 32, 64, elements)
     rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], *heights))
     is_gathered = chooser and arrays[0].strides[-2]
-    if columns >= ((512 if plan.on_gpu else 128) if is_gathered else 2048):
+    if is_gathered and columns >= (512 if plan.on_gpu else 128):
         rows = 1
     plan.launch(
         each_element,
@@ -257,6 +262,8 @@ def map_rows(
         elements, longest = (1024, 16) if plan.on_gpu else (8192, 32)
     columns = min(power_of_2(sizes[-1]), longest)
     rows = 1 if sizes[-2] == 1 else min(max(elements // columns, 1), block(sizes[-2], 16, 256))
+    if columns >= 512 and not plan.on_gpu:  # with more, weights are first copied to a buffer
+        rows = 1
     plan.launch(
         each_row,
         count_programs(sizes[:-1], rows),

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from ...core.targets import Feature
 from ...dialects import tt
 from ...dialects.builder import Builder
-from ...dialects.module import target_of
+from ...dialects.module import module_of, target_of
 from ...dialects.types import i1, i64, is_tensor, shape_of
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
@@ -101,12 +101,19 @@ class AccessInfo:
             return None
         others = [other for other, size in enumerate(shape) if size > 1 and other != dim]
         if not others:  # what follows a row that an index chose is seldom the next to be needed
-            return None if self._is_looked_up else Poly.of(_LOOKAHEAD)
+            return None if self._is_looked_up or self._is_shared else Poly.of(_LOOKAHEAD)
         pitch = self.unmasked.stride(others[-1])
         rows = _LOOKAHEAD // (shape[dim] * step)
         # Several long rows ahead would push each other out of the first-level cache.
         rows = 1 if rows <= 1 == rows_in_vector else max(rows, _LEAST_ROWS_AHEAD)
         return None if pitch is None or pitch.dims else pitch * min(rows, shape[others[-1]])
+
+    @cached_property
+    def _is_shared(self) -> bool:
+        """Whether every program takes the same tile, such as a bias, which then stays cached."""
+        scalars = [s for s in self.unmasked.address.symbols if not isinstance(s, Coordinate)]
+        parameters = tt.kernel_of(module_of(self.op)).body.block.args
+        return all(isinstance(s, Opaque) and s.value in parameters for s in scalars)
 
     @cached_property
     def _is_looked_up(self) -> bool:

@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 from ...dialects import tt, xe
 from ...dialects.builder import Builder, Values
 from ...dialects.hints import remark
+from ...dialects.module import target_of
 from ...dialects.types import bytes_of, element_of, i32, i64, length_of, vector
 from .access_info import AccessInfo, Evaluate
 from .buffers import Buffer
@@ -206,7 +207,7 @@ def _each_part(
 ) -> None:
     """Loops over rows or lanes: `body(position in the tile, position in the vector, is whole)`."""
     lanes, row, info = lane_bits(access.position), _row(access), access.info
-    splitter = LoopSplitter(access.b, access.evaluate)
+    splitter = LoopSplitter(access.b, access.evaluate, target_of(info.op).register_bytes)
     is_cut = not row and access.is_regular and info.is_contiguous and info.masked.bounds
 
     def visits(part: Position) -> list[Visit]:

@@ -27,12 +27,13 @@ from .vector_accesses import LoopAccess
 #: An access, and where in its own tile it is when a loop is at some position.
 Visit = tuple[AccessInfo, Position]
 #: Shorter loops and wider vectors gain too little for the code that it takes.
-_FEWEST_ITERATIONS, _MOST_LANES, _MOST_ACCESSES = 8, 32, 8
+_FEWEST_ITERATIONS, _MOST_REGISTERS, _MOST_ACCESSES = 8, 4, 8
 
 
 class LoopSplitter:
-    def __init__(self, b: Builder, evaluate: Evaluate) -> None:
+    def __init__(self, b: Builder, evaluate: Evaluate, register_bytes: int) -> None:
         self.b, self._evaluate = b, evaluate
+        self._most_lanes = _MOST_REGISTERS * register_bytes // 4
         #: True where a vector is known to be whole, and False where it is known to be masked off.
         self.known: dict[Visit, bool] = {}
 
@@ -56,7 +57,7 @@ class LoopSplitter:
         while loops[1:] and 1 << len(loops[-1]) < _FEWEST_ITERATIONS:  # short rows count as one
             loops = [*loops[:-2], [*loops[-1], *loops[-2]]]
         is_short = not loops or 1 << len(loops[-1]) < _FEWEST_ITERATIONS
-        if is_short or lane_count(position) > _MOST_LANES:
+        if is_short or lane_count(position) > self._most_lanes:
             return loop_nest(self.b, position, loops, body, inits)
         split = partial(self._split, visits, loops[-1], body, is_plain)
         return loop_nest(self.b, position, loops[:-1], split, inits)

@@ -65,7 +65,7 @@ class Tiles:
         self.fusion = Fusion(function, self.infos)
         self.scalars: dict[SSAValue, SSAValue] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
-        self.splitter = LoopSplitter(b, self.at)
+        self.splitter = LoopSplitter(b, self.at, self.register_bytes)
         self._history: list[Touch] = []
         has_dot = any(isinstance(op, tt.DotOp) for op in function.walk())  # which takes rows
         self._layouts = {} if has_dot else memory_orders(self.infos.values())
