@@ -5,12 +5,12 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple, cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...core.targets import Feature
 from ...dialects import tt
 from ...dialects.builder import Builder
-from ...dialects.module import module_of, target_of
+from ...dialects.module import target_of
 from ...dialects.types import i1, i64, is_tensor, shape_of
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
@@ -112,8 +112,7 @@ class AccessInfo:
     def _is_shared(self) -> bool:
         """Whether every program takes the same tile, such as a bias, which then stays cached."""
         scalars = [s for s in self.unmasked.address.symbols if not isinstance(s, Coordinate)]
-        parameters = tt.kernel_of(module_of(self.op)).body.block.args
-        return all(isinstance(s, Opaque) and s.value in parameters for s in scalars)
+        return all(isinstance(s, Opaque) and _is_parameter(s.value) for s in scalars)
 
     @cached_property
     def _is_looked_up(self) -> bool:
@@ -222,3 +221,7 @@ def is_affine(poly: Poly) -> bool:
     """Whether scalars alone give its start and its slope along each dimension."""
     has_tiles = any(isinstance(symbol, Opaque) and symbol.at for symbol in poly.symbols)
     return not has_tiles and poly.linear(_varies) is not None
+
+
+def _is_parameter(value: SSAValue) -> bool:
+    return isinstance(value, BlockArgument) and isinstance(value.block.parent_op(), tt.FuncOp)

@@ -6,6 +6,8 @@
 // CHECK-NOT: tt.get_program_id
 // CHECK: xe.store %p, %[[Y]], %[[Y]]
 // CHECK: tt.func private @mark.thread(%{{.*}}: i64)
+// It asks OpenMP for its number and for the team's size, which choose its share of the grid.
+// CHECK-COUNT-2: xe.call_address
 // CHECK: xe.swap_mxcsr
 // CHECK: tt.call @mark.program
 // CHECK: xe.swap_mxcsr
