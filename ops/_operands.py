@@ -112,6 +112,11 @@ class Operand:
         return View(None, 0, self.element, self.shape, steps).span
 
 
+def dense_strides(shape: Shape) -> Shape:
+    """None is 0, even in an empty array: kernels take such an axis for broadcast, and unmasked."""
+    return row_major([size or 1 for size in shape], 1)
+
+
 def ramp(shape: Shape, start: int, *strides: int) -> Operand:
     """An array whose elements are their own offsets, and which needs no memory."""
     return Operand("ramp", -1, "i32", shape, strides, start=start)

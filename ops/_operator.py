@@ -20,7 +20,7 @@ from ..runtime.devices.registry import device_for, get_device
 from ..runtime.devices.warm import WarmPaths
 from . import _maps
 from ._arrays import empty_like, note_written
-from ._operands import Operand, Shape, argument_error, array
+from ._operands import Operand, Shape, argument_error, array, dense_strides
 from ._plans import OPERATORS, Plan
 from ._warm import write_warm_path
 
@@ -222,7 +222,6 @@ def _copy_bytewise(source: Any, target: Any) -> Any:
 
 
 def _operand(name: str, slot: int, view: View) -> Operand:
-    size = SIZES[view.element]
-    # Kernels mask no axis whose stride is 0, so an empty one must not have it.
-    strides = tuple(s // size if n else 1 for n, s in zip(view.shape, view.strides, strict=True))
-    return Operand(name, slot, view.element, tuple(view.shape), strides, view.address & 15)
+    shape, size = tuple(view.shape), SIZES[view.element]
+    strides = tuple(step // size for step in view.strides) if all(shape) else dense_strides(shape)
+    return Operand(name, slot, view.element, shape, strides, view.address & 15)

@@ -16,14 +16,14 @@ import numpy as np
 
 from ..core.errors import LaunchError
 from ..runtime.arguments.elements import SIZES, numpy_dtype
-from ..runtime.arguments.views import View, row_major
+from ..runtime.arguments.views import View
 from ..runtime.devices.base import Device, Grid, Launcher
 from ..runtime.devices.observers import capture
 from ..runtime.devices.registry import use_device
 from ..runtime.devices.warm import Written
 from ..runtime.jit import JITFunction
 from ._kit import tl
-from ._operands import Operand, Shape, argument_error, array
+from ._operands import Operand, Shape, argument_error, array, dense_strides
 
 #: From this many elements on, a kernel counts in 64 bits. The rest of 2^31 is room for its tiles.
 WIDE = 1 << 30
@@ -85,7 +85,7 @@ class Plan:
     def temporary(self, shape: Sequence[int], element: str) -> Operand:
         slot, shape = len(self.given) + len(self.made), tuple(shape)
         self.made.append(Made(shape, element))
-        return Operand("out", slot, element, shape, row_major(shape, 1))
+        return Operand("out", slot, element, shape, dense_strides(shape))
 
     def result(self, shape: Sequence[int], element: str, *in_place: Any) -> Operand:
         """The next result. It may be the very same memory as an operand `in_place`."""

@@ -126,7 +126,10 @@ def test_empty_arrays(device):
     for result in (ops.add(none, ones(8)), ops.softmax(none), ops.linear(none, ones(8, 8))):
         assert result.shape == (0, 8)
     nowhere = ones(()).expand(8, 0)  # no strides, and a null address
-    assert not ops.quantize(nowhere, "int8")[1].any()
+    for rows in (nowhere, ones(8, 4)[:, :0]):
+        assert not ops.quantize(rows, "int8")[1].any()
+    out = np.empty((8, 0), np.int8), np.ones((8, 1), np.float32)  # NumPy's strides are 0 here
+    assert not ops.quantize(np.ones((8, 4), np.float32)[:, :0], "int8", out=out)[1].any()
     assert ops.rms_norm(none.T).shape == (8, 0)
     assert ops.topk_router(none, ones(8), 2)[1].shape == (0, 2)
     assert ops.repeat_interleave(ones(2, 3), 0, 1).shape == (2, 0)
