@@ -128,7 +128,7 @@ def test_empty_arrays(device):
     nowhere = ones(()).expand(8, 0)  # no strides, and a null address
     for rows in (nowhere, ones(8, 4)[:, :0]):
         assert not ops.quantize(rows, "int8")[1].any()
-    out = np.empty((8, 0), np.int8), np.ones((8, 1), np.float32)  # NumPy's strides are 0 here
+    out = np.empty((8, 0), np.int8), np.ones(8, np.float32)  # NumPy's strides are 0 here
     assert not ops.quantize(np.ones((8, 4), np.float32)[:, :0], "int8", out=out)[1].any()
     assert ops.rms_norm(none.T).shape == (8, 0)
     assert ops.topk_router(none, ones(8), 2)[1].shape == (0, 2)

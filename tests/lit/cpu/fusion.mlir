@@ -11,7 +11,9 @@
 // CHECK: tt.return
 tt.func public @sum_of_squares(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {
   %i = tt.make_range {end = 4096 : i32, start = 0 : i32} : tensor<4096xi32>
-  %base = tt.splat %x : !tt.ptr<f32> -> tensor<4096x!tt.ptr<f32>>
+  %program = tt.get_program_id x : i32
+  %start = tt.addptr %x, %program : !tt.ptr<f32>, i32
+  %base = tt.splat %start : !tt.ptr<f32> -> tensor<4096x!tt.ptr<f32>>
   %at = tt.addptr %base, %i : tensor<4096x!tt.ptr<f32>>, tensor<4096xi32>
   %row = tt.load %at : tensor<4096x!tt.ptr<f32>>
   %squares = arith.mulf %row, %row : tensor<4096xf32>
@@ -21,6 +23,22 @@ tt.func public @sum_of_squares(%x: !tt.ptr<f32>, %out: !tt.ptr<f32>) {
     tt.reduce.return %sum : f32
   }) : (tensor<4096xf32>) -> f32
   tt.store %out, %total : !tt.ptr<f32>
+  tt.return
+}
+
+// -----
+
+// A row that all programs share stays cached, and is not prefetched.
+// CHECK-LABEL: @shared_row
+// CHECK-NOT: xe.prefetch
+// CHECK: tt.return
+tt.func public @shared_row(%x: !tt.ptr<f32>) {
+  %i = tt.make_range {end = 4096 : i32, start = 0 : i32} : tensor<4096xi32>
+  %base = tt.splat %x : !tt.ptr<f32> -> tensor<4096x!tt.ptr<f32>>
+  %at = tt.addptr %base, %i : tensor<4096x!tt.ptr<f32>>, tensor<4096xi32>
+  %row = tt.load %at : tensor<4096x!tt.ptr<f32>>
+  %squares = arith.mulf %row, %row : tensor<4096xf32>
+  tt.store %at, %squares : tensor<4096x!tt.ptr<f32>>
   tt.return
 }
 
