@@ -113,7 +113,7 @@ class Operand:
 
 
 def dense_strides(shape: Shape) -> Shape:
-    """None is 0, even in an empty array: kernels take such an axis for broadcast, and unmasked."""
+    """Never 0, even in an empty array: kernels take that stride for a broadcast, with no mask."""
     return row_major([size or 1 for size in shape], 1)
 
 

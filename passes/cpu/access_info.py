@@ -110,7 +110,7 @@ class AccessInfo:
 
     @cached_property
     def _is_shared(self) -> bool:
-        """Whether every program takes the same tile, such as a bias, which then stays cached."""
+        """Whether the arguments alone give the address, as of a bias, which then stays cached."""
         scalars = [s for s in self.unmasked.address.symbols if not isinstance(s, Coordinate)]
         return all(isinstance(s, Opaque) and _is_parameter(s.value) for s in scalars)
 

@@ -1,7 +1,7 @@
 """Loads and stores of one vector.
 
 One that is evenly spaced takes an instruction for each run: a masked one of AVX's if it is not
-whole, and its mask cuts no word in two. Any other goes through a small buffer, row by row if it has
+whole, and `can_mask` allows it. Any other goes through a small buffer, row by row if it has
 several, and else lane by lane with the kernel's own pointers and masks.
 
 Those lanes are volatile, which keeps the driver from vectorizing their loop. Its gathers are slow,

@@ -88,7 +88,7 @@ def lower_dot(tiles: Tiles, op: tt.DotOp) -> None:
     tiles.fill(right, op.b, partial(_widen, b, element, op.b_unsigned))
     set_result = tiles.define(op.result)
     remark(right.allocation, f"FMA on {min(height, _ROWS)}x{columns} sums in registers")
-    # Rows and columns beyond these are left as they are, since nothing will store them.
+    # Rows and columns beyond these are not computed, since nothing will store them.
     used_rows, used_columns = (used_extent(tiles, op.result, len(batch) + n) for n in (0, 1))
     panels = b.binary("shrsi", b.add(used_columns, columns - 1), len(lanes))
     # Zeros on one side alone would not do, since the other may hold an infinity.
