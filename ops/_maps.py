@@ -229,7 +229,7 @@ def map_elements(
     heights = (16, 32, 64, elements) if plan.on_gpu else (1, 4, 16, 32, 64, elements)
     rows = 1 if sizes[-2] == 1 else min(elements // columns, block(sizes[-2], *heights))
     is_gathered = chooser and arrays[0].strides[-2]
-    if is_gathered and columns >= (512 if plan.on_gpu else 128):
+    if columns >= ((512 if plan.on_gpu else 128) if is_gathered else 2048):
         rows = 1
     plan.launch(
         each_element,
