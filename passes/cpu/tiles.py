@@ -130,10 +130,10 @@ class Tiles:
 
     # ---- Loops ----
 
-    def _reads(
+    def _walk(
         self, values: Values, position: Position
     ) -> Iterator[tuple[SSAValue, Position, Position]]:
-        """The stored and the loaded tiles under these, each with the position that is read.
+        """These tiles and those under them, down to buffers, each with the position that is read.
 
         Last come the bits that chose among joined tiles on the way there. What only addresses or
         masks a load is left out: any load in that has been stored.
@@ -146,12 +146,18 @@ class Tiles:
                 continue
             seen.add((value, position))
             op = value.owner
-            if value in self.buffers or isinstance(op, tt.LoadOp):
-                yield value, position, merged
+            yield value, position, merged
             if value not in self.buffers:
                 if isinstance(op, tt.InterleaveOp):
                     merged += (position[_merged_bit(op)],)
                 pending += [(*source, merged) for source in _sources(value, position)]
+
+    def _reads(
+        self, values: Values, position: Position
+    ) -> Iterator[tuple[SSAValue, Position, Position]]:
+        """The stored and the loaded ones among them."""
+        walk = self._walk(values, position)
+        return (x for x in walk if x[0] in self.buffers or isinstance(x[0].owner, tt.LoadOp))
 
     def _info(self, value: SSAValue) -> AccessInfo | None:
         return None if value in self.buffers else self.infos[cast(Operation, value.owner)]
@@ -160,6 +166,24 @@ class Tiles:
         """The loads that are fused into these tiles."""
         reads = self._reads(values, position)
         return [(info, at) for value, at, _ in reads if (info := self._info(value))]
+
+    def _visits(self, values: Values, position: Position) -> list[Visit]:
+        """The fused loads, and earlier ones whose mask a select takes, so that it is known too."""
+        found = self.loads(values, position)
+        for value, at, _ in self._walk(values, position):
+            if value not in self.buffers and isinstance(op := value.owner, arith.SelectOp):
+                known = [info for info, where in found if where == at]
+                if not any(info.op.mask is op.condition for info in known):
+                    found += [(info, at) for info in self._loads_with_mask_of(op)[:1]]
+        return found
+
+    def _loads_with_mask_of(self, op: arith.SelectOp) -> list[AccessInfo]:
+        """Those that scalars alone describe, all of which are computed before the select."""
+        users = [use.operation for use in op.condition.uses]
+        earlier = [x for x in users if x.parent is op.parent and x.is_before_in_block(op)]
+        infos = [self.infos[x] for x in earlier if isinstance(x, tt.LoadOp) and x in self.infos]
+        infos = [info for info in infos if info.has_address_range and not info.opaque_values]
+        return [info for info in infos if info.op.mask is op.condition]
 
     def leaves(self, values: Values) -> list[Leaf]:
         """The memory that a loop over these tiles, of one shape, reads."""
@@ -185,7 +209,7 @@ class Tiles:
         inits: Values = (),
     ) -> Values:
         """Loops around a body that computes these tiles."""
-        return self.splitter.loop_nest(partial(self.loads, values), position, loops, body, inits)
+        return self.splitter.loop_nest(partial(self._visits, values), position, loops, body, inits)
 
     def nest(
         self, values: Sequence[SSAValue], target: Leaf | None = None, registers: int = 2

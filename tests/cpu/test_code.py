@@ -80,3 +80,15 @@ def test_prefetches_can_be_left_out():
 def test_remainders_and_pairs_are_loaded_as_vectors():
     remarks = re.findall(r'xe\.load .*xe\.remark = "(.*?)"', compiled(grouped, 64).asm["xe"])
     assert set(remarks) == {"vectors along dimension 0", "every other element of vectors"}
+
+
+@triton.jit
+def masked_softmax(x, out, n, B: tl.constexpr):
+    at, inside = tl.program_id(0) * n + tl.arange(0, B), tl.arange(0, B) < n
+    e = tl.exp(tl.load(x + at, inside))
+    tl.store(out + at, e / tl.sum(tl.where(inside, e, 0)), inside)
+
+
+def test_a_sum_over_a_buffer_tests_its_mask_only_at_the_edge():
+    text = compiled(masked_softmax, 1024).asm["xe"]
+    assert "arith.constant dense<true> : vector<32xi1>" in text

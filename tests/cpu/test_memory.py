@@ -252,3 +252,24 @@ def test_rows_that_are_added_at_once_lose_nothing(dtype, n):
         add_rows[4000,](total, olds, n, 64)
         np.testing.assert_array_equal(total, [2000] * 2 * n + [0])
         assert (np.sort(olds, 0) == np.arange(2000)[:, None, None]).all()
+
+
+@triton.jit(do_not_specialize=["m", "n"])
+def selected(x, sums, tops, m, n, ROWS: tl.constexpr):
+    i, j = tl.arange(0, ROWS)[:, None], tl.arange(0, 1024)[None, :]
+    inside = (i < m) & (j < n)
+    rows = tl.load(x + i * 1024 + j, inside)
+    tl.store(x + i * 1024 + j, 0.0)  # so that later loops read a buffer, and not this load
+    tl.store(sums + tl.arange(0, ROWS), tl.sum(tl.where(inside, rows + 1, 2), 1))
+    tl.store(tops + tl.arange(0, ROWS), tl.max(tl.where(inside, rows, -7), 1))
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_a_select_follows_the_mask_of_an_earlier_load(rows):
+    for m, n in [(4, 1024), (3, 777), (1, 64), (1, 1), (0, 500), (4, 0), (4, -5), (9, 5000)]:
+        x = -np.random.default_rng(n + 5).integers(1, 7, (rows, 1024)).astype(np.float32)
+        inside = (np.arange(rows)[:, None] < m) & (np.arange(1024) < n)
+        sums, tops = np.empty((2, rows), np.float32)
+        selected[1,](x.copy(), sums, tops, m, n, rows)
+        assert np.array_equal(sums, np.where(inside, x + 1, 2).sum(1))
+        assert np.array_equal(tops, np.where(inside, x, -7).max(1))
