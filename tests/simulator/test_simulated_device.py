@@ -1,6 +1,7 @@
 """The errors and the report of `simulate:TARGET`. The `device` fixture has its values checked."""
 
 import _thread
+import gc
 import os
 import shlex
 import subprocess
@@ -131,13 +132,15 @@ def test_a_grid_of_more_programs_than_are_resident(monkeypatch):
     np.testing.assert_array_equal(out, np.tensordot([100, 10, 1], np.indices(out.shape), 1))
 
 
-def test_ctrl_c_stops_a_kernel_that_runs_on():
+def test_ctrl_c_stops_a_kernel_that_runs_on(request):
     @xpu.jit
     def count(x, limit):
         while tl.atomic_add(x, 1) != limit:
             pass
 
     count[1,](x := np.zeros(1, np.int32), 3)
+    gc.disable()  # Python drops an interrupt that lands in a finalizer or a collector's callback
+    request.addfinalizer(gc.enable)
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         count[1,](x, -1)
