@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ..dialects import tt
 from ..dialects.base import effects_of, is_removable
 from ..dialects.builder import Builder
 from ..dialects.traits import Effect
@@ -97,6 +98,10 @@ def remove_dead(root: Operation) -> None:
 def is_inside(value: SSAValue, op: Operation) -> bool:
     """Whether `value` is defined in one of the regions of `op`."""
     return value.owner is not op and op.is_ancestor(value.owner)
+
+
+def is_parameter(value: SSAValue) -> bool:
+    return isinstance(block := value.owner, Block) and isinstance(block.parent_op(), tt.FuncOp)
 
 
 def reading_from(op: Operation | None) -> Iterator[Operation]:

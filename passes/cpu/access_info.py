@@ -5,7 +5,7 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple, cast
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...core.targets import Feature
 from ...dialects import tt
@@ -15,6 +15,7 @@ from ...dialects.types import i1, i64, is_tensor, shape_of
 from ..analysis.guards import Emitter
 from ..analysis.indices import IndexAnalysis
 from ..analysis.polynomials import Coordinate, Opaque, Poly, Symbol
+from ..rewriting import is_parameter
 from .positions import ZERO, Position, bits_by_dimension, emit_index, first_lane, log2
 from .speculation import FirstQuotient, Origin, polys_of, speculated_accesses
 
@@ -112,7 +113,7 @@ class AccessInfo:
     def _is_shared(self) -> bool:
         """Whether the arguments alone give the address, as of a bias, which then stays cached."""
         scalars = [s for s in self.unmasked.address.symbols if not isinstance(s, Coordinate)]
-        return all(isinstance(s, Opaque) and _is_parameter(s.value) for s in scalars)
+        return all(isinstance(s, Opaque) and is_parameter(s.value) for s in scalars)
 
     @cached_property
     def _is_looked_up(self) -> bool:
@@ -221,7 +222,3 @@ def is_affine(poly: Poly) -> bool:
     """Whether scalars alone give its start and its slope along each dimension."""
     has_tiles = any(isinstance(symbol, Opaque) and symbol.at for symbol in poly.symbols)
     return not has_tiles and poly.linear(_varies) is not None
-
-
-def _is_parameter(value: SSAValue) -> bool:
-    return isinstance(value, BlockArgument) and isinstance(value.block.parent_op(), tt.FuncOp)

@@ -21,14 +21,8 @@ from ..analysis.launch import ask, launch_of, steps_of
 from ..analysis.polynomials import Opaque, Poly
 from ..analysis.runs import Runs
 from ..manager import LayoutPass
-from ..rewriting import after, remove_dead, rewrite_uses
+from ..rewriting import after, is_parameter, remove_dead, rewrite_uses
 from .coalesce import MAX_DIRECT_REGISTERS, MESSAGE_BYTES, has_blocked_layout
-
-
-def _is_parameter(value: SSAValue) -> bool:
-    return not isinstance(block := value.owner, Operation) and isinstance(
-        block.parent_op(), tt.FuncOp
-    )
 
 
 def _is_large_operand(op: Operation) -> TypeGuard[tt.LoadOp]:
@@ -49,7 +43,7 @@ def _wanted_multiples(load: tt.LoadOp, runs: Runs) -> dict[SSAValue, int]:
     for monomial, factor in start.terms.items():
         if (multiple := Poly({monomial: factor}).multiple) < MESSAGE_BYTES:
             values = [s.value for s in monomial if isinstance(s, Opaque) and s.multiple == 1]
-            strides = [value for value in values if _is_parameter(value) and is_integer(value)]
+            strides = [value for value in values if is_parameter(value) and is_integer(value)]
             if len(strides) != 1:
                 return {}
             wanted[strides[0]] = max(MESSAGE_BYTES // multiple, wanted.get(strides[0], 1))
